@@ -1,0 +1,17 @@
+//! Ackwell's wire types, and the pure rules over them. Nothing here does I/O.
+//!
+//! The `ackwell` crate re-exports what applications need. The rest serves that crate, and may change with it.
+
+pub mod command;
+pub mod failure;
+mod headers;
+pub mod json;
+mod message;
+pub mod names;
+pub mod text;
+pub mod time;
+pub mod timeouts;
+pub mod type_name;
+
+pub use headers::{HeaderValue, Headers};
+pub use message::{MAX_BODY_BYTES, MAX_PROPERTIES_BYTES, Malformed, Message, Outgoing, Properties, Route};

@@ -1,0 +1,36 @@
+//! Header names.
+#![allow(missing_docs)]
+
+pub const MESSAGE_ID: &str = "NServiceBus.MessageId";
+pub const MESSAGE_TYPES: &str = "NServiceBus.EnclosedMessageTypes";
+pub const MESSAGE_INTENT: &str = "NServiceBus.MessageIntent";
+pub const CONTENT_TYPE: &str = "NServiceBus.ContentType";
+pub const CORRELATION_ID: &str = "NServiceBus.CorrelationId";
+pub const CONVERSATION_ID: &str = "NServiceBus.ConversationId";
+/// The id of the message whose handler sent this one.
+pub const RELATED_TO: &str = "NServiceBus.RelatedTo";
+pub const REPLY_TO: &str = "NServiceBus.ReplyToAddress";
+pub const TIME_SENT: &str = "NServiceBus.TimeSent";
+pub const ORIGINATING_ENDPOINT: &str = "NServiceBus.OriginatingEndpoint";
+
+pub const FAILED_QUEUE: &str = "NServiceBus.FailedQ";
+pub const TIME_OF_FAILURE: &str = "NServiceBus.TimeOfFailure";
+pub const PROCESSING_ENDPOINT: &str = "NServiceBus.ProcessingEndpoint";
+pub const PROCESSING_MACHINE: &str = "NServiceBus.ProcessingMachine";
+pub const EXCEPTION_TYPE: &str = "NServiceBus.ExceptionInfo.ExceptionType";
+pub const EXCEPTION_MESSAGE: &str = "NServiceBus.ExceptionInfo.Message";
+pub const EXCEPTION_STACK_TRACE: &str = "NServiceBus.ExceptionInfo.StackTrace";
+
+pub const UNIQUE_MESSAGE_ID: &str = "ServiceControl.Retry.UniqueMessageId";
+pub const ACKNOWLEDGEMENT_QUEUE: &str = "ServiceControl.Retry.AcknowledgementQueue";
+pub const RETRY_SUCCESSFUL: &str = "ServiceControl.Retry.Successful";
+pub const EDIT_OF: &str = "ServiceControl.EditOf";
+
+pub const AGGREGATE: &str = "ackwell-aggregate";
+pub const DELIVER_AT: &str = "ackwell-deliver-at";
+pub const DELAY: &str = "ackwell-delay";
+/// The token that lets a failed command's copy restart it.
+pub const FAILURE_TOKEN: &str = "ackwell-failure";
+pub const TRACEPARENT: &str = "traceparent";
+/// Added by quorum queues to a message that was delivered before.
+pub const DELIVERY_COUNT: &str = "x-delivery-count";

@@ -1,0 +1,111 @@
+//! Dates and durations, as endpoints and people write them.
+
+use std::time::Duration;
+
+use chrono::{DateTime, Datelike, NaiveDateTime, Utc};
+
+use crate::text;
+
+/// A date or duration that could not be read.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("`{}` is not {expected}", text::printable(.text))]
+pub struct TimeError {
+    text: String,
+    expected: &'static str,
+}
+
+impl TimeError {
+    fn new(text: &str, expected: &'static str) -> Self {
+        Self { text: text::truncate(text, 80).to_owned(), expected }
+    }
+}
+
+/// Reads ISO 8601 or NServiceBus's wire form, `2027-03-06 12:00:00:250000 Z`. With no offset, the time is UTC.
+pub fn parse(text: &str) -> Result<DateTime<Utc>, TimeError> {
+    let trimmed = text.trim();
+    DateTime::parse_from_rfc3339(trimmed)
+        .map(|time| time.to_utc())
+        .ok()
+        .or_else(|| parse_other_forms(&trimmed.to_ascii_uppercase()))
+        .filter(|time| (0..=10_000).contains(&time.year()))
+        .ok_or_else(|| TimeError::new(text, "a date and time such as 2027-03-06T12:00:00Z"))
+}
+
+fn parse_other_forms(text: &str) -> Option<DateTime<Utc>> {
+    // chrono would read `01-03-26` as the year 1.
+    if !text.get(..4)?.bytes().all(|byte| byte.is_ascii_digit()) {
+        return None;
+    }
+    if let Ok(time) = NaiveDateTime::parse_from_str(text, "%Y-%m-%d %H:%M:%S:%6f Z") {
+        return Some(time.and_utc());
+    }
+    let text = text.trim_end_matches("UTC").trim_end().replacen('T', " ", 1);
+    ["%Y-%m-%d %H:%M:%S%.f", "%Y-%m-%d %H:%M"].into_iter().find_map(|form| {
+        let with_offset = DateTime::parse_from_str(&text, &format!("{form} %#z")).map(|time| time.to_utc());
+        with_offset.or_else(|_| NaiveDateTime::parse_from_str(&text, form).map(|time| time.and_utc())).ok()
+    })
+}
+
+/// NServiceBus's wire form, which has a colon before the microseconds.
+pub fn to_wire(time: DateTime<Utc>) -> String {
+    time.format("%Y-%m-%d %H:%M:%S:%6f Z").to_string()
+}
+
+/// The longest duration that is read, so that adding one to a date cannot overflow.
+pub const MAX_DURATION: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
+
+/// Reads `90s`, `2h`, `1h 30m`, `1.5 Hours` and the like. A bare number has no unit and is refused, and so is `5M`,
+/// which is minutes to some and months to others.
+pub fn parse_duration(text: &str) -> Result<Duration, TimeError> {
+    let trimmed = text.trim();
+    if trimmed.split(|c: char| !c.is_alphabetic()).any(|unit| unit == "M") {
+        return Err(TimeError::new(text, "clear: write `m` for minutes, or `d` for days"));
+    }
+    match humantime::parse_duration(&trimmed.to_lowercase()) {
+        Ok(duration) if duration <= MAX_DURATION => Ok(duration),
+        Ok(_) => Err(TimeError::new(text, "a duration of at most 100 years")),
+        Err(_) => Err(TimeError::new(text, "a duration with a unit, such as 500ms, 90s, 2h or 7d")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_date_form_is_read() {
+        for (text, expected) in [
+            ("2026-03-01 10:15:30:123456 Z", "2026-03-01T10:15:30.123456+00:00"),
+            ("2026-03-01T10:15:30.1234567+02:00", "2026-03-01T08:15:30.123456700+00:00"),
+            ("0001-01-01T00:00:00", "0001-01-01T00:00:00+00:00"),
+            ("9999-12-31T23:59:59.9999999Z", "9999-12-31T23:59:59.999999900+00:00"),
+            (" 2026-03-01t10:15z ", "2026-03-01T10:15:00+00:00"),
+            ("2026-03-01 10:15:30 +0200", "2026-03-01T08:15:30+00:00"),
+            ("2026-03-01 10:15:30 UTC", "2026-03-01T10:15:30+00:00"),
+        ] {
+            assert_eq!(parse(text).map(|time| time.to_rfc3339()).as_deref(), Ok(expected), "{text}");
+        }
+    }
+
+    #[test]
+    fn ambiguous_dates_are_refused() {
+        for text in ["01.03.2026", "01/03/2026 10:00", "01-03-26 10:00", "", "2026-02-30T00:00:00Z", "é€"] {
+            assert!(parse(text).is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn the_wire_form_has_a_colon_before_the_microseconds() {
+        assert_eq!(to_wire(parse("2027-03-06T12:00:00.25Z").unwrap()), "2027-03-06 12:00:00:250000 Z");
+    }
+
+    #[test]
+    fn durations_need_a_clear_unit() {
+        for (text, seconds) in [("90s", 90), (" 2H ", 7200), ("1h 30m", 5400), ("5 Minutes", 300), ("1.5h", 5400)] {
+            assert_eq!(parse_duration(text), Ok(Duration::from_secs(seconds)), "{text}");
+        }
+        for text in ["90", "5M", "-1s", "soon", "", "9999999999999999999999s", "101years"] {
+            assert!(parse_duration(text).is_err(), "{text}");
+        }
+    }
+}

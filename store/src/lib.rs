@@ -1,0 +1,1 @@
+//! Ackwell's schema and statements.

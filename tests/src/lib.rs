@@ -1,0 +1,1 @@
+//! The harness of Ackwell's integration tests and benchmarks.

@@ -1,0 +1,1 @@
+//! Private services and a demo, for development and tests.

@@ -1,0 +1,5 @@
+//! Workers on RabbitMQ and PostgreSQL.
+
+mod broker;
+#[cfg(feature = "dev")]
+pub mod dev;
