@@ -1,0 +1,122 @@
+//! From a URL to a socket.
+
+use std::{io, path::Path, time::Duration};
+
+use lapin::{
+    tcp::{AsyncTcpStream, RustlsConnector, RustlsConnectorConfig},
+    uri::{AMQPScheme, AMQPUri},
+};
+use rustls::pki_types::{CertificateDer, pem::PemObject};
+use secrecy::{ExposeSecret, SecretString};
+use tokio::net::TcpStream;
+use tokio_util::compat::{Compat, FuturesAsyncReadCompatExt, TokioAsyncReadCompatExt};
+
+use super::BrokerError;
+
+const HEARTBEAT_SECONDS: u16 = 10;
+const CONNECT_DEADLINE: Duration = Duration::from_secs(10);
+
+/// A TCP connection, with or without TLS.
+pub(super) type Socket = Compat<AsyncTcpStream<Compat<TcpStream>>>;
+
+/// One broker node. Not `Debug`, as it holds the password.
+pub(super) struct Endpoint {
+    pub(super) uri: AMQPUri,
+    /// Host and port, for messages.
+    pub(super) address: String,
+    tls: Option<RustlsConnector>,
+}
+
+impl Endpoint {
+    pub(super) fn parse_all(urls: &[SecretString], ca_file: Option<&Path>) -> Result<Vec<Self>, BrokerError> {
+        if urls.is_empty() {
+            return Err(BrokerError::Invalid("no broker URL is set".into()));
+        }
+        let mut tls = ca_file.map(private_roots).transpose()?;
+        let mut endpoints = Vec::new();
+        for (index, url) in urls.iter().enumerate() {
+            let uri = parse(url.expose_secret()).map_err(|cause| {
+                let which = if urls.len() == 1 { "the broker URL".into() } else { format!("broker URL {}", index + 1) };
+                BrokerError::Invalid(format!(
+                    "{which} is not valid: {cause}. Write it as amqp://user:password@host:5672/vhost, with special \
+                     characters percent-encoded"
+                ))
+            })?;
+            let secure = uri.scheme == AMQPScheme::AMQPS;
+            if secure && tls.is_none() {
+                tls = Some(system_roots()?);
+            }
+            let (host, port) = (&uri.authority.host, uri.authority.port);
+            let address = if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") };
+            endpoints.push(Self { uri, address, tls: tls.clone().filter(|_| secure) });
+        }
+        Ok(endpoints)
+    }
+
+    /// The heartbeat in seconds. 0 turns it off.
+    pub(super) fn heartbeat(&self) -> u16 {
+        self.uri.query.heartbeat.unwrap_or(HEARTBEAT_SECONDS)
+    }
+
+    /// How long connecting and logging in may take.
+    pub(super) fn deadline(&self) -> Duration {
+        self.uri.query.connection_timeout().unwrap_or(CONNECT_DEADLINE)
+    }
+
+    pub(super) async fn dial(&self) -> io::Result<Socket> {
+        let host = self.uri.authority.host.as_str();
+        let tcp = TcpStream::connect((host, self.uri.authority.port)).await?;
+        tcp.set_nodelay(true)?;
+        let plain = AsyncTcpStream::Plain(tcp.compat());
+        let Some(tls) = &self.tls else { return Ok(plain.compat()) };
+        match plain.into_rustls(tls, host).await {
+            Ok(secure) => Ok(secure.compat()),
+            Err(error) => Err(io::Error::other(format!("the TLS handshake failed: {error}"))),
+        }
+    }
+}
+
+fn parse(url: &str) -> Result<AMQPUri, String> {
+    let Some((_, rest)) = url.trim().split_once("://").filter(|(scheme, _)| is_amqp(scheme)) else {
+        return Err("it starts with neither amqp:// nor amqps://".into());
+    };
+    // A raw `/` in a password would turn its halves into a port and a virtual host, which messages show.
+    if rest.find(['/', '?', '#']).is_some_and(|end| rest[end..].contains('@')) {
+        return Err("it has an `@` after a `/`, `?` or `#`".into());
+    }
+    let mut uri: AMQPUri = url.parse()?;
+    // By the letter, a trailing slash names the empty virtual host, which nobody means.
+    if uri.vhost.is_empty() {
+        uri.vhost = "/".into();
+    }
+    Ok(uri)
+}
+
+fn is_amqp(scheme: &str) -> bool {
+    scheme.eq_ignore_ascii_case("amqp") || scheme.eq_ignore_ascii_case("amqps")
+}
+
+/// Trusts the certificates in the file, and no others.
+fn private_roots(path: &Path) -> Result<RustlsConnector, BrokerError> {
+    let connector = || -> Result<RustlsConnector, Box<dyn std::error::Error>> {
+        let certificates = CertificateDer::pem_file_iter(path)?.collect::<Result<Vec<_>, _>>()?;
+        if certificates.is_empty() {
+            return Err("it holds no PEM certificate".into());
+        }
+        let mut config = RustlsConnectorConfig::default();
+        config.add_root_certificates(certificates)?;
+        Ok(config.connector_with_no_client_auth()?)
+    };
+    connector()
+        .map_err(|cause| BrokerError::Invalid(format!("cannot use the broker's CA file {}: {cause}", path.display())))
+}
+
+fn system_roots() -> Result<RustlsConnector, BrokerError> {
+    RustlsConnectorConfig::new_with_native_certs().and_then(|config| config.connector_with_no_client_auth()).map_err(
+        |cause| {
+            BrokerError::Invalid(format!(
+                "cannot load the system's root certificates for amqps: {cause}. Install them, or set a CA file"
+            ))
+        },
+    )
+}

@@ -1,0 +1,75 @@
+//! The deliveries of one channel, from their arrival to their acknowledgement. No I/O.
+
+use std::collections::VecDeque;
+
+use ackwell_messages::Message;
+
+/// Reading pauses while this many bytes are unacknowledged. Only whole messages count, so one of any size gets in.
+pub(super) const BYTE_BUDGET: usize = 32 << 20;
+
+/// A message from a queue.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Delivery {
+    /// Rises by one with each delivery, and means something only to its own subscription.
+    pub(crate) tag: u64,
+    pub(crate) message: Message,
+}
+
+#[derive(Default)]
+pub(super) struct Inbox {
+    ready: VecDeque<Delivery>,
+    /// The tag and size of everything unacknowledged, whether handed out or not.
+    unsettled: VecDeque<(u64, usize)>,
+    unsettled_bytes: usize,
+    last_handed_out: u64,
+    discarding: bool,
+}
+
+impl Inbox {
+    pub(super) fn push(&mut self, delivery: Delivery) {
+        let size = delivery.message.size();
+        self.unsettled.push_back((delivery.tag, size));
+        self.unsettled_bytes += size;
+        if !self.discarding {
+            self.ready.push_back(delivery);
+        }
+    }
+
+    pub(super) fn is_full(&self) -> bool {
+        !self.discarding && self.unsettled_bytes >= BYTE_BUDGET
+    }
+
+    /// Takes what is ready within the bounds, and the first delivery whatever they are.
+    pub(super) fn take(&mut self, max_count: usize, max_bytes: usize) -> Option<Vec<Delivery>> {
+        let mut bytes = 0;
+        let fitting = self.ready.iter().take(max_count).take_while(|delivery| {
+            bytes += delivery.message.size();
+            bytes <= max_bytes
+        });
+        let count = fitting.count().max(1);
+        self.last_handed_out = self.ready.get(count - 1)?.tag;
+        Some(self.ready.drain(..count).collect())
+    }
+
+    pub(super) fn has_handed_out(&self, tag: u64) -> bool {
+        tag <= self.last_handed_out
+    }
+
+    /// Forgets the deliveries up to `tag`. Returns how many they were and the last one's tag, unless there were none:
+    /// the broker closes a channel that settles a delivery twice.
+    pub(super) fn settle_through(&mut self, tag: u64) -> Option<(usize, u64)> {
+        let count = self.unsettled.partition_point(|(unsettled, _)| *unsettled <= tag);
+        let mut last = None;
+        for (tag, size) in self.unsettled.drain(..count) {
+            self.unsettled_bytes -= size;
+            last = Some((count, tag));
+        }
+        last
+    }
+
+    /// From now on deliveries are only counted, so that a reply behind them can be read without the memory for them.
+    pub(super) fn discard(&mut self) {
+        self.discarding = true;
+        self.ready = VecDeque::new();
+    }
+}
