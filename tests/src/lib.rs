@@ -1,1 +1,23 @@
 //! The harness of Ackwell's integration tests and benchmarks.
+//!
+//! A test begins with [`Stage::new`], and waits for what it expects with [`eventually`]. The helpers panic when they
+//! fail, with a message that says what was tried.
+
+mod amqp;
+mod api;
+mod captures;
+mod process;
+mod proxy;
+mod raw;
+mod services;
+mod settings;
+mod stage;
+mod wait;
+
+pub use api::{Api, Reply};
+pub use captures::{Capture, captures};
+pub use process::WorkerProcess;
+pub use proxy::Proxy;
+pub use services::services_builder;
+pub use stage::Stage;
+pub use wait::{DEADLINE, eventually, eventually_within, until, within_deadline};

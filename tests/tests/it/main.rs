@@ -1,0 +1,4 @@
+//! Ackwell's integration tests. They are one program, so that they link once and share one broker and database.
+
+mod harness;
+mod services;
