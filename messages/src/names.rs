@@ -31,6 +31,9 @@ pub const DELIVER_AT: &str = "ackwell-deliver-at";
 pub const DELAY: &str = "ackwell-delay";
 /// The token that lets a failed command's copy restart it.
 pub const FAILURE_TOKEN: &str = "ackwell-failure";
+/// On a failure that never reached its exchange: where a replay publishes it.
+pub const EXCHANGE: &str = "ackwell-exchange";
+pub const ROUTING_KEY: &str = "ackwell-routing-key";
 pub const TRACEPARENT: &str = "traceparent";
 /// Added by quorum queues to a message that was delivered before.
 pub const DELIVERY_COUNT: &str = "x-delivery-count";

@@ -1,1 +1,35 @@
-//! Ackwell's schema and statements.
+//! Ackwell's PostgreSQL schema, and every statement that runs against it.
+//!
+//! Functions take a connection, so that the caller decides what commits together. This crate serves the `ackwell`
+//! crate, and may change with it.
+
+pub mod audit;
+pub mod commands;
+pub mod event_log;
+pub mod failures;
+pub mod fleet;
+pub mod notify;
+pub mod outbox;
+pub mod schema;
+pub mod streams;
+pub mod timeouts;
+
+mod error;
+#[allow(dead_code)]
+mod locks;
+mod pools;
+
+pub use error::{Fault, Result, StoreError};
+pub use pools::{Db, Options, Store, Tx, within};
+
+use ackwell_messages::Message;
+
+/// Reads a message from its two columns.
+pub(crate) fn message(properties: Vec<u8>, body: Vec<u8>) -> Result<Message> {
+    Message::decode(properties.into(), body.into()).map_err(|error| sqlx::Error::Decode(error.into()).into())
+}
+
+/// One column of a batch, to bind as an array.
+pub(crate) fn column<'a, R, T>(rows: &'a [R], value: impl FnMut(&'a R) -> T) -> Vec<T> {
+    rows.iter().map(value).collect()
+}

@@ -1,5 +1,24 @@
 //! Workers on RabbitMQ and PostgreSQL.
+#![warn(missing_docs)]
+#![allow(dead_code, unused_imports)]
 
+mod access;
+mod api;
 mod broker;
+mod commands;
 #[cfg(feature = "dev")]
 pub mod dev;
+mod errors;
+mod intake;
+mod metrics;
+mod outbox;
+mod queues;
+mod runtime;
+mod settings;
+mod text_file;
+mod timeouts;
+mod worker;
+
+pub use runtime::{Running, StartError};
+pub use settings::{Settings, SettingsError};
+pub use worker::Worker;

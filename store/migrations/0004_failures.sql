@@ -1,0 +1,1 @@
+-- Failures, replays and jobs.

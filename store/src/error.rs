@@ -1,0 +1,74 @@
+//! What went wrong, and whether the data is to blame.
+
+use std::time::Duration;
+
+pub type Result<T, E = StoreError> = std::result::Result<T, E>;
+
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum StoreError {
+    #[error("{}", describe(.0))]
+    Database(sqlx::Error),
+    #[error("the database did not answer within {0:?}")]
+    Silent(Duration),
+    /// The database is not one that this program can use. Waiting will not help.
+    #[error("{0}")]
+    Unusable(String),
+}
+
+impl From<sqlx::Error> for StoreError {
+    fn from(error: sqlx::Error) -> Self {
+        Self::Database(error)
+    }
+}
+
+/// Who is to blame for a failed statement.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fault {
+    /// The database or the way to it. Try again later.
+    Outage,
+    /// Another transaction: a deadlock or a serialization failure. Try again soon.
+    Contention,
+    /// What was sent. The same statement would fail again.
+    Data,
+}
+
+impl StoreError {
+    /// The fault for one of Ackwell's own statements. Only a value that PostgreSQL refuses is blamed on a message: a
+    /// missing table, a revoked right or a timeout is an outage.
+    pub fn fault(&self) -> Fault {
+        let Self::Database(error) = self else { return Fault::Outage };
+        match sqlstate(error).as_deref() {
+            Some("40001" | "40P01") => Fault::Contention,
+            Some(code) if ["21", "22", "23", "54", "P0"].iter().any(|class| code.starts_with(class)) => Fault::Data,
+            None if matches!(error, sqlx::Error::Encode(_)) => Fault::Data,
+            _ => Fault::Outage,
+        }
+    }
+}
+
+impl Fault {
+    /// The fault for a statement that a handler wrote, which is to blame for all but the loss of the database.
+    pub fn of_handler(error: &sqlx::Error) -> Self {
+        use sqlx::Error::{Io, PoolClosed, PoolTimedOut, Tls, WorkerCrashed};
+        match sqlstate(error).as_deref() {
+            Some("40001" | "40P01") => Self::Contention,
+            Some("25006" | "25P03") => Self::Outage,
+            Some(code) if ["08", "53", "57P", "58"].iter().any(|class| code.starts_with(class)) => Self::Outage,
+            None if matches!(error, Io(_) | Tls(_) | PoolTimedOut | PoolClosed | WorkerCrashed) => Self::Outage,
+            _ => Self::Data,
+        }
+    }
+}
+
+pub(crate) fn sqlstate(error: &sqlx::Error) -> Option<String> {
+    Some(error.as_database_error()?.code()?.into_owned())
+}
+
+fn describe(error: &sqlx::Error) -> String {
+    match (error, sqlstate(error)) {
+        (sqlx::Error::Database(refusal), Some(code)) => format!("{} (SQLSTATE {code})", refusal.message()),
+        (sqlx::Error::PoolTimedOut, _) => "no connection to the database: it is down, unreachable or busy".into(),
+        _ => error.to_string(),
+    }
+}

@@ -1,0 +1,1 @@
+//! Failures and their replays.

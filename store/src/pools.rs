@@ -1,0 +1,190 @@
+//! Connections, divided so that neither handlers nor HTTP requests can use up those that bookkeeping needs.
+
+use std::time::Duration;
+
+use sqlx::{
+    AssertSqlSafe, ConnectOptions, Connection, PgPool, Postgres,
+    pool::PoolConnection,
+    postgres::{PgConnectOptions, PgPoolOptions},
+};
+
+use crate::{Result, StoreError};
+
+pub type Db = sqlx::PgConnection;
+pub type Tx = sqlx::Transaction<'static, Postgres>;
+
+/// The longest wait for a connection, and for one to answer a ping.
+const PATIENCE: Duration = Duration::from_secs(5);
+
+/// The queue tables swing between empty and huge, and a plan made while they were empty reads them whole. So
+/// bookkeeping statements are held to plain index plans, made once.
+const PINNED_PLANS: &str = "set enable_seqscan = off; set enable_bitmapscan = off; set enable_hashjoin = off;
+    set enable_mergejoin = off; set enable_material = off; set enable_memoize = off;
+    set plan_cache_mode = force_generic_plan; set max_parallel_workers_per_gather = 0;";
+
+/// Ackwell's locking is written for this isolation level, whatever the database's default is.
+const OWN_SESSION: &str = "set jit = off; set default_transaction_isolation = 'read committed';
+    set statement_timeout = '25s';";
+
+#[derive(Clone, Debug)]
+pub struct Options {
+    /// The most connections that one worker opens. At least [`Options::MIN_CONNECTIONS`].
+    pub connections: u32,
+    /// How long one of Ackwell's transactions may idle. A frozen process keeps its locks until then.
+    pub idle_timeout: Duration,
+}
+
+impl Options {
+    /// One each for notifications, renewals, bookkeeping, HTTP requests and handlers.
+    pub const MIN_CONNECTIONS: u32 = 5;
+
+    /// Connections for bookkeeping, HTTP requests and handlers.
+    fn shares(&self) -> (u32, u32, u32) {
+        let shared = self.connections.max(Self::MIN_CONNECTIONS) - 2;
+        let (bookkeeping, requests) = ((shared * 3 / 8).clamp(1, 8), (shared / 7).clamp(1, 6));
+        (bookkeeping, requests, shared - bookkeeping - requests)
+    }
+}
+
+/// A cheap handle on one worker's connections. They open on first use.
+///
+/// A pool may have a single connection, so never ask for a second while you hold one.
+#[derive(Clone, Debug)]
+pub struct Store {
+    bookkeeping: PgPool,
+    requests: PgPool,
+    handlers: PgPool,
+    connect: PgConnectOptions,
+    pub(crate) options: Options,
+}
+
+impl Store {
+    pub fn new(url: &str, options: Options) -> Result<Self> {
+        // The parser's own message may quote the URL, password and all.
+        let bad_url = || StoreError::Unusable("not a PostgreSQL URL such as postgres://user:password@host/db".into());
+        if !url.starts_with("postgres://") && !url.starts_with("postgresql://") {
+            return Err(bad_url());
+        }
+        let mut connect = url.parse::<PgConnectOptions>().map_err(|_| bad_url())?.disable_statement_logging();
+        if connect.get_application_name().is_none() {
+            connect = connect.application_name("ackwell");
+        }
+        let (bookkeeping, requests, handlers) = options.shares();
+        Ok(Self {
+            bookkeeping: pool(&connect, bookkeeping, format!("{PINNED_PLANS}{}", own_session(&options))),
+            requests: pool(
+                &connect,
+                requests,
+                format!("set plan_cache_mode = force_custom_plan;{}", own_session(&options)),
+            ),
+            handlers: pool(&connect, handlers, String::new()),
+            connect,
+            options,
+        })
+    }
+
+    /// A bookkeeping transaction: short, and with statements that can only use indexes.
+    pub async fn begin(&self) -> Result<Tx> {
+        Ok(self.bookkeeping.begin().await?)
+    }
+
+    /// A bookkeeping connection, for statements that commit on their own.
+    pub async fn connection(&self) -> Result<PoolConnection<Postgres>> {
+        Ok(self.bookkeeping.acquire().await?)
+    }
+
+    /// A connection for an HTTP request or a report, with ordinary planning.
+    pub async fn query(&self) -> Result<PoolConnection<Postgres>> {
+        Ok(self.requests.acquire().await?)
+    }
+
+    /// A transaction for an HTTP request.
+    pub async fn begin_request(&self) -> Result<Tx> {
+        Ok(self.requests.begin().await?)
+    }
+
+    /// Connections for the SQL that handlers write, with the database's own settings.
+    pub fn handler_pool(&self) -> &PgPool {
+        &self.handlers
+    }
+
+    /// A connection outside the pools, for what must never wait for one. Its failure names the real cause, which a
+    /// pool hides behind its timeout.
+    pub async fn dedicated(&self) -> Result<Db> {
+        within(PATIENCE, async {
+            let mut db = self.connect.connect().await?;
+            let session = format!("{PINNED_PLANS}{}", own_session(&self.options));
+            sqlx::raw_sql(AssertSqlSafe(session)).execute(&mut db).await?;
+            Ok(db)
+        })
+        .await
+    }
+
+    pub(crate) fn single_pool(&self) -> PgPool {
+        pool(&self.connect, 1, String::new())
+    }
+
+    /// Where the database is, with no password.
+    pub fn address(&self) -> String {
+        let connect = &self.connect;
+        format!("{}:{}/{}", connect.get_host(), connect.get_port(), connect.get_database().unwrap_or_default())
+    }
+
+    pub async fn close(&self) {
+        for pool in [&self.bookkeeping, &self.requests, &self.handlers] {
+            let _ = tokio::time::timeout(Duration::from_secs(1), pool.close()).await;
+        }
+    }
+}
+
+fn own_session(options: &Options) -> String {
+    format!("{OWN_SESSION} set idle_in_transaction_session_timeout = {};", options.idle_timeout.as_millis())
+}
+
+fn pool(connect: &PgConnectOptions, size: u32, session: String) -> PgPool {
+    PgPoolOptions::new()
+        .max_connections(size)
+        .acquire_timeout(PATIENCE)
+        .acquire_slow_threshold(PATIENCE * 2)
+        .test_before_acquire(false)
+        .after_connect(move |db, _| {
+            let session = session.clone();
+            Box::pin(async move {
+                if !session.is_empty() {
+                    sqlx::raw_sql(AssertSqlSafe(session)).execute(db).await?;
+                }
+                Ok(())
+            })
+        })
+        .before_acquire(|db, about| {
+            Box::pin(async move { if about.idle_for > Duration::from_secs(1) { ping(db).await } else { Ok(true) } })
+        })
+        // sqlx waits without a bound for an abandoned statement, so a silent link would cost the pool a place for good.
+        .after_release(|db, _| Box::pin(ping(db)))
+        .connect_lazy_with(connect.clone())
+}
+
+/// An error makes the pool drop the socket, where `false` would make it wait to say goodbye.
+async fn ping(db: &mut Db) -> Result<bool, sqlx::Error> {
+    let answer = tokio::time::timeout(PATIENCE / 2, db.ping()).await;
+    answer.map_err(|_| sqlx::Error::Io(std::io::ErrorKind::TimedOut.into()))?.map(|()| true)
+}
+
+/// Bounds some database work. PostgreSQL's own timeouts cannot, when the link to it goes silent.
+pub async fn within<T>(limit: Duration, work: impl Future<Output = Result<T>>) -> Result<T> {
+    tokio::time::timeout(limit, work).await.unwrap_or(Err(StoreError::Silent(limit)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_use_gets_a_connection_and_the_total_holds() {
+        for connections in Options::MIN_CONNECTIONS..200 {
+            let (bookkeeping, requests, handlers) = Options { connections, idle_timeout: Duration::ZERO }.shares();
+            assert!(bookkeeping >= 1 && requests >= 1 && handlers >= 1);
+            assert_eq!(bookkeeping + requests + handlers + 2, connections);
+        }
+    }
+}

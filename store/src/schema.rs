@@ -1,0 +1,84 @@
+//! Migrations, and the checks that a database is this fleet's and that this program can use it.
+
+use sqlx::{
+    Connection, SqlSafeStr,
+    migrate::{MigrateError, Migration, MigrationType, Migrator},
+};
+
+use crate::{Db, Result, StoreError, error::sqlstate, locks};
+
+/// Numbered from 1, in this order. A released migration is never edited.
+const MIGRATIONS: &[(&str, &str)] = &[
+    ("fleet", include_str!("../migrations/0001_fleet.sql")),
+    ("commands", include_str!("../migrations/0002_commands.sql")),
+    ("timeouts", include_str!("../migrations/0003_timeouts.sql")),
+    ("failures", include_str!("../migrations/0004_failures.sql")),
+    ("streams", include_str!("../migrations/0005_streams.sql")),
+];
+
+/// The newest migration that this program knows.
+pub const VERSION: i64 = MIGRATIONS.len() as i64;
+
+/// Applies the missing migrations in one transaction, and claims the database for `fleet`. Several workers may do so
+/// at once. `db` keeps changed settings, so don't use it afterwards.
+pub async fn migrate(db: &mut Db, fleet: &str) -> Result<()> {
+    sqlx::raw_sql("reset all; set default_transaction_isolation = 'read committed'").execute(&mut *db).await?;
+    let mut tx = db.begin().await?;
+    sqlx::raw_sql("set local idle_in_transaction_session_timeout = '30s'; set local client_min_messages = warning")
+        .execute(&mut *tx)
+        .await?;
+    locks::take(&mut tx, locks::SCHEMA, [0]).await?;
+    let migrations = (1..).zip(MIGRATIONS).map(|(version, (name, sql))| {
+        Migration::new(version, (*name).into(), MigrationType::Simple, (*sql).into_sql_str(), false)
+    });
+    let mut migrator = Migrator::with_migrations(migrations.collect());
+    migrator.dangerous_set_table_name("ackwell.migrations");
+    // Creating the schema takes a right on the whole database, even when the schema is there already.
+    if sqlx::query_scalar("select to_regnamespace('ackwell') is null").fetch_one(&mut *tx).await? {
+        migrator.create_schema("ackwell");
+    }
+    // A newer release's migrations are fine, unless `check` says otherwise.
+    migrator.set_ignore_missing(true).set_locking(false);
+    migrator.run_direct(None, &mut *tx, false).await.map_err(|error| match error {
+        MigrateError::Execute(error) | MigrateError::ExecuteMigration(error, _)
+            if sqlstate(&error).is_none_or(|code| !code.starts_with("42")) =>
+        {
+            StoreError::from(error)
+        }
+        other => StoreError::Unusable(format!("the database cannot be migrated: {other}")),
+    })?;
+    sqlx::query("update ackwell.fleet set name = $1 where name is null").bind(fleet).execute(&mut *tx).await?;
+    check(&mut tx, fleet).await?;
+    Ok(tx.commit().await?)
+}
+
+/// The newest migration that was applied; 0 for none.
+pub async fn version(db: &mut Db) -> Result<i64> {
+    if sqlx::query_scalar("select to_regclass('ackwell.migrations') is null").fetch_one(&mut *db).await? {
+        return Ok(0);
+    }
+    Ok(sqlx::query_scalar("select coalesce(max(version), 0) from ackwell.migrations").fetch_one(db).await?)
+}
+
+/// Fails with [`StoreError::Unusable`] unless this program can work on the database as `fleet`.
+pub async fn check(db: &mut Db, fleet: &str) -> Result<()> {
+    let unusable = |problem: String| Err(StoreError::Unusable(problem));
+    let version = version(db).await?;
+    if version < VERSION {
+        return unusable(format!("the schema is at version {version}, and {VERSION} is needed: run `ackwell migrate`"));
+    }
+    let (name, oldest): (String, i64) =
+        sqlx::query_as("select name, oldest_version from ackwell.fleet").fetch_one(db).await?;
+    if oldest > VERSION {
+        return unusable(format!(
+            "the schema needs a program that knows version {oldest}, and this one knows {VERSION}: upgrade Ackwell"
+        ));
+    }
+    if name != fleet {
+        return unusable(format!(
+            "the database belongs to the fleet `{name}`, not `{fleet}`: change the setting `fleet`, or give this \
+             fleet a database of its own"
+        ));
+    }
+    Ok(())
+}

@@ -1,0 +1,1 @@
+//! Event streams and read models.

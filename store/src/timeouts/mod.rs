@@ -1,0 +1,1 @@
+//! Saga timeouts and the operations on them.

@@ -1,0 +1,60 @@
+//! Reads bodies, query strings and ids, with errors that name the field.
+
+use ackwell_messages::{json, text};
+use axum::{
+    extract::{FromRequest, FromRequestParts, MatchedPath, Request},
+    http::request::Parts,
+};
+use bytes::Bytes;
+use serde::de::DeserializeOwned;
+
+use super::ApiError;
+
+/// A JSON body, whatever its content type says.
+pub(crate) struct Body<T>(pub T);
+
+impl<T: DeserializeOwned, S: Send + Sync> FromRequest<S> for Body<T> {
+    type Rejection = ApiError;
+
+    async fn from_request(request: Request, state: &S) -> Result<Self, ApiError> {
+        let bytes = Bytes::from_request(request, state).await;
+        let bytes = bytes.map_err(|refusal| ApiError::new(refusal.status(), refusal.body_text()))?;
+        json::decode(&bytes).map(Self).map_err(|error| ApiError::bad_request(format!("the request's body: {error}")))
+    }
+}
+
+/// The query string. Values are trimmed and made storable, and an empty one counts as absent.
+pub(crate) struct Params<T>(pub T);
+
+impl<T: DeserializeOwned, S: Send + Sync> FromRequestParts<S> for Params<T> {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, ApiError> {
+        let mut clean = form_urlencoded::Serializer::new(String::new());
+        for (name, value) in form_urlencoded::parse(parts.uri.query().unwrap_or_default().as_bytes()) {
+            if !value.trim().is_empty() {
+                clean.append_pair(&name, &text::storable(value.trim()));
+            }
+        }
+        let clean = clean.finish();
+        serde_path_to_error::deserialize(serde_urlencoded::Deserializer::new(form_urlencoded::parse(clean.as_bytes())))
+            .map(Self)
+            .map_err(|error| ApiError::bad_request(format!("query parameter `{}`: {}", error.path(), error.inner())))
+    }
+}
+
+/// The route's first path parameter, as storable text. Unlike axum's `Path`, it takes any bytes.
+pub(crate) struct Id(pub String);
+
+impl<S: Send + Sync> FromRequestParts<S> for Id {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, ApiError> {
+        let pattern = parts.extensions.get::<MatchedPath>().map_or("", MatchedPath::as_str);
+        let (_, segment) = (pattern.split('/').zip(parts.uri.path().split('/')))
+            .find(|(pattern, _)| pattern.starts_with('{'))
+            .ok_or_else(|| ApiError::not_found("the path has no id"))?;
+        let bytes: Vec<u8> = percent_encoding::percent_decode_str(segment).collect();
+        Ok(Self(text::storable(&bytes).into_owned()))
+    }
+}

@@ -1,0 +1,51 @@
+//! Health routes and metrics.
+
+use axum::{
+    Json,
+    extract::State,
+    http::{StatusCode, header},
+    response::IntoResponse,
+};
+use serde::Serialize;
+use utoipa::ToSchema;
+use utoipa_axum::routes;
+
+use super::{ApiError, ApiResult, Routes, Shared};
+use crate::access::Permission;
+
+pub(super) fn routes() -> Routes {
+    Routes::default().add_open(routes!(live)).add_open(routes!(ready)).add(Permission::ViewFleet, routes!(metrics))
+}
+
+#[derive(Serialize, ToSchema)]
+struct Healthy {
+    status: &'static str,
+    /// What an operator should know, such as a queue that is left alone.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    notices: Vec<String>,
+}
+
+/// The process answers.
+#[utoipa::path(get, path = "/health/live", tag = "health", responses((status = 200, body = Healthy)))]
+async fn live() -> Json<Healthy> {
+    Json(Healthy { status: "live", notices: Vec::new() })
+}
+
+/// The database takes writes and the consumers are up.
+#[utoipa::path(get, path = "/health/ready", tag = "health",
+    responses((status = 200, body = Healthy), (status = 503, body = ApiError)))]
+async fn ready(State(node): Shared) -> ApiResult<Json<Healthy>> {
+    match node.health.problems() {
+        problems if problems.is_empty() => Ok(Json(Healthy { status: "ready", notices: node.health.notices() })),
+        problems => Err(ApiError::new(StatusCode::SERVICE_UNAVAILABLE, problems.join("; "))),
+    }
+}
+
+/// This worker's metrics, for Prometheus.
+#[utoipa::path(get, path = "/metrics", tag = "health", responses((status = 200, body = String)))]
+async fn metrics(State(node): Shared) -> ApiResult<impl IntoResponse> {
+    let mut text = String::new();
+    prometheus_client::encoding::text::encode(&mut text, &node.metrics.registry)
+        .map_err(|error| ApiError::new(StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))?;
+    Ok(([(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], text))
+}

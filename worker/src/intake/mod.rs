@@ -1,0 +1,193 @@
+//! The one loop that takes messages from any queue into the database, and acknowledges them once they are committed.
+
+mod write;
+
+use std::{sync::Arc, time::Duration};
+
+use ackwell_messages::{Message, failure::Cause};
+use ackwell_store::{Db, StoreError, outbox};
+use futures_util::{StreamExt, stream::FuturesOrdered};
+use tokio::task::JoinSet;
+use tokio_util::task::AbortOnDropHandle;
+
+use self::write::{Abandoned, Batch};
+use crate::{
+    broker::{BrokerError, Subscription},
+    queues::{self, QueueError, Role},
+    runtime::{Node, Retry},
+};
+
+const MAX_BATCH_COUNT: usize = 500;
+const MAX_BATCH_BYTES: usize = 4 * 1024 * 1024;
+
+/// How often a queue that must not be consumed is looked at again.
+const RECHECK: Duration = Duration::from_secs(15);
+
+pub(crate) enum Decoded<T> {
+    Item(T),
+    /// Goes to the error queue.
+    Invalid(Cause),
+    /// There is no room. This message and those behind it go back to the queue.
+    Full,
+}
+
+/// Where one queue's messages go.
+pub(crate) trait Sink: Send + Sync + 'static {
+    type Item: Send + Sync + 'static;
+    /// What a write found out, for use once it has committed.
+    type Written: Send;
+
+    /// Called once for each delivery, so an id that it generates stays the same while the write is retried.
+    fn decode(&self, message: &Message) -> Decoded<Self::Item>;
+
+    /// Writes a batch with a fixed number of statements. It may be called again with the same items or some of them,
+    /// even after a commit whose reply was lost.
+    fn write(
+        &self,
+        db: &mut Db,
+        items: &[Self::Item],
+    ) -> impl Future<Output = Result<Self::Written, StoreError>> + Send;
+
+    fn committed(&self, items: Vec<Self::Item>, written: Self::Written);
+
+    /// Keeps messages that could not be decoded or stored.
+    fn set_aside(
+        &self,
+        node: &Node,
+        db: &mut Db,
+        queue: &str,
+        messages: &[(Message, Cause)],
+    ) -> impl Future<Output = Result<(), StoreError>> + Send {
+        let copies: Vec<_> = messages.iter().map(|(message, cause)| node.failure(queue, message, cause)).collect();
+        async move { outbox::add(db, &copies).await }
+    }
+
+    /// After [`Decoded::Full`], waits until consuming is worth it again.
+    fn room(&self) -> impl Future<Output = ()> + Send {
+        async {}
+    }
+}
+
+/// Consumes `queue` into `sink` until the worker stops.
+pub(crate) fn spawn(tasks: &mut JoinSet<()>, node: &Arc<Node>, queue: &str, role: Role, sink: impl Sink) {
+    let intake = Intake { node: node.clone(), queue: queue.to_owned(), role, sink };
+    intake.report(Some("not consumed yet".into()));
+    tasks.spawn(Arc::new(intake).run());
+}
+
+struct Intake<S> {
+    node: Arc<Node>,
+    queue: String,
+    role: Role,
+    sink: S,
+}
+
+/// Why a subscription ended.
+enum End {
+    Stopping,
+    Full,
+    /// This worker cannot write, and lets another have the queue.
+    SteppedAside,
+    Lost(BrokerError),
+}
+
+impl<S: Sink> Intake<S> {
+    async fn run(self: Arc<Self>) {
+        let stopping = &self.node.stopping;
+        let mut retry = Retry::new(format!("consume the queue `{}`", self.queue));
+        let mut declared = false;
+        while let Some(opened) = stopping.run_until_cancelled(self.open(declared)).await {
+            let ended = match opened {
+                Ok(subscription) => {
+                    retry.succeeded();
+                    self.report(None);
+                    self.consume(subscription).await
+                }
+                Err(QueueError::Broker(error)) => End::Lost(error),
+                Err(QueueError::Store(_)) => End::SteppedAside,
+            };
+            declared = matches!(ended, End::Full);
+            let problem = match ended {
+                End::Stopping | End::Full => continue,
+                End::SteppedAside => "this worker cannot write to the database".to_owned(),
+                End::Lost(error) => error.to_string(),
+            };
+            self.report(Some(problem.clone()));
+            stopping.run_until_cancelled(retry.failed(problem)).await;
+        }
+    }
+
+    async fn open(&self, declared: bool) -> Result<Subscription, QueueError> {
+        self.sink.room().await;
+        // Taking messages that cannot be written would only use up their deliveries.
+        self.node.health.database_is(true).await;
+        while !declared && let Some(notice) = queues::prepare(&self.node, &self.queue, self.role).await? {
+            self.report(None);
+            if self.node.health.set_notice(&self.queue, Some(notice.clone())) {
+                tracing::warn!(event = "queue.not_consumed", queue = self.queue, "{notice}");
+            }
+            tokio::time::sleep(RECHECK).await;
+        }
+        self.node.health.set_notice(&self.queue, None);
+        // A full pool nacks up to one prefetch and resumes when half empty, so nacks stay below the backlog.
+        let prefetch = match self.role {
+            Role::Heavy => self.node.settings.heavy.queued_limit.div_ceil(2).min(MAX_BATCH_COUNT),
+            _ => 3 * MAX_BATCH_COUNT,
+        };
+        Ok(self.node.broker.subscribe(&self.queue, prefetch as u16).await?)
+    }
+
+    async fn consume(self: &Arc<Self>, mut subscription: Subscription) -> End {
+        // Ordinary commands must commit in queue order. Reports and failures converge in any order.
+        let at_once = if matches!(self.role, Role::Commands | Role::Heavy) { 1 } else { 2 };
+        let settler = subscription.handle();
+        let mut writes = FuturesOrdered::new();
+        let mut end = None;
+        let mut acknowledging = true;
+        // Batches under way are finished even when the channel is lost: to subscribe again while the database refuses
+        // them would bring their messages nearer to the queue's delivery limit.
+        while end.is_none() || !writes.is_empty() {
+            tokio::select! {
+                biased;
+                Some(written) = writes.next() => {
+                    let written: Result<u64, Abandoned> = match written {
+                        Ok(written) => written,
+                        Err(panic) => panic!("writing a batch from `{}`: {panic}", self.queue),
+                    };
+                    // An acknowledgement covers all earlier deliveries, so none may follow an abandoned batch.
+                    acknowledging &= written.is_ok();
+                    match written {
+                        Ok(tag) if acknowledging => if let Err(error) = settler.ack_through(tag).await {
+                            end = Some(End::Lost(error));
+                        },
+                        _ => end = Some(End::SteppedAside),
+                    }
+                }
+                () = self.node.stopping.cancelled(), if end.is_none() => end = Some(End::Stopping),
+                taken = subscription.next_batch(MAX_BATCH_COUNT, MAX_BATCH_BYTES), if end.is_none() && writes.len() < at_once => {
+                    match taken.map(|deliveries| Batch::decode(&self.sink, deliveries)) {
+                        Ok((batch, full)) => {
+                            if let Some(batch) = batch {
+                                writes.push_back(AbortOnDropHandle::new(tokio::spawn(batch.write(self.clone()))));
+                            }
+                            end = full.then_some(End::Full);
+                        }
+                        Err(error) => end = Some(End::Lost(error)),
+                    }
+                }
+            }
+        }
+        if matches!(end, Some(End::Full)) {
+            let count = subscription.nack_rest_and_close().await;
+            self.node.metrics.heavy_nacks.inc_by(count as u64);
+            tracing::debug!(event = "heavy.nacked", queue = self.queue, count, "the pool is full; pausing");
+        } else {
+            subscription.close().await;
+        }
+        end.filter(|_| !self.node.stopping.is_cancelled()).unwrap_or(End::Stopping)
+    }
+
+    fn report(&self, problem: Option<String>) {
+        self.node.health.set_problem(&format!("queue `{}`", self.queue), problem);
+    }
+}

@@ -1,0 +1,128 @@
+//! Gets one batch into the database: whole if it can, in halves if its data is refused, later if the database is down.
+
+use std::{sync::Arc, time::Duration};
+
+use ackwell_messages::{Message, failure::Cause};
+use ackwell_store::{Fault, StoreError, within};
+
+use super::{Decoded, Intake, Sink};
+use crate::{broker::Delivery, queues::Role, runtime::Retry};
+
+const PATIENCE: Duration = Duration::from_secs(30);
+
+/// How long the active consumer of the commands queue keeps others waiting while it cannot write.
+const STEP_ASIDE_AFTER: Duration = Duration::from_secs(3);
+
+/// The batch was not written, or not all of it, and must not be acknowledged.
+pub(super) struct Abandoned;
+
+pub(super) struct Batch<T> {
+    last_tag: u64,
+    items: Vec<T>,
+    /// The message of each item.
+    messages: Vec<Message>,
+    invalid: Vec<(Message, Cause)>,
+}
+
+impl<T: Send + Sync> Batch<T> {
+    /// The deliveries for which the sink has room, if any, and whether it had none for the rest.
+    pub fn decode(sink: &impl Sink<Item = T>, deliveries: Vec<Delivery>) -> (Option<Self>, bool) {
+        let mut batch = Self { last_tag: 0, items: Vec::new(), messages: Vec::new(), invalid: Vec::new() };
+        let mut full = false;
+        for Delivery { tag, message, .. } in deliveries {
+            match sink.decode(&message) {
+                Decoded::Item(item) => {
+                    batch.items.push(item);
+                    batch.messages.push(message);
+                }
+                Decoded::Invalid(cause) => batch.invalid.push((message, cause)),
+                Decoded::Full => {
+                    full = true;
+                    break;
+                }
+            }
+            batch.last_tag = tag;
+        }
+        ((batch.last_tag > 0).then_some(batch), full)
+    }
+
+    /// Returns the tag to acknowledge through.
+    pub async fn write<S: Sink<Item = T>>(self, intake: Arc<Intake<S>>) -> Result<u64, Abandoned> {
+        let Self { last_tag, items, messages, mut invalid } = self;
+        let (node, sink, queue) = (&*intake.node, &intake.sink, intake.queue.as_str());
+        let count = items.len() + invalid.len();
+        // A stack with the earliest part on top, so that halving keeps the order.
+        let mut parts = vec![(items, messages)];
+        while let Some((mut items, mut messages)) = parts.pop().filter(|(items, _)| !items.is_empty()) {
+            let written = intake.persist(true, || async {
+                let mut tx = node.store.begin().await?;
+                let written = sink.write(&mut tx, &items).await?;
+                tx.commit().await?;
+                Ok(written)
+            });
+            match written.await? {
+                Ok(written) => sink.committed(items, written),
+                Err(_) if items.len() > 1 => {
+                    let half = items.len() / 2;
+                    parts.push((items.split_off(half), messages.split_off(half)));
+                    parts.push((items, messages));
+                }
+                Err(error) => {
+                    let cause = Cause::new("Ackwell.UnstorableMessage", format!("the database refused it: {error}"));
+                    invalid.extend(messages.pop().map(|message| (message, cause)));
+                }
+            }
+        }
+        if let Some((_, first)) = invalid.first() {
+            let kept = intake.persist(false, || async {
+                let mut tx = node.store.begin().await?;
+                sink.set_aside(node, &mut tx, queue, &invalid).await?;
+                Ok(tx.commit().await?)
+            });
+            kept.await?.map_err(|_| Abandoned)?;
+            let (count, cause) = (invalid.len(), ackwell_messages::text::printable(&first.message));
+            tracing::warn!(event = "message.invalid", queue, count, %cause, "set aside as failures");
+        }
+        node.metrics.taken_in(queue, count - invalid.len(), invalid.len());
+        Ok(last_tag)
+    }
+}
+
+impl<S: Sink> Intake<S> {
+    /// Tries until the work succeeds or, if `may_blame`, until its data is refused.
+    async fn persist<T, F>(&self, may_blame: bool, work: impl Fn() -> F) -> Result<Result<T, StoreError>, Abandoned>
+    where
+        F: Future<Output = Result<T, StoreError>>,
+    {
+        let steps_aside = self.role == Role::Commands;
+        let mut retry = Retry::new(format!("record messages from `{}`", self.queue));
+        loop {
+            let result = tokio::select! {
+                biased;
+                result = within(PATIENCE, work()) => result,
+                () = self.cut_off(), if steps_aside => return Err(Abandoned),
+            };
+            let pause = match result {
+                Ok(value) => {
+                    retry.succeeded();
+                    return Ok(Ok(value));
+                }
+                Err(error) => match error.fault() {
+                    Fault::Data if may_blame => return Ok(Err(error)),
+                    Fault::Contention => tokio::time::sleep(Duration::from_millis(fastrand::u64(1..20))),
+                    Fault::Data | Fault::Outage => retry.failed(error),
+                },
+            };
+            if steps_aside && retry.failing_for() > STEP_ASIDE_AFTER {
+                return Err(Abandoned);
+            }
+            self.node.stopping.run_until_cancelled(pause).await.ok_or(Abandoned)?;
+        }
+    }
+
+    /// Completes when heartbeats fail too, which ends a write that hangs on a silent link sooner than its own limit.
+    async fn cut_off(&self) {
+        tokio::time::sleep(STEP_ASIDE_AFTER).await;
+        self.node.health.database_is(false).await;
+    }
+}

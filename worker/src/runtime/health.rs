@@ -1,0 +1,54 @@
+//! Whether the worker is ready, and if not, why.
+
+use std::collections::BTreeMap;
+
+use tokio::sync::watch;
+
+const DATABASE: &str = "database";
+
+#[derive(Default)]
+pub(crate) struct Health {
+    /// By part of the worker. Any entry means not ready.
+    problems: watch::Sender<BTreeMap<String, String>>,
+    /// What an operator should know, though the worker is ready.
+    notices: watch::Sender<BTreeMap<String, String>>,
+}
+
+impl Health {
+    pub fn set_problem(&self, part: &str, problem: Option<String>) {
+        set(&self.problems, part, problem);
+    }
+
+    /// Returns whether it is news.
+    pub fn set_notice(&self, part: &str, notice: Option<String>) -> bool {
+        set(&self.notices, part, notice)
+    }
+
+    pub fn set_database(&self, problem: Option<String>) {
+        self.set_problem(DATABASE, problem);
+    }
+
+    pub fn problems(&self) -> Vec<String> {
+        self.problems.borrow().iter().map(|(part, problem)| format!("{part}: {problem}")).collect()
+    }
+
+    pub fn notices(&self) -> Vec<String> {
+        self.notices.borrow().values().cloned().collect()
+    }
+
+    pub async fn ready(&self) {
+        let _ = self.problems.subscribe().wait_for(BTreeMap::is_empty).await;
+    }
+
+    /// Waits until the last heartbeat has been written, or, with `false`, until it has failed.
+    pub async fn database_is(&self, writable: bool) {
+        let _ = self.problems.subscribe().wait_for(|problems| problems.contains_key(DATABASE) != writable).await;
+    }
+}
+
+fn set(entries: &watch::Sender<BTreeMap<String, String>>, part: &str, text: Option<String>) -> bool {
+    entries.send_if_modified(|entries| match text {
+        Some(text) => entries.insert(part.to_owned(), text.clone()) != Some(text),
+        None => entries.remove(part).is_some(),
+    })
+}

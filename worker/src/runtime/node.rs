@@ -1,0 +1,114 @@
+//! What every part of a worker shares.
+
+use std::time::Duration;
+
+use ackwell_messages::{
+    Message, Outgoing, Route,
+    failure::{Cause, Failed},
+    names, text, time,
+};
+use ackwell_store::{
+    Options, Store,
+    outbox::{Entry, Purpose},
+};
+use chrono::Utc;
+use serde::Serialize;
+use tokio_util::sync::CancellationToken;
+use uuid::Uuid;
+
+use super::{Duties, Health, Signals};
+use crate::{
+    access::Access,
+    broker::Broker,
+    commands::Registry,
+    metrics::Metrics,
+    settings::{SettingsError, Values},
+};
+
+pub(crate) struct Node {
+    /// This process. A restart gets a new one.
+    pub id: Uuid,
+    pub host: String,
+    pub settings: Values,
+    pub store: Store,
+    pub broker: Broker,
+    pub handlers: Registry,
+    pub access: Access,
+    pub health: Health,
+    pub signals: Signals,
+    pub duties: Duties,
+    pub metrics: Metrics,
+    /// Take no new work, and finish what is under way.
+    pub stopping: CancellationToken,
+}
+
+impl Node {
+    pub fn new(settings: Values, handlers: Registry) -> Result<Self, SettingsError> {
+        let host = text::storable(gethostname::gethostname().as_encoded_bytes()).into_owned();
+        Ok(Self {
+            id: Uuid::now_v7(),
+            store: connect_store(&settings)?,
+            broker: connect_broker(&settings, &format!("{}@{host}", settings.fleet))?,
+            access: Access::new(&settings)?,
+            host,
+            settings,
+            handlers,
+            health: Health::default(),
+            signals: Signals::default(),
+            duties: Duties::default(),
+            metrics: Metrics::default(),
+            stopping: CancellationToken::new(),
+        })
+    }
+
+    /// How often the worker reports in and looks for lapsed leases.
+    pub fn tick(&self) -> Duration {
+        (self.settings.commands.grace / 4).min(Duration::from_secs(1))
+    }
+
+    /// The copy of a message that failed in `queue`, for the error queue.
+    pub fn failure(&self, queue: &str, message: &Message, cause: &Cause) -> Entry {
+        let failed = Failed { queue, endpoint: &self.settings.fleet, machine: &self.host, at: Utc::now(), cause };
+        let route = Route::queue(&self.settings.queues.error);
+        Entry::new(Outgoing { route, message: failed.copy(message) }, Purpose::Failure)
+    }
+
+    /// An event about a timeout or a failure, under an id of its own, unless those events are switched off.
+    pub fn integration_event(&self, event_type: &str, body: &impl Serialize) -> Option<Entry> {
+        let events = &self.settings.events;
+        let body = events.integration.then(|| serde_json::to_vec(body).ok())??;
+        let mut message = Message::json(&Uuid::now_v7().to_string(), event_type, body);
+        message.headers.extend([
+            (names::MESSAGE_INTENT, "Publish"),
+            (names::ORIGINATING_ENDPOINT, &self.settings.fleet),
+            (names::TIME_SENT, &time::to_wire(Utc::now())),
+        ]);
+        Some(Entry::new(Outgoing { route: Route::event(&events.exchange, event_type), message }, Purpose::Message))
+    }
+}
+
+fn missing(key: &str, example: &str) -> SettingsError {
+    let variable = format!("ACKWELL_{}", key.to_uppercase());
+    let remedy = format!("put it in ackwell.toml or {variable}, as in {example}; `ackwell dev` needs none");
+    SettingsError::of(key, format!("is missing: {remedy}"))
+}
+
+/// Opens nothing yet.
+pub(crate) fn connect_store(settings: &Values) -> Result<Store, SettingsError> {
+    let url = settings.database_url.expose();
+    if url.is_empty() {
+        return Err(missing("database_url", "postgres://app:password@localhost/app"));
+    }
+    let idle_timeout = (settings.commands.grace / 3).clamp(Duration::from_secs(2), Duration::from_secs(10));
+    Store::new(url, Options { connections: settings.database_connections, idle_timeout })
+        .map_err(|error| SettingsError::of("database_url", error))
+}
+
+/// Opens nothing yet. `name` shows in the broker's list of connections.
+pub(crate) fn connect_broker(settings: &Values, name: &str) -> Result<Broker, SettingsError> {
+    if settings.amqp_url.is_empty() {
+        return Err(missing("amqp_url", "amqp://app:password@localhost/%2f"));
+    }
+    let urls: Vec<_> = settings.amqp_url.iter().map(Into::into).collect();
+    Broker::new(&urls, settings.amqp_ca_file.as_deref(), name).map_err(|error| SettingsError::of("amqp_url", error))
+}

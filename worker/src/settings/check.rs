@@ -1,0 +1,117 @@
+//! Which values, and which combinations of them, a worker can start with.
+
+use std::{ops::RangeInclusive, time::Duration};
+
+use ackwell_store::Options;
+
+use super::{RemoteHandler, SettingsError, Values};
+
+type Checked = Result<(), SettingsError>;
+
+impl Values {
+    /// Fills in what follows from the fleet's name, and checks the rest.
+    pub(super) fn checked(mut self) -> Result<Self, SettingsError> {
+        name("fleet", &self.fleet)?;
+        let derived = [
+            (&mut self.queues.commands, "commands"),
+            (&mut self.queues.heavy, "heavy"),
+            (&mut self.events.exchange, "events"),
+        ];
+        for (value, suffix) in derived.into_iter().filter(|(value, _)| value.is_empty()) {
+            *value = format!("{}.{suffix}", self.fleet);
+        }
+        self.check_names()?;
+        self.check_numbers()?;
+        for (index, handler) in self.handlers.iter().enumerate() {
+            handler.check(&format!("handlers[{index}]"))?;
+        }
+        Ok(self)
+    }
+
+    fn check_names(&self) -> Checked {
+        let queues = &self.queues;
+        let mut names = vec![
+            ("queues.commands", &queues.commands),
+            ("queues.heavy", &queues.heavy),
+            ("queues.reports", &queues.reports),
+            ("queues.error", &queues.error),
+            ("events.exchange", &self.events.exchange),
+        ];
+        names.extend(self.errors.extra_queues.iter().map(|queue| ("errors.extra_queues", queue)));
+        for (index, (key, value)) in names.iter().enumerate() {
+            name(key, value)?;
+            if let Some((other, _)) = names[..index].iter().find(|(_, earlier)| earlier == value) {
+                return Err(SettingsError::of(key, format!("`{value}` is already in use as `{other}`")));
+            }
+        }
+        Ok(())
+    }
+
+    fn check_numbers(&self) -> Checked {
+        let (commands, heavy) = (&self.commands, &self.heavy);
+        between("database_connections", self.database_connections, Options::MIN_CONNECTIONS..=1000)?;
+        between("commands.concurrency", commands.concurrency, 1..=100_000)?;
+        between("commands.max_attempts", commands.max_attempts, 1..=1_000_000)?;
+        between("commands.max_conflicts", commands.max_conflicts, 0..=1_000_000)?;
+        between("commands.max_crashes", commands.max_crashes, 1..=1000)?;
+        between("heavy.cluster_limit", heavy.cluster_limit, 1..=100_000)?;
+        between("heavy.concurrency", heavy.concurrency, 1..=100_000)?;
+        between("heavy.queued_limit", heavy.queued_limit, 1..=100_000)?;
+        let at_once = heavy.cluster_limit.min(heavy.concurrency);
+        if heavy.queued_limit < at_once {
+            let problem = format!(
+                "a pool counts running commands too, and this one runs {at_once} at once: raise it to {at_once} or \
+                 more, or lower `heavy.concurrency` or `heavy.cluster_limit`"
+            );
+            return Err(SettingsError::of("heavy.queued_limit", problem));
+        }
+        at_least("commands.grace", commands.grace, Duration::from_secs(1))?;
+        [
+            ("commands.timeout", commands.timeout),
+            ("commands.unavailable_after", commands.unavailable_after),
+            ("timeouts.operation_timeout", self.timeouts.operation_timeout),
+            ("retention.commands", self.retention.commands),
+            ("retention.errors", self.retention.errors),
+            ("retention.audit", self.retention.audit),
+        ]
+        .into_iter()
+        .try_for_each(|(key, value)| at_least(key, value, Duration::from_millis(1)))
+    }
+}
+
+impl RemoteHandler {
+    fn check(&self, key: &str) -> Checked {
+        let problem = match (&self.url, &self.exec) {
+            (Some(_), Some(_)) | (None, None) => "a handler has either `url` or `exec`",
+            (Some(_), None) if !self.env.is_empty() => "`env` goes with `exec`; a `url` takes `headers`",
+            (None, Some(_)) if !self.headers.is_empty() => "`headers` goes with `url`; `exec` takes `env`",
+            (None, Some(exec)) if exec.is_empty() => "`exec` needs a program, such as [\"python3\", \"handler.py\"]",
+            _ => return Ok(()),
+        };
+        Err(SettingsError::of(key, problem))
+    }
+}
+
+fn name(key: &str, value: &str) -> Checked {
+    if value.is_empty() || value.len() > 240 || value.contains(char::is_control) || value.trim() != value {
+        return Err(SettingsError::of(
+            key,
+            "a name has 1 to 240 bytes, no control characters and no space at its ends",
+        ));
+    }
+    if value.starts_with("amq.") {
+        return Err(SettingsError::of(key, "RabbitMQ keeps names that start with `amq.` for itself"));
+    }
+    Ok(())
+}
+
+fn between<T: PartialOrd + std::fmt::Display>(key: &str, value: T, range: RangeInclusive<T>) -> Checked {
+    if range.contains(&value) {
+        return Ok(());
+    }
+    Err(SettingsError::of(key, format!("must be from {} to {}, not {value}", range.start(), range.end())))
+}
+
+fn at_least(key: &str, value: Duration, least: Duration) -> Checked {
+    if value < least { Err(SettingsError::of(key, format!("must be at least {least:?}"))) } else { Ok(()) }
+}

@@ -1,0 +1,264 @@
+//! What a worker can be told, and the defaults.
+
+mod check;
+mod load;
+mod values;
+
+use std::{collections::BTreeMap, net::SocketAddr, path::PathBuf, time::Duration};
+
+use serde::Deserialize;
+
+pub use load::SettingsError;
+use values::optional_duration;
+pub(crate) use values::{Secret, duration, list};
+
+use crate::access::AuthSettings;
+
+const fn secs(seconds: u64) -> Duration {
+    Duration::from_secs(seconds)
+}
+
+const DAY: u64 = 24 * 3600;
+
+/// Every setting.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Values {
+    pub fleet: String,
+    pub database_url: Secret,
+    pub database_connections: u32,
+    #[serde(deserialize_with = "list")]
+    pub amqp_url: Vec<Secret>,
+    pub amqp_ca_file: Option<PathBuf>,
+    pub http: Http,
+    pub log: Log,
+    pub queues: Queues,
+    pub events: Events,
+    pub commands: Commands,
+    pub heavy: Heavy,
+    pub timeouts: Timeouts,
+    pub errors: Errors,
+    pub retention: Retention,
+    pub auth: AuthSettings,
+    pub handlers: Vec<RemoteHandler>,
+}
+
+/// A worker's settings, read and checked. `docs/settings.md` lists them.
+#[derive(Clone, Debug)]
+pub struct Settings(pub(crate) Values);
+
+impl Default for Values {
+    fn default() -> Self {
+        Self {
+            fleet: "ackwell".into(),
+            database_url: Secret::default(),
+            database_connections: 16,
+            amqp_url: Vec::new(),
+            amqp_ca_file: None,
+            http: Http::default(),
+            log: Log::default(),
+            queues: Queues::default(),
+            events: Events::default(),
+            commands: Commands::default(),
+            heavy: Heavy::default(),
+            timeouts: Timeouts::default(),
+            errors: Errors::default(),
+            retention: Retention::default(),
+            auth: AuthSettings::default(),
+            handlers: Vec::new(),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Http {
+    pub listen: SocketAddr,
+    #[serde(deserialize_with = "list")]
+    pub allowed_origins: Vec<String>,
+}
+
+impl Default for Http {
+    fn default() -> Self {
+        Self { listen: ([127, 0, 0, 1], 33333).into(), allowed_origins: Vec::new() }
+    }
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Log {
+    pub format: LogFormat,
+    /// A level, or a filter in the form of `RUST_LOG`.
+    pub level: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum LogFormat {
+    /// Text on a terminal, JSON elsewhere.
+    #[default]
+    Auto,
+    Text,
+    Json,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Queues {
+    /// Empty until it is filled in from the fleet's name, as is `heavy`.
+    pub commands: String,
+    pub heavy: String,
+    pub reports: String,
+    pub error: String,
+    #[serde(deserialize_with = "list")]
+    pub adopt: Vec<String>,
+}
+
+impl Default for Queues {
+    fn default() -> Self {
+        Self {
+            commands: String::new(),
+            heavy: String::new(),
+            reports: "Particular.ServiceControl".into(),
+            error: "error".into(),
+            adopt: Vec::new(),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Events {
+    /// Empty until it is filled in from the fleet's name.
+    pub exchange: String,
+    /// Whether changes of timeouts and failures are published.
+    pub integration: bool,
+}
+
+impl Default for Events {
+    fn default() -> Self {
+        Self { exchange: String::new(), integration: true }
+    }
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Commands {
+    pub concurrency: usize,
+    #[serde(deserialize_with = "duration")]
+    pub timeout: Duration,
+    pub max_attempts: u32,
+    #[serde(deserialize_with = "duration")]
+    pub retry_delay: Duration,
+    pub max_conflicts: u32,
+    pub max_crashes: u32,
+    #[serde(deserialize_with = "duration")]
+    pub unavailable_after: Duration,
+    #[serde(deserialize_with = "duration")]
+    pub grace: Duration,
+    #[serde(deserialize_with = "duration")]
+    pub shutdown_timeout: Duration,
+}
+
+impl Default for Commands {
+    fn default() -> Self {
+        Self {
+            concurrency: 64,
+            timeout: secs(300),
+            max_attempts: 3,
+            retry_delay: secs(1),
+            max_conflicts: 100,
+            max_crashes: 3,
+            unavailable_after: secs(DAY),
+            grace: secs(30),
+            shutdown_timeout: secs(30),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Heavy {
+    pub cluster_limit: usize,
+    pub concurrency: usize,
+    pub queued_limit: usize,
+}
+
+impl Default for Heavy {
+    fn default() -> Self {
+        Self { cluster_limit: 8, concurrency: 8, queued_limit: 256 }
+    }
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Timeouts {
+    pub ingest: bool,
+    /// Whether the three built-in commands act.
+    pub commands: bool,
+    #[serde(deserialize_with = "duration")]
+    pub overdue_after: Duration,
+    #[serde(deserialize_with = "duration")]
+    pub operation_timeout: Duration,
+}
+
+impl Default for Timeouts {
+    fn default() -> Self {
+        Self { ingest: true, commands: true, overdue_after: secs(300), operation_timeout: secs(600) }
+    }
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Errors {
+    pub ingest: bool,
+    #[serde(deserialize_with = "list")]
+    pub extra_queues: Vec<String>,
+}
+
+impl Default for Errors {
+    fn default() -> Self {
+        Self { ingest: true, extra_queues: Vec::new() }
+    }
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Retention {
+    #[serde(deserialize_with = "duration")]
+    pub commands: Duration,
+    #[serde(deserialize_with = "duration")]
+    pub errors: Duration,
+    #[serde(deserialize_with = "duration")]
+    pub audit: Duration,
+}
+
+impl Default for Retention {
+    fn default() -> Self {
+        Self { commands: secs(7 * DAY), errors: secs(15 * DAY), audit: secs(365 * DAY) }
+    }
+}
+
+/// A handler in another language: a URL or a program.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct RemoteHandler {
+    #[serde(rename = "type")]
+    pub command_type: String,
+    pub url: Option<Secret>,
+    pub exec: Option<Vec<String>>,
+    #[serde(default)]
+    pub headers: BTreeMap<String, Secret>,
+    #[serde(default)]
+    pub env: BTreeMap<String, Secret>,
+    #[serde(default)]
+    pub heavy: bool,
+    pub aggregate: Option<String>,
+    #[serde(default, deserialize_with = "optional_duration")]
+    pub timeout: Option<Duration>,
+    pub max_attempts: Option<u32>,
+    #[serde(default, deserialize_with = "optional_duration")]
+    pub retry_delay: Option<Duration>,
+    #[serde(default)]
+    pub hold_after_failure: bool,
+}
