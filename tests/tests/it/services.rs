@@ -3,13 +3,14 @@
 use std::{
     env, fs,
     io::{BufRead, BufReader},
-    net::TcpListener,
+    net::{TcpListener, TcpStream},
     path::Path,
     process::{Command, Stdio},
 };
 
 use ackwell::dev::{Ports, Service, Services, ServicesError};
-use ackwell_tests::{services_builder, until};
+use ackwell_messages::Message;
+use ackwell_tests::{Stage, services_builder, until};
 use sqlx::{Connection, PgConnection};
 
 async fn connect(services: &Services) -> PgConnection {
@@ -107,6 +108,22 @@ async fn a_taken_port_is_replaced_and_a_killed_database_comes_back_on_the_new_on
     services.restart(Service::Postgres).await.unwrap();
 
     sqlx::query("SELECT FROM notes").execute(&mut connect(&services).await).await.unwrap();
+}
+
+#[tokio::test]
+async fn a_stopped_or_killed_broker_comes_back_with_its_messages() {
+    let stage = Stage::with_own(Service::RabbitMq).await;
+    stage.declare_queue("notes").await;
+    // RabbitMQ records a new quorum queue on disk only after a while, or at an orderly stop.
+    stage.services().restart(Service::RabbitMq).await.unwrap();
+    stage.publish("notes", &Message::json("kept", "Note", "{}")).await;
+    let mut link = TcpStream::connect(("127.0.0.1", stage.services().ports().amqp)).unwrap();
+
+    stage.services().kill(Service::RabbitMq).await.unwrap();
+    assert_eq!(std::io::Read::read(&mut link, &mut [0]).unwrap_or(0), 0);
+    stage.services().restart(Service::RabbitMq).await.unwrap();
+
+    assert_eq!(stage.receive("notes").await.id(), Some(&b"kept"[..]));
 }
 
 #[test]

@@ -62,8 +62,11 @@ impl Group {
     /// The guard leads the group and starts first, so there is no moment at which a child is unguarded.
     pub(super) fn new(log_path: PathBuf, hold: Stdio) -> Result<Self, ServicesError> {
         // SIGQUIT comes first for PostgreSQL's sake: its backends leave the group, and its shared memory would leak.
-        const SCRIPT: &str = r#"kill -s QUIT "$last"; n=0
-            while [ $n -lt 30 ] && kill -0 "$last"; do sleep 0.1; n=$((n + 1)); done; kill -s KILL 0"#;
+        const SCRIPT: &str = r#"n=0
+            if [ -n "$last" ] && kill -s QUIT "$last"; then
+                while [ $n -lt 30 ] && kill -0 "$last"; do sleep 0.1; n=$((n + 1)); done
+            fi
+            kill -s KILL 0"#;
         let log = File::create(&log_path).doing("create", &log_path)?;
         let (guard, pipe) = on_close(SCRIPT, &[], hold)?;
         Ok(Self { guard, pipe, children: Vec::new(), quits_first: false, log, log_path })

@@ -112,6 +112,9 @@ impl Services {
     }
 
     /// Ends one service as a crash would, so that its next start has to recover.
+    ///
+    /// RabbitMQ records a new quorum queue on disk lazily. Killed within a second or so of the declaration, it comes
+    /// back with that queue empty, confirmed messages or not.
     pub async fn kill(&self, service: Service) -> Result<(), ServicesError> {
         self.server(service).await?.kill().await
     }

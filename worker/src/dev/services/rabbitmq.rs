@@ -53,6 +53,8 @@ pub(super) fn spawn(server: &Path, erlang: &Path, ports: Ports, context: &Contex
         ("RABBITMQ_DIST_PORT", &distribution_port),
         ("RABBITMQ_LOGS", "-"),
         ("RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS", SCHEDULER_FLAGS),
+        // Makes the script become the server, rather than its parent, so that its exit is the server's.
+        ("RUNNING_UNDER_SYSTEMD", "true"),
         ("ERL_EPMD_PORT", &epmd_port),
         ("ERL_EPMD_ADDRESS", "127.0.0.1"),
         ("ERL_AFLAGS", ERLANG_FLAGS),
