@@ -5,11 +5,15 @@
 mod access;
 mod api;
 mod broker;
+#[cfg(feature = "cli")]
+mod cli;
 mod commands;
 #[cfg(feature = "dev")]
 pub mod dev;
 mod errors;
 mod intake;
+#[cfg(feature = "cli")]
+mod logging;
 mod metrics;
 mod outbox;
 mod queues;

@@ -1,4 +1,5 @@
 //! Ackwell's integration tests. They are one program, so that they link once and share one broker and database.
 
+mod cli;
 mod harness;
 mod services;

@@ -1,0 +1,71 @@
+//! `worker` and `migrate`.
+
+use std::{io::Write, path::Path, time::Duration};
+
+use ackwell_store::{StoreError, schema, within};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+
+use super::exit::{Exit, Outcome};
+use crate::{
+    Settings, Worker, logging,
+    runtime::{StartOptions, connect_store},
+};
+
+#[derive(clap::Args)]
+pub(super) struct WorkerArgs {
+    /// Only check the schema, for when `migrate` runs as a step of its own
+    #[arg(long)]
+    no_migrate: bool,
+}
+
+pub(super) async fn worker(worker: Worker, config: Option<&Path>, args: WorkerArgs) -> Outcome {
+    let stop = stop_signal()?;
+    let settings = Settings::load(config)?;
+    logging::init(&settings.0.log, "info")?;
+    let running = worker.start_with(settings, StartOptions { migrate: !args.no_migrate }).await?;
+    Ok(running.run_until(stop.cancelled()).await?)
+}
+
+pub(super) async fn migrate(config: Option<&Path>) -> Outcome {
+    let Settings(settings) = Settings::load(config)?;
+    let store = connect_store(&settings)?;
+    let address = store.address();
+    let mut db = store.dedicated().await.map_err(|error| {
+        Exit::Unreachable.because(format!("cannot reach the database at {address}: {error}; check `database_url`"))
+    })?;
+    let before = within(Duration::from_secs(3600), async {
+        let before = schema::version(&mut db).await?;
+        schema::migrate(&mut db, &settings.fleet).await.map(|()| before)
+    });
+    let news = match before.await {
+        Ok(before) if before < schema::VERSION => format!("migrated from version {before} to {}", schema::VERSION),
+        Ok(version) => format!("is up to date, at version {version}"),
+        Err(StoreError::Unusable(problem)) => return Err(Exit::Failed.because(problem)),
+        Err(error) => return Err(Exit::Failed.because(format!("cannot migrate the database at {address}: {error}"))),
+    };
+    let _ = writeln!(std::io::stderr(), "The database at {address} {news}.");
+    Ok(())
+}
+
+/// Is cancelled by the first SIGTERM or Ctrl-C. The second one ends the process.
+pub(super) fn stop_signal() -> Outcome<CancellationToken> {
+    let listen = |kind| signal(kind).map_err(|error| Exit::Failed.because(format!("cannot handle signals: {error}")));
+    let (mut terminate, mut interrupt) = (listen(SignalKind::terminate())?, listen(SignalKind::interrupt())?);
+    let stop = CancellationToken::new();
+    let stopping = stop.clone();
+    tokio::spawn(async move {
+        loop {
+            tokio::select! {
+                _ = terminate.recv() => {}
+                _ = interrupt.recv() => {}
+            }
+            if stopping.is_cancelled() {
+                tracing::warn!(event = "worker.aborted", "stopping at once, on a second signal");
+                std::process::exit(Exit::Interrupted as i32);
+            }
+            stopping.cancel();
+        }
+    });
+    Ok(stop)
+}
