@@ -27,8 +27,8 @@ fn host_command(temporary: &Path) -> Command {
 #[tokio::test]
 #[ignore = "not a test: the process that other tests start and kill"]
 async fn host() {
-    let services = services_builder().start().await.unwrap_or_else(|error| panic!("{error}"));
-    println!("\nready {}", serde_json::to_string(&services.ports()).unwrap());
+    let _services = services_builder().start().await.unwrap_or_else(|error| panic!("{error}"));
+    println!("\nready");
     std::io::stdin().read_line(&mut String::new()).unwrap();
 }
 
@@ -48,6 +48,24 @@ fn descendants(all: &[(u32, u32, String)], of: u32) -> Vec<u32> {
     children.flat_map(|(id, ..)| descendants(all, *id).into_iter().chain([*id])).collect()
 }
 
+/// Processes whose environment names the folder. On Linux this finds daemons, which are nobody's descendants.
+fn strays(folder: &Path) -> usize {
+    let processes = fs::read_dir("/proc").into_iter().flatten().flatten();
+    let environments = processes.filter_map(|process| fs::read(process.path().join("environ")).ok());
+    environments.filter(|bytes| String::from_utf8_lossy(bytes).contains(folder.to_str().unwrap())).count()
+}
+
+/// What a data folder says of its services.
+fn record(folder: &Path) -> serde_json::Value {
+    serde_json::from_slice(&fs::read(folder.join("services.json")).unwrap()).unwrap()
+}
+
+fn docker(arguments: &[&str]) -> String {
+    let output = Command::new("docker").args(arguments).output().unwrap();
+    assert!(output.status.success(), "{output:?}");
+    String::from_utf8(output.stdout).unwrap()
+}
+
 #[tokio::test]
 async fn the_environment_is_ignored_and_a_kill_leaves_no_process_and_no_data() {
     let temporary = tempfile::tempdir().unwrap();
@@ -58,18 +76,21 @@ async fn the_environment_is_ignored_and_a_kill_leaves_no_process_and_no_data() {
     command.env("ERL_FLAGS", "-s erlang halt").env("PGDATA", temporary.path().join("theirs"));
     let mut host = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
     let mut lines = BufReader::new(host.stdout.take().unwrap()).lines().map(Result::unwrap);
-    let ports = lines.find_map(|line| serde_json::from_str::<Ports>(line.strip_prefix("ready ")?).ok());
+    assert!(lines.any(|line| line == "ready"), "the services did not start");
+    let record = record(&fs::read_dir(&temporary).unwrap().next().unwrap().unwrap().path());
     let started = descendants(&processes(), host.id());
 
     host.kill().unwrap();
     host.wait().unwrap();
 
-    let ports = ports.expect("the services to start");
     assert!(started.len() >= 2, "{started:?}");
     until("every process to end", async || processes().iter().all(|(id, ..)| !started.contains(id))).await;
     until("the data to go", async || fs::read_dir(&temporary).unwrap().next().is_none()).await;
-    for port in [ports.postgres, ports.amqp, ports.management] {
-        assert!(TcpListener::bind(("127.0.0.1", port)).is_ok(), "port {port} is still taken");
+    until("every daemon to end", async || strays(temporary.path()) == 0).await;
+    if record["postgres"] == "docker" || record["rabbitmq"] == "docker" {
+        let filter = format!("name={}", record["id"].as_str().unwrap());
+        assert_eq!(docker(&["ps", "--all", "--quiet", "--filter", &filter]), "");
+        assert_eq!(docker(&["volume", "ls", "--quiet", "--filter", &filter]), "");
     }
     bystander.set_nonblocking(true).unwrap();
     assert!(bystander.accept().is_err(), "something connected to the server that the environment names");
@@ -91,6 +112,14 @@ async fn a_data_folder_keeps_data_and_ports_and_serves_one_run_at_a_time() {
     assert_eq!(second.database_url(), url);
     let kept: i32 = sqlx::query_scalar("SELECT n FROM notes").fetch_one(&mut connect(&second).await).await.unwrap();
     assert_eq!(kept, 7);
+
+    // With Docker, kept data is in a volume, which would outlast the folder.
+    drop(second);
+    let record = record(&folder.path().join("my data"));
+    if record["postgres"] == "docker" {
+        let volume = format!("ackwell-postgres-{}", record["id"].as_str().unwrap());
+        docker(&["volume", "rm", &volume]);
+    }
 }
 
 #[tokio::test]

@@ -2,8 +2,8 @@
 
 use std::{
     env,
-    fs::{self, DirBuilder},
-    os::unix::fs::DirBuilderExt,
+    fs::{self, Permissions},
+    os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
     process::{Command, Stdio},
     time::Duration,
@@ -58,7 +58,11 @@ fn tool() -> Option<PathBuf> {
 async fn install(service: Service, tool: &Path, prefix: &Path, context: &Context) -> Result<(), ServicesError> {
     let failed = |problem| ServicesError::Failed { service, problem };
     let cache = prefix.parent().unwrap_or(prefix);
-    DirBuilder::new().recursive(true).mode(0o755).create(cache).doing("create", cache)?;
+    if !cache.exists() {
+        // Whatever the umask, as root's PostgreSQL runs as another user.
+        fs::create_dir_all(cache).doing("create", cache)?;
+        fs::set_permissions(cache, Permissions::from_mode(0o755)).doing("set the permissions of", cache)?;
+    }
     context.progress(&format!("Installing {service} from conda-forge into {} (first run only)", prefix.display()));
 
     // One lock for both services, as the tools share a cache of packages.

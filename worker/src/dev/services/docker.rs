@@ -75,29 +75,28 @@ impl Container {
 
     fn request(&self, image: &str, ports: Ports, context: &Context) -> ContainerRequest<GenericImage> {
         let (name, tag) = split_tag(image);
-        let request = GenericImage::new(name, tag).with_container_name(&self.name);
+        let published = match self.service {
+            Service::Postgres => vec![(5432, ports.postgres)],
+            Service::RabbitMq => vec![(5672, ports.amqp), (15672, ports.management)],
+        };
+        let expose = |image: GenericImage, (inside, _): &(u16, u16)| image.with_exposed_port((*inside).into());
+        let request = published.iter().fold(GenericImage::new(name, tag), expose).with_container_name(&self.name);
         let password = &context.record.password;
-        let (request, published) = match self.service {
-            Service::Postgres => (
-                request
-                    .with_mount(Mount::volume_mount(&self.name, "/var/lib/postgresql"))
-                    .with_shm_size(256 << 20)
-                    .with_env_var("PGDATA", "/var/lib/postgresql/ackwell")
-                    .with_env_var("POSTGRES_USER", USER)
-                    .with_env_var("POSTGRES_PASSWORD", password)
-                    .with_env_var("POSTGRES_HOST_AUTH_METHOD", postgres::AUTHENTICATION)
-                    .with_cmd(["postgres".to_owned()].into_iter().chain(postgres::settings(context.options.fsync))),
-                vec![(5432, ports.postgres)],
-            ),
-            Service::RabbitMq => (
-                request
-                    .with_mount(Mount::volume_mount(&self.name, "/var/lib/rabbitmq"))
-                    .with_env_var("RABBITMQ_NODENAME", rabbitmq::NODE)
-                    .with_env_var("RABBITMQ_DEFAULT_USER", USER)
-                    .with_env_var("RABBITMQ_DEFAULT_PASS", password)
-                    .with_env_var("RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS", rabbitmq::SCHEDULER_FLAGS),
-                vec![(5672, ports.amqp), (15672, ports.management)],
-            ),
+        let request = match self.service {
+            Service::Postgres => request
+                .with_mount(Mount::volume_mount(&self.name, "/var/lib/postgresql"))
+                .with_shm_size(256 << 20)
+                .with_env_var("PGDATA", "/var/lib/postgresql/ackwell")
+                .with_env_var("POSTGRES_USER", USER)
+                .with_env_var("POSTGRES_PASSWORD", password)
+                .with_env_var("POSTGRES_HOST_AUTH_METHOD", postgres::AUTHENTICATION)
+                .with_cmd(["postgres".to_owned()].into_iter().chain(postgres::settings(context.options.fsync))),
+            Service::RabbitMq => request
+                .with_mount(Mount::volume_mount(&self.name, "/var/lib/rabbitmq"))
+                .with_env_var("RABBITMQ_NODENAME", rabbitmq::NODE)
+                .with_env_var("RABBITMQ_DEFAULT_USER", USER)
+                .with_env_var("RABBITMQ_DEFAULT_PASS", password)
+                .with_env_var("RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS", rabbitmq::SCHEDULER_FLAGS),
         };
         // testcontainers publishes every port on every interface, unless told otherwise.
         request.with_host_config_modifier(move |host| {
@@ -124,7 +123,8 @@ impl Container {
 
     pub(super) async fn stop(&self) -> Result<(), ServicesError> {
         if self.is_running().await {
-            let options = StopContainerOptions { t: Some(60), ..StopContainerOptions::default() };
+            let signal = (self.service == Service::Postgres).then(|| "SIGINT".to_owned());
+            let options = StopContainerOptions { t: Some(60), signal };
             let stopped = self.docker.stop_container(&self.name, Some(options)).await;
             stopped.map_err(|error| self.failed(format!("did not stop: {error}")))?;
         }
