@@ -120,3 +120,51 @@ fn system_roots() -> Result<RustlsConnector, BrokerError> {
         },
     )
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn endpoint(url: &str) -> Result<Endpoint, BrokerError> {
+        Ok(Endpoint::parse_all(&[url.into()], None)?.remove(0))
+    }
+
+    #[test]
+    fn a_url_gives_address_virtual_host_and_heartbeat() {
+        for (url, expected) in [
+            ("amqp://host", ("host:5672", "/", 10)),
+            ("amqp://host/", ("host:5672", "/", 10)),
+            ("amqp://u:p@host:1/%2f?heartbeat=0", ("host:1", "/", 0)),
+            ("amqp://u:p@ss@[::1]/shop?heartbeat=30", ("[::1]:5672", "shop", 30)),
+        ] {
+            let endpoint = endpoint(url).unwrap();
+            assert_eq!((&*endpoint.address, &*endpoint.uri.vhost, endpoint.heartbeat()), expected);
+        }
+    }
+
+    #[test]
+    fn a_bad_url_is_refused_without_being_quoted() {
+        for url in [
+            "u:s3%40cret@host",
+            "s3cret://host",
+            "amqp://u:s3%40cret@host:port",
+            "amqp://u:s3%40cret@host?heartbeat=often",
+            "amqp://u:123/s3cret@host",
+            "amqp://u:a@s3cret/b@host",
+            "amqp://u:s3#cret@host",
+        ] {
+            let text = endpoint(url).err().unwrap().to_string();
+            assert!(text.starts_with("the broker URL is not valid") && !text.contains("cret"), "{text}");
+        }
+        assert!(Endpoint::parse_all(&[], None).is_err());
+    }
+
+    #[test]
+    fn a_ca_file_without_a_certificate_is_refused_by_name() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        for path in [file.path(), &file.path().with_extension("missing")] {
+            let text = Endpoint::parse_all(&["amqps://host".into()], Some(path)).err().unwrap().to_string();
+            assert!(text.contains(path.to_str().unwrap()), "{text}");
+        }
+    }
+}

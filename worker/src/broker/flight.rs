@@ -1,6 +1,6 @@
 //! Matches the broker's confirms and returns with the messages that are in flight. No I/O.
 
-use ackwell_messages::Outgoing;
+use ackwell_messages::{HeaderValue, Message, Outgoing};
 
 use super::{
     BrokerError,
@@ -69,19 +69,21 @@ impl<'a> Flight<'a> {
 
     /// A return has no tag. All that is sure is that it comes before its message's confirm, so it goes by content.
     fn attribute(&mut self, returned: &Returned) {
-        let is_candidate = |slot: &&mut Slot| {
+        let is_open = |slot: &&mut Slot| slot.outgoing.route.mandatory && !slot.answered && slot.returned.is_none();
+        let has_route = |slot: &Slot| {
             let route = &slot.outgoing.route;
-            (route.mandatory && !slot.answered && slot.returned.is_none())
-                && (route.exchange.as_bytes() == returned.exchange
-                    && route.routing_key.as_bytes() == returned.routing_key)
+            route.exchange.as_bytes() == returned.exchange && route.routing_key.as_bytes() == returned.routing_key
         };
         let mut others = Vec::new();
-        for slot in self.slots[self.oldest..].iter_mut().filter(is_candidate) {
-            if slot.outgoing.message == returned.message {
+        for slot in self.slots[self.oldest..].iter_mut().filter(is_open) {
+            if has_route(slot) && same_content(&slot.outgoing.message, &returned.message) {
                 slot.returned = Some(returned.reason.clone());
                 return;
             }
             others.push(slot);
+        }
+        if others.iter().any(|slot| has_route(slot)) {
+            others.retain(|slot| has_route(slot));
         }
         // The broker has changed the message: it strips `BCC`, and can be set to add a timestamp.
         match &mut others[..] {
@@ -105,5 +107,72 @@ impl<'a> Flight<'a> {
             Slot { accepted: true, .. } => Some(Published::Confirmed),
             Slot { accepted: false, .. } => Some(Published::Nacked),
         })
+    }
+}
+
+/// Equality but for the order of the headers, which RabbitMQ sorts.
+pub(super) fn same_content(a: &Message, b: &Message) -> bool {
+    fn sorted(message: &Message) -> Vec<(&[u8], HeaderValue<'_>)> {
+        let mut headers: Vec<_> = message.headers.iter().collect();
+        headers.sort_by_key(|(name, _)| *name);
+        headers
+    }
+    a.properties == b.properties && a.body == b.body && sorted(a) == sorted(b)
+}
+
+#[cfg(test)]
+mod tests {
+    use ackwell_messages::Route;
+
+    use super::*;
+
+    fn outgoing(queue: &str, id: &str) -> Outgoing {
+        Outgoing { route: Route::queue(queue), message: Message::json(id, "Test", "{}") }
+    }
+
+    fn returned(Outgoing { route, message }: Outgoing) -> Answer {
+        let (exchange, routing_key) = (route.exchange.into(), route.routing_key.into());
+        Answer::Return(Box::new(Returned { reason: "NO_ROUTE".into(), exchange, routing_key, message }))
+    }
+
+    fn confirm(tag: u64, multiple: bool, accepted: bool) -> Answer {
+        Answer::Confirm { tag, multiple, accepted }
+    }
+
+    /// The outcomes as one letter each, for messages with the tags 11, 12 and so on.
+    fn fly(messages: &[Outgoing], answers: impl IntoIterator<Item = Answer>) -> String {
+        let mut flight = Flight::new(11, messages);
+        answers.into_iter().for_each(|answer| flight.apply(answer));
+        let letter = |outcome| match outcome {
+            Some(Published::Confirmed) => 'c',
+            Some(Published::Returned(_)) => 'r',
+            Some(Published::Nacked) => 'n',
+            _ => '?',
+        };
+        flight.outcomes().map(letter).collect()
+    }
+
+    #[test]
+    fn a_confirm_covers_what_has_no_answer_yet_in_any_order() {
+        let messages = ["1", "2", "3", "4"].map(|id| outgoing("q", id));
+        assert_eq!(fly(&messages, [confirm(12, false, false), confirm(13, true, true)]), "cnc?");
+        assert_eq!(fly(&messages, [confirm(14, false, true), confirm(12, true, false)]), "nn?c");
+        assert_eq!(fly(&messages, [confirm(10, true, true), confirm(u64::MAX, false, true)]), "????");
+    }
+
+    #[test]
+    fn a_return_goes_to_its_message_even_under_one_confirm_for_all() {
+        let messages = [outgoing("q", "1"), outgoing("other", "2"), outgoing("q", "2"), outgoing("q", "3")];
+        let mut reordered = messages[2].clone();
+        reordered.message.headers.set(ackwell_messages::names::MESSAGE_ID, "2");
+        assert_eq!(fly(&messages, [returned(reordered), confirm(14, true, true)]), "ccrc");
+    }
+
+    #[test]
+    fn a_return_that_fits_no_message_confirms_none_that_it_might_be() {
+        let messages = [outgoing("q", "1"), outgoing("other", "2"), outgoing("q", "3")];
+        for (queue, expected) in [("q", "?c?"), ("other", "crc"), ("rewritten", "???")] {
+            assert_eq!(fly(&messages, [returned(outgoing(queue, "changed")), confirm(13, true, true)]), expected);
+        }
     }
 }

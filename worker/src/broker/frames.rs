@@ -159,7 +159,7 @@ pub(super) fn put_publish(
     Ok(())
 }
 
-/// Whether RabbitMQ can parse a value to its full depth. It has no `U` and no `L`.
+/// Whether RabbitMQ can parse a value to its full depth. It has no `U`, and Erlang has no NaN and no infinity.
 fn is_readable(value: HeaderValue<'_>) -> bool {
     // A list in place of recursion, as a frame has room for 26,000 levels.
     let mut pending = Vec::new();
@@ -172,11 +172,39 @@ fn is_readable(value: HeaderValue<'_>) -> bool {
             parsed += name_bytes + 1 + prefix + member.content().len();
             pending.push(member);
         }
-        match value.kind() {
-            b'U' | b'L' => return false,
-            b'A' | b'F' if parsed != value.content().len() => return false,
-            _ => next = pending.pop(),
+        let readable = match (value.kind(), value.content()) {
+            (b'U', _) => false,
+            (b'f', bytes) => bytes.try_into().is_ok_and(|bytes| f32::from_be_bytes(bytes).is_finite()),
+            (b'd', bytes) => bytes.try_into().is_ok_and(|bytes| f64::from_be_bytes(bytes).is_finite()),
+            (b'A' | b'F', bytes) => parsed == bytes.len(),
+            _ => true,
+        };
+        if !readable {
+            return false;
         }
+        next = pending.pop();
     }
     true
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn values_that_would_crash_the_brokers_parser_are_found_at_any_depth() {
+        let cases: [(u8, &[u8], bool); 8] = [
+            (b'd', &1.5f64.to_be_bytes(), true),
+            (b'd', &f64::NAN.to_be_bytes(), false),
+            (b'f', &f32::INFINITY.to_be_bytes(), false),
+            (b'U', &[0, 1], false),
+            (b'F', b"\x01aA\x00\x00\x00\x03s\x00\x01", true),
+            (b'F', b"\x01aA\x00\x00\x00\x03U\x00\x01", false),
+            (b'F', b"\x01aA\x00\x00\x00\x02s\x00", false),
+            (b'A', b"V?", false),
+        ];
+        for (kind, content, expected) in cases {
+            assert_eq!(is_readable(HeaderValue::new(kind, content).unwrap()), expected, "{content:?}");
+        }
+    }
 }

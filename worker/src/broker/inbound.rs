@@ -183,3 +183,6 @@ fn server_version(mut arguments: &[u8]) -> Option<String> {
     let properties = Headers::decode(Bytes::copy_from_slice(arguments.get(..length)?)).ok()?;
     Some(properties.text("version")?.into_owned())
 }
+
+#[cfg(test)]
+mod tests;

@@ -51,6 +51,11 @@ impl Inbox {
         Some(self.ready.drain(..count).collect())
     }
 
+    #[cfg(test)]
+    pub(super) fn unsettled_count(&self) -> usize {
+        self.unsettled.len()
+    }
+
     pub(super) fn has_handed_out(&self, tag: u64) -> bool {
         tag <= self.last_handed_out
     }
@@ -71,5 +76,43 @@ impl Inbox {
     pub(super) fn discard(&mut self) {
         self.discarding = true;
         self.ready = VecDeque::new();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn inbox_of(body_sizes: &[usize]) -> Inbox {
+        let mut inbox = Inbox::default();
+        for (tag, &size) in (1..).zip(body_sizes) {
+            inbox.push(Delivery { tag, message: Message { body: vec![0; size].into(), ..Message::default() } });
+        }
+        inbox
+    }
+
+    #[test]
+    fn a_batch_keeps_to_its_bounds_but_is_never_empty() {
+        let mut inbox = inbox_of(&[50_000, 10_000, 10_000, 10_000, 0, 0, 0]);
+        let mut take = |count, bytes| inbox.take(count, bytes).map(|batch| Vec::from_iter(batch.iter().map(|d| d.tag)));
+        assert_eq!(take(9, 25_000), Some(vec![1]));
+        assert_eq!(take(9, 25_000), Some(vec![2, 3]));
+        assert_eq!(take(2, 25_000), Some(vec![4, 5]));
+        assert_eq!(take(0, 0), Some(vec![6]));
+        assert_eq!(take(9, 25_000), Some(vec![7]));
+        assert_eq!(take(9, 25_000), None);
+    }
+
+    #[test]
+    fn only_settling_or_discarding_makes_room() {
+        let mut inbox = inbox_of(&[BYTE_BUDGET / 2; 3]);
+        inbox.take(3, usize::MAX);
+        assert_eq!((inbox.settle_through(1), inbox.is_full()), (Some((1, 1)), true));
+        assert_eq!((inbox.settle_through(1), inbox.is_full()), (None, true));
+        assert_eq!((inbox.settle_through(2), inbox.is_full()), (Some((1, 2)), false));
+
+        let mut inbox = inbox_of(&[BYTE_BUDGET, 1]);
+        inbox.discard();
+        assert_eq!((inbox.is_full(), inbox.take(1, 1), inbox.settle_through(u64::MAX)), (false, None, Some((2, 2))));
     }
 }

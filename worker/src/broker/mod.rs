@@ -24,6 +24,8 @@ mod pipe;
 mod publisher;
 mod pump;
 mod subscription;
+#[cfg(all(test, feature = "dev"))]
+mod tests;
 mod topology;
 mod wire;
 

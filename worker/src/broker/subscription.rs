@@ -41,8 +41,11 @@ impl Subscription {
 
     /// Waits for one delivery, then takes what is ready within the bounds. Cancel-safe.
     ///
-    /// Nothing more arrives while 32 MiB are unacknowledged. Once the channel is dead, what it had buffered is gone,
-    /// as the broker has given it to someone else.
+    /// Once the channel is dead, what it had buffered is gone, as the broker has given it to someone else.
+    ///
+    /// Reading pauses while 32 MiB are unacknowledged. If the broker has more to send, it drops the connection after
+    /// 30 s of that (its `send_timeout`), and each delivery's count goes up. So don't subscribe again until
+    /// deliveries can be acknowledged.
     pub(crate) async fn next_batch(
         &mut self,
         max_count: usize,
@@ -53,6 +56,11 @@ impl Subscription {
             Err(error) => Some(Err(error)),
         });
         batch.await
+    }
+
+    #[cfg(test)]
+    pub(super) fn wire(&self) -> &Wire {
+        &self.link.wire
     }
 
     pub(crate) fn handle(&self) -> Settler {
