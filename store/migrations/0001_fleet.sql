@@ -74,6 +74,9 @@ create table ackwell.audit (
     outcome text not null,
     detail text
 );
+create index audit_at on ackwell.audit (at, id);
+create index audit_target on ackwell.audit (ackwell.short_key(target));
+create index audit_anonymous_denials on ackwell.audit (id) where outcome = 'Denied' and actor = 'anonymous';
 
 create table ackwell.event_log (
     id bigint generated always as identity primary key,
@@ -84,3 +87,4 @@ create table ackwell.event_log (
     description text not null,
     related_to text
 );
+create index event_log_at on ackwell.event_log (at, id);

@@ -1,6 +1,10 @@
 //! What happened, for people to read.
 
+use std::time::Duration;
+
 use ackwell_messages::text;
+use chrono::{DateTime, Utc};
+use sqlx::{AssertSqlSafe, FromRow, Row as _};
 
 use crate::{Db, Result, column};
 
@@ -43,4 +47,58 @@ pub async fn record(db: &mut Db, entries: &[Entry]) -> Result<()> {
     .execute(db)
     .await?;
     Ok(())
+}
+
+#[derive(Debug, FromRow)]
+pub struct Row {
+    pub id: i64,
+    pub at: DateTime<Utc>,
+    pub event_type: String,
+    pub category: String,
+    pub severity: String,
+    pub description: String,
+    pub related_to: Option<String>,
+}
+
+#[derive(Debug, Default)]
+pub struct Filter {
+    pub category: Option<String>,
+    pub event_type: Option<String>,
+    pub severity: Option<&'static str>,
+    pub related_to: Option<String>,
+    pub text: Option<String>,
+    pub from: Option<DateTime<Utc>>,
+    pub to: Option<DateTime<Utc>>,
+}
+
+/// One page, newest first, and how many entries match.
+pub async fn list(db: &mut Db, filter: &Filter, limit: i64, offset: i64) -> Result<(Vec<Row>, i64)> {
+    let select = |columns: &str, order: &str| {
+        let sql = format!(
+            "select {columns} from ackwell.event_log
+             where ($1::text is null or lower(category) = lower($1))
+               and ($2::text is null or lower(event_type) = lower($2))
+               and ($3::text is null or severity = $3)
+               and ($4::text is null or related_to = $4)
+               and ($5::text is null or strpos(lower(description), lower($5)) > 0)
+               and ($6::timestamptz is null or at >= $6) and ($7::timestamptz is null or at <= $7) {order}"
+        );
+        let query = sqlx::query(AssertSqlSafe(sql)).bind(&filter.category).bind(&filter.event_type);
+        query.bind(filter.severity).bind(&filter.related_to).bind(&filter.text).bind(filter.from).bind(filter.to)
+    };
+    let page = select(
+        "id, at, event_type, category, severity, description, related_to",
+        "order by at desc, id desc limit $8 offset $9",
+    );
+    let rows = page.bind(limit).bind(offset).try_map(|row| Row::from_row(&row)).fetch_all(&mut *db).await?;
+    Ok((rows, select("count(*)", "").fetch_one(db).await?.try_get(0)?))
+}
+
+/// Removes up to `limit` entries that are older than `age`, and says how many.
+pub async fn expire(db: &mut Db, age: Duration, limit: i64) -> Result<u64> {
+    let delete = sqlx::query(
+        "delete from ackwell.event_log where id = any(array(
+             select id from ackwell.event_log where at < now() - make_interval(secs => $1) order by at limit $2))",
+    );
+    Ok(delete.bind(age.as_secs_f64()).bind(limit).execute(db).await?.rows_affected())
 }

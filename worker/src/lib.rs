@@ -11,6 +11,7 @@ mod commands;
 #[cfg(feature = "dev")]
 pub mod dev;
 mod errors;
+mod http_client;
 mod intake;
 #[cfg(feature = "cli")]
 mod logging;

@@ -1,5 +1,6 @@
 //! Ackwell's integration tests. They are one program, so that they link once and share one broker and database.
 
+mod access;
 mod cli;
 mod harness;
 mod services;

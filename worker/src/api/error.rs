@@ -2,8 +2,8 @@
 
 use ackwell_store::{Fault, StoreError};
 use axum::{
-    Json,
-    http::StatusCode,
+    Extension, Json,
+    http::{StatusCode, header},
     response::{IntoResponse, Response},
 };
 use serde::Serialize;
@@ -11,7 +11,7 @@ use utoipa::ToSchema;
 
 pub(crate) type ApiResult<T> = Result<T, ApiError>;
 
-#[derive(Debug, Serialize, ToSchema)]
+#[derive(Clone, Debug, Serialize, ToSchema)]
 pub(crate) struct ApiError {
     #[serde(skip)]
     pub status: StatusCode,
@@ -56,6 +56,8 @@ impl From<sqlx::Error> for ApiError {
 
 impl IntoResponse for ApiError {
     fn into_response(self) -> Response {
-        (self.status, Json(self)).into_response()
+        let challenge = (self.status == StatusCode::UNAUTHORIZED).then_some([(header::WWW_AUTHENTICATE, "Bearer")]);
+        // The extension lets the audit log say why a request was denied.
+        (self.status, challenge, Extension(self.clone()), Json(self)).into_response()
     }
 }

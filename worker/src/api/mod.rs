@@ -3,18 +3,23 @@
 mod error;
 mod extract;
 mod health;
+mod openapi;
 mod paging;
 mod routes;
+mod server;
 
-use std::{sync::Arc, time::Duration};
+use std::{panic::AssertUnwindSafe, sync::Arc, time::Duration};
 
 use axum::{
+    Extension,
     extract::{DefaultBodyLimit, Request},
-    http::StatusCode,
+    http::{HeaderValue, StatusCode},
     middleware::{self, Next},
     response::{IntoResponse, Response},
 };
-use tokio::net::TcpListener;
+use futures_util::FutureExt;
+use tokio::{net::TcpListener, time::timeout};
+use tokio_util::sync::CancellationToken;
 
 pub(crate) use self::{
     error::{ApiError, ApiResult},
@@ -33,27 +38,56 @@ const MAX_REQUEST_BYTES: usize = 32 * 1024 * 1024;
 /// Above the longest `?wait`.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(75);
 
+/// What an answer has unless its route says otherwise.
+const DEFAULT_HEADERS: [(&str, &str); 5] = [
+    ("x-content-type-options", "nosniff"),
+    ("content-security-policy", "default-src 'none'; frame-ancestors 'none'"),
+    ("referrer-policy", "same-origin"),
+    ("cache-control", "private, no-cache"),
+    // The oldest ServiceControl that ServicePulse accepts.
+    ("x-particular-version", "6.6.0"),
+];
+
 fn routes() -> Routes {
-    health::routes().merge(commands::routes()).merge(timeouts::routes()).merge(errors::routes()).merge(access::routes())
+    health::routes()
+        .merge(openapi::routes())
+        .merge(commands::routes())
+        .merge(timeouts::routes())
+        .merge(errors::routes())
+        .merge(access::routes())
 }
 
-pub(crate) async fn serve(node: Arc<Node>, listener: TcpListener) {
-    let router = routes()
+/// Serves until `closing`, and then for as long as the requests under way need, within a bound.
+pub(crate) async fn serve(node: Arc<Node>, listener: TcpListener, closing: CancellationToken) {
+    let routes = routes();
+    let document = routes.document().write();
+    let router = routes
         .into_router(&node)
         .fallback(async || ApiError::not_found("there is no such route"))
         .method_not_allowed_fallback(async || {
             ApiError::new(StatusCode::METHOD_NOT_ALLOWED, "this route does not take that method")
         })
+        .layer(Extension(document))
         .layer(DefaultBodyLimit::max(MAX_REQUEST_BYTES))
-        .layer(middleware::from_fn(bounded));
-    let router = access::guard(&node, router).with_state(node);
-    if let Err(error) = axum::serve(listener, router).await {
-        tracing::error!(event = "http.failed", %error, "the HTTP server stopped");
-    }
+        .layer(middleware::from_fn(bounded))
+        .with_state(node.clone());
+    let router = access::guard(&node, router).layer(middleware::map_response(with_default_headers));
+    let served = server::run(listener, router, server::Limits::DEFAULT, &closing);
+    access::summarize_denials(&node, served).await;
 }
 
 async fn bounded(request: Request, next: Next) -> Response {
-    tokio::time::timeout(REQUEST_TIMEOUT, next.run(request)).await.unwrap_or_else(|_| {
-        ApiError::new(StatusCode::SERVICE_UNAVAILABLE, format!("no answer within {REQUEST_TIMEOUT:?}")).into_response()
-    })
+    let (status, detail) = match timeout(REQUEST_TIMEOUT, AssertUnwindSafe(next.run(request)).catch_unwind()).await {
+        Ok(Ok(response)) => return response,
+        Ok(Err(_)) => (StatusCode::INTERNAL_SERVER_ERROR, "an internal error; the worker's log has it".into()),
+        Err(_) => (StatusCode::SERVICE_UNAVAILABLE, format!("no answer within {REQUEST_TIMEOUT:?}")),
+    };
+    ApiError::new(status, detail).into_response()
+}
+
+async fn with_default_headers(mut response: Response) -> Response {
+    for (name, value) in DEFAULT_HEADERS {
+        response.headers_mut().entry(name).or_insert(HeaderValue::from_static(value));
+    }
+    response
 }

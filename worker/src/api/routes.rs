@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use axum::Router;
-use utoipa_axum::router::{OpenApiRouter, UtoipaMethodRouter};
+use utoipa_axum::router::UtoipaMethodRouter;
 
+use super::openapi::Document;
 use crate::{
     access::{self, Permission},
     runtime::Node,
@@ -33,13 +34,21 @@ impl Routes {
         self
     }
 
+    pub(super) fn document(&self) -> Document {
+        let mut document = Document::new();
+        for (permission, (schemas, paths, _)) in &self.0 {
+            document.add(*permission, paths, schemas);
+        }
+        document
+    }
+
+    /// The paths are those of the document, so no route can be served and not be in it.
     pub(super) fn into_router(self, node: &Arc<Node>) -> Router<Arc<Node>> {
-        let router = self.0.into_iter().fold(OpenApiRouter::new(), |router, (permission, route)| {
-            router.routes(match permission {
-                Some(permission) => access::require(node, permission, route),
-                None => route,
-            })
-        });
-        router.split_for_parts().0
+        self.0.into_iter().fold(Router::new(), |router, (permission, (_, paths, mut route))| {
+            if let Some(permission) = permission {
+                route = access::require(node, permission, route);
+            }
+            paths.paths.keys().fold(router, |router, path| router.route(path, route.clone()))
+        })
     }
 }

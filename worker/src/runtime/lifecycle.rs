@@ -108,7 +108,9 @@ pub(crate) async fn start(settings: Values, handlers: Registry, options: StartOp
 async fn run(node: Arc<Node>, listener: TcpListener, options: StartOptions) -> Result<(), StartError> {
     // Support runs to the very end. Work ends by itself once `stopping` is set.
     let (mut support, mut work) = (JoinSet::new(), JoinSet::new());
-    support.spawn(api::serve(node.clone(), listener));
+    // The HTTP server and the relay outlast the work, and get a moment to finish once `flush` is set.
+    let (mut last, flush) = (JoinSet::new(), CancellationToken::new());
+    last.spawn(api::serve(node.clone(), listener, flush.clone()));
     match node.stopping.run_until_cancelled(prepare(&node, options)).await {
         Some(prepared) => prepared?,
         None => return Ok(()),
@@ -116,9 +118,7 @@ async fn run(node: Arc<Node>, listener: TcpListener, options: StartOptions) -> R
     support.spawn(heartbeat::run(node.clone()));
     support.spawn(signals::listen(node.clone()));
     support.spawn(sweeps::run(node.clone()));
-    let flush = CancellationToken::new();
-    let mut relay = JoinSet::new();
-    relay.spawn(outbox::relay(node.clone(), flush.clone()));
+    last.spawn(outbox::relay(node.clone(), flush.clone()));
     commands::spawn(&node, &mut work);
     timeouts::spawn(&node, &mut work);
     errors::spawn(&node, &mut work);
@@ -136,7 +136,7 @@ async fn run(node: Arc<Node>, listener: TcpListener, options: StartOptions) -> R
             () = node.stopping.cancelled() => break None,
             Some(ended) = work.join_next() => if let Err(panic) = ended { break Some(panic) },
             Some(ended) = support.join_next() => if let Err(panic) = ended { break Some(panic) },
-            Some(ended) = relay.join_next() => if let Err(panic) = ended { break Some(panic) },
+            Some(ended) = last.join_next() => if let Err(panic) = ended { break Some(panic) },
         }
     };
     node.stopping.cancel();
@@ -144,9 +144,9 @@ async fn run(node: Arc<Node>, listener: TcpListener, options: StartOptions) -> R
     tracing::info!(event = "worker.stopping", "finishing the work under way");
     let _ = timeout(node.settings.commands.shutdown_timeout + Duration::from_secs(10), join(&mut work)).await;
     flush.cancel();
-    let _ = timeout(Duration::from_secs(3), join(&mut relay)).await;
+    let _ = timeout(Duration::from_secs(3), join(&mut last)).await;
     work.shutdown().await;
-    relay.shutdown().await;
+    last.shutdown().await;
     support.shutdown().await;
     let leave = async { fleet::leave(&mut *node.store.connection().await?, node.id).await };
     // If this fails, the worker's row and duties lapse by themselves.

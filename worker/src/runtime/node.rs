@@ -44,6 +44,7 @@ pub(crate) struct Node {
 
 impl Node {
     pub fn new(settings: Values, handlers: Registry) -> Result<Self, SettingsError> {
+        crate::http_client::install_tls();
         let host = text::storable(gethostname::gethostname().as_encoded_bytes()).into_owned();
         Ok(Self {
             id: Uuid::now_v7(),

@@ -1,0 +1,66 @@
+//! The `[auth]` settings.
+
+use serde::Deserialize;
+
+use super::Role;
+use crate::settings::{Secret, list};
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct AuthSettings {
+    /// Lets a listener that others can reach start without tokens.
+    pub allow_anonymous: bool,
+    pub tokens: Vec<StaticToken>,
+    pub oidc: Option<OidcSettings>,
+}
+
+impl AuthSettings {
+    /// Whether callers must show a token.
+    pub fn is_on(&self) -> bool {
+        !self.tokens.is_empty() || self.oidc.is_some()
+    }
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct StaticToken {
+    pub name: String,
+    pub role: Role,
+    pub token: Secret,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct OidcSettings {
+    pub issuer: String,
+    #[serde(deserialize_with = "list")]
+    pub audience: Vec<String>,
+    pub name_claim: Option<String>,
+    pub roles_claim: Option<String>,
+    /// Without it, the claim holds the roles' own names.
+    pub roles: Option<RoleMapping>,
+    #[serde(default)]
+    pub allow_http: bool,
+}
+
+/// The values of the roles claim that grant each role.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct RoleMapping {
+    #[serde(deserialize_with = "list")]
+    pub reader: Vec<String>,
+    #[serde(deserialize_with = "list")]
+    pub writer: Vec<String>,
+    #[serde(deserialize_with = "list")]
+    pub admin: Vec<String>,
+}
+
+impl RoleMapping {
+    pub fn granting(&self, role: Role) -> &[String] {
+        match role {
+            Role::Reader => &self.reader,
+            Role::Writer => &self.writer,
+            Role::Admin => &self.admin,
+        }
+    }
+}
