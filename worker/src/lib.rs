@@ -20,6 +20,7 @@ mod outbox;
 mod queues;
 mod runtime;
 mod settings;
+mod telemetry;
 mod text_file;
 mod timeouts;
 mod worker;

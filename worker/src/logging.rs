@@ -35,8 +35,15 @@ pub(crate) fn init(log: &Log, default: &str) -> Result<(), SettingsError> {
         json: log.format == LogFormat::Json || (log.format == LogFormat::Auto && !terminal),
         colour: terminal && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty()),
     };
-    // Each layer has its own filter, so another one, such as an exporter of traces, is one more `with`.
-    let _ = tracing_subscriber::registry().with(lines.with_filter(filter)).try_init();
+    let subscriber = tracing_subscriber::registry().with(lines.with_filter(filter));
+    // Traces have a filter of their own, so that a quiet log does not break them off.
+    #[cfg(feature = "otel")]
+    let subscriber = {
+        let traces =
+            crate::telemetry::otlp::layer().map_err(|error| SettingsError::of("OTEL_EXPORTER_OTLP_*", error))?;
+        subscriber.with(traces.zip(self::filter("info").ok()).map(|(traces, filter)| traces.with_filter(filter)))
+    };
+    let _ = subscriber.try_init();
     Ok(())
 }
 

@@ -24,7 +24,10 @@ pub(super) async fn worker(worker: Worker, config: Option<&Path>, args: WorkerAr
     let settings = Settings::load(config)?;
     logging::init(&settings.0.log, "info")?;
     let running = worker.start_with(settings, StartOptions { migrate: !args.no_migrate }).await?;
-    Ok(running.run_until(stop.cancelled()).await?)
+    let ended = running.run_until(stop.cancelled()).await;
+    #[cfg(feature = "otel")]
+    crate::telemetry::otlp::flush().await;
+    Ok(ended?)
 }
 
 pub(super) async fn migrate(config: Option<&Path>) -> Outcome {
