@@ -10,6 +10,7 @@ type Labels = Vec<(&'static str, String)>;
 pub(crate) struct Metrics {
     pub registry: Registry,
     pub heavy_nacks: Counter,
+    pub other_traffic: Counter,
     messages: Family<Labels, Counter>,
     relayed: Family<Labels, Counter>,
 }
@@ -19,6 +20,7 @@ impl Default for Metrics {
         let mut registry = Registry::with_prefix("ackwell");
         Self {
             heavy_nacks: add(&mut registry, "heavy_nacks", "Deliveries that a full pool gave back"),
+            other_traffic: add(&mut registry, "other_traffic", "Messages on the reports queue that are no reports"),
             messages: add(&mut registry, "messages", "Messages taken in, by queue and outcome"),
             relayed: add(&mut registry, "relayed", "Messages that left the outbox, by outcome"),
             registry,

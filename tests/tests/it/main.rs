@@ -4,3 +4,4 @@ mod access;
 mod cli;
 mod harness;
 mod services;
+mod timeouts;

@@ -196,15 +196,34 @@ pub(crate) struct Timeouts {
     pub ingest: bool,
     /// Whether the three built-in commands act.
     pub commands: bool,
+    pub changed_events: ChangedEvents,
     #[serde(deserialize_with = "duration")]
     pub overdue_after: Duration,
     #[serde(deserialize_with = "duration")]
     pub operation_timeout: Duration,
 }
 
+/// Which changes of timeouts are published. Each event costs about as much as the report behind it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum ChangedEvents {
+    /// Those that an operator caused.
+    Operator,
+    /// Also every other change of a timeout that was known before.
+    Existing,
+    /// Also a timeout's first report.
+    All,
+}
+
 impl Default for Timeouts {
     fn default() -> Self {
-        Self { ingest: true, commands: true, overdue_after: secs(300), operation_timeout: secs(600) }
+        Self {
+            ingest: true,
+            commands: true,
+            changed_events: ChangedEvents::Existing,
+            overdue_after: secs(300),
+            operation_timeout: secs(600),
+        }
     }
 }
 

@@ -1,26 +1,28 @@
 //! Saga timeouts: the projection of endpoints' reports, and operators' requests.
 
+pub(crate) mod actions;
+mod news;
+pub(crate) mod overview;
+pub(crate) mod params;
+pub(crate) mod queries;
+mod reports;
+mod routes;
+pub(crate) mod shapes;
+mod upkeep;
+
 use std::sync::Arc;
 
-use ackwell_store::{Db, Result};
 use tokio::task::JoinSet;
-use uuid::Uuid;
 
-use crate::{api::Routes, runtime::Node};
+pub(crate) use self::{
+    routes::routes,
+    upkeep::{failures_arrived, requests_undeliverable, sweep},
+};
+use crate::{intake, queues::Role, runtime::Node};
 
 /// Starts tasks that end by themselves once the worker is stopping.
-pub(crate) fn spawn(_: &Arc<Node>, _: &mut JoinSet<()>) {}
-
-pub(crate) fn routes() -> Routes {
-    Routes::default()
-}
-
-/// One bounded step of upkeep. Returns whether there is more to do.
-pub(crate) async fn sweep(_: &Node) -> Result<bool> {
-    Ok(false)
-}
-
-/// Ends these operations, each with its reason.
-pub(crate) async fn requests_undeliverable(_: &Node, _: &mut Db, _: &[(Uuid, String)]) -> Result<()> {
-    Ok(())
+pub(crate) fn spawn(node: &Arc<Node>, tasks: &mut JoinSet<()>) {
+    if node.settings.timeouts.ingest {
+        intake::spawn(tasks, node, &node.settings.queues.reports, Role::Reports, reports::Reports(node.clone()));
+    }
 }
