@@ -66,6 +66,10 @@ impl Store {
             return Err(bad_url());
         }
         let mut connect = url.parse::<PgConnectOptions>().map_err(|_| bad_url())?.disable_statement_logging();
+        // A raw `/` in a password turns its halves into a port and a database's name, which messages show.
+        if url.split('?').next().and_then(|start| start.splitn(4, '/').nth(3)).is_some_and(|path| path.contains('@')) {
+            return Err(bad_url());
+        }
         if connect.get_application_name().is_none() {
             connect = connect.application_name("ackwell");
         }
