@@ -5,6 +5,7 @@
 
 pub mod audit;
 pub mod commands;
+pub mod doctor;
 pub mod event_log;
 pub mod failures;
 pub mod fleet;

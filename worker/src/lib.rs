@@ -10,6 +10,8 @@ mod cli;
 mod commands;
 #[cfg(feature = "dev")]
 pub mod dev;
+#[cfg(feature = "cli")]
+mod doctor;
 mod errors;
 mod http_client;
 mod intake;

@@ -89,6 +89,17 @@ impl Topology {
         Ok(())
     }
 
+    /// How a queue that exists differs from `kind`, in the broker's words. AMQP has no other way to see its arguments.
+    #[cfg(feature = "cli")]
+    pub(crate) async fn compare_queue(&self, name: &str, kind: QueueKind) -> Result<Option<String>, BrokerError> {
+        let (queue, channel) = (link::name(name)?, self.link.channel().await?);
+        let durable = QueueDeclareOptions { durable: true, ..QueueDeclareOptions::default() };
+        match self.link.call("compare a queue", channel.queue_declare(queue, durable, kind.arguments())).await {
+            Err(BrokerError::ChannelClosed { code: code::PRECONDITION_FAILED, text, .. }) => Ok(Some(text)),
+            result => result.map(|_| None),
+        }
+    }
+
     /// Declares a durable topic exchange. One that exists is used as it is.
     pub(crate) async fn declare_topic(&self, name: &str) -> Result<(), BrokerError> {
         self.declare_exchange(name, ExchangeKind::Topic).await.map(drop)

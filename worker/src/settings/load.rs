@@ -19,6 +19,10 @@ const TOP_LEVEL: [&str; 6] = ["fleet", "database_url", "database_connections", "
 pub struct SettingsError(String);
 
 impl SettingsError {
+    pub(crate) fn new(problem: String) -> Self {
+        Self(problem)
+    }
+
     pub(crate) fn of(key: &str, problem: impl std::fmt::Display) -> Self {
         Self(format!("setting `{key}`: {problem}"))
     }
