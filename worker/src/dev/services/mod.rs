@@ -10,6 +10,8 @@ mod options;
 mod ports;
 mod postgres;
 mod rabbitmq;
+#[cfg(feature = "cli")]
+mod reset;
 mod server;
 
 use std::{fmt, sync::Arc};

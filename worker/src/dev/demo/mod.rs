@@ -1,0 +1,13 @@
+//! `dev --demo`: a small shop that sends commands, and whose sagas report their timeouts and take requests.
+
+mod orders;
+mod saga;
+mod shop;
+
+pub(crate) use shop::Shop;
+
+/// A timeout that is pending after every start, for the tips to name.
+pub(crate) const TRIAL_TIMEOUT: &str = "trial-ends";
+
+/// The command that the tips name.
+pub(crate) const GREET: &str = "Demo.Greet";
