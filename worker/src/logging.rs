@@ -33,7 +33,7 @@ pub(crate) fn init(log: &Log, default: &str) -> Result<(), SettingsError> {
     let terminal = std::io::stderr().is_terminal();
     let lines = Lines {
         json: log.format == LogFormat::Json || (log.format == LogFormat::Auto && !terminal),
-        colour: terminal && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty()),
+        colour: has_colour(&std::io::stderr()),
     };
     let subscriber = tracing_subscriber::registry().with(lines.with_filter(filter));
     // Traces have a filter of their own, so that a quiet log does not break them off.
@@ -45,6 +45,11 @@ pub(crate) fn init(log: &Log, default: &str) -> Result<(), SettingsError> {
     };
     let _ = subscriber.try_init();
     Ok(())
+}
+
+pub(crate) fn has_colour(stream: &impl IsTerminal) -> bool {
+    let variable = |name| std::env::var_os(name).unwrap_or_default();
+    stream.is_terminal() && variable("NO_COLOR").is_empty() && variable("TERM") != "dumb"
 }
 
 fn filter(written: &str) -> Result<EnvFilter, String> {

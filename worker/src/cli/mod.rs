@@ -1,31 +1,82 @@
 //! The command line.
 
+mod client;
+mod commands;
+#[cfg(feature = "dev")]
+mod dev;
+mod dev_folder;
+mod doctor;
 mod exit;
+mod health;
+mod json;
+mod lines;
+mod listing;
+mod output;
+mod send;
 mod serve;
+mod target;
+mod timeouts;
+mod view;
+mod when;
 
-use std::{path::PathBuf, process::ExitCode};
+use std::{path::Path, process::ExitCode};
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::Worker;
 use exit::Outcome;
+use target::{Remote, Target};
 
 #[derive(Parser)]
 #[command(name = "ackwell", version, about = "Workers on RabbitMQ and PostgreSQL", max_term_width = 120)]
+#[command(after_help = exit::HELP)]
 struct Cli {
-    /// The settings file [default: ackwell.toml, if there is one]
-    #[arg(long, global = true, env = "ACKWELL_CONFIG", value_name = "FILE")]
-    config: Option<PathBuf>,
     #[command(subcommand)]
     command: Command,
+    #[command(flatten)]
+    target: Target,
 }
 
 #[derive(Subcommand)]
 enum Command {
+    /// Start a private RabbitMQ and PostgreSQL, and a worker on them
+    #[cfg(feature = "dev")]
+    #[command(after_help = dev::EXAMPLES)]
+    Dev(dev::Args),
     /// Run a worker until SIGTERM or Ctrl-C
+    #[command(after_help = serve::EXAMPLES)]
     Worker(serve::WorkerArgs),
     /// Bring the database's schema up to date
     Migrate,
+    /// Check the settings, the database and the broker, and say what to do
+    #[command(after_help = doctor::EXAMPLES)]
+    Doctor(doctor::Args),
+    /// Ask a worker whether it is ready, as a container's probe
+    #[command(after_help = health::EXAMPLES)]
+    Health(health::Args),
+    /// Publish a command
+    #[command(after_help = send::EXAMPLES)]
+    Send(Box<send::Args>),
+    /// Look at commands, cancel one, or pause a type
+    #[command(after_help = commands::EXAMPLES)]
+    Commands(Group<commands::Action>),
+    /// Look at saga timeouts, and move, fire or cancel them
+    #[command(after_help = timeouts::EXAMPLES)]
+    Timeouts(Box<Group<timeouts::Action>>),
+    /// List the fleet's workers
+    Workers(Remote),
+    /// Print a script that completes commands and options in a shell
+    #[command(after_help = "Example:\n  source <(ackwell completions bash)")]
+    Completions { shell: clap_complete::Shell },
+}
+
+/// Commands that go through a worker's HTTP API.
+#[derive(clap::Args)]
+struct Group<A: Subcommand> {
+    #[command(subcommand)]
+    action: A,
+    #[command(flatten)]
+    remote: Remote,
 }
 
 impl Worker {
@@ -33,14 +84,44 @@ impl Worker {
     ///
     /// It logs to standard error, unless the program has set a `tracing` subscriber of its own.
     pub async fn run_cli(self) -> ExitCode {
-        exit::finish(run(self, Cli::parse()).await)
+        let outcome = Box::pin(run(self, Cli::parse())).await;
+        #[cfg(feature = "otel")]
+        crate::telemetry::otlp::flush().await;
+        exit::finish(outcome)
     }
 }
 
-async fn run(worker: Worker, cli: Cli) -> Outcome {
-    let config = cli.config.as_deref();
-    match cli.command {
-        Command::Worker(args) => serve::worker(worker, config, args).await,
-        Command::Migrate => serve::migrate(config).await,
+async fn run(worker: Worker, Cli { command, target }: Cli) -> Outcome {
+    match command {
+        #[cfg(feature = "dev")]
+        Command::Dev(args) => dev::run(worker, &target, args).await,
+        Command::Worker(args) => serve::worker(worker, &target, args).await,
+        Command::Migrate => serve::migrate(&target).await,
+        Command::Doctor(args) => doctor::run(&target, args).await,
+        Command::Health(args) => health::run(&target, args).await,
+        Command::Send(args) => send::run(&target, *args).await,
+        Command::Commands(group) => commands::run(&group.remote.session(&target)?, group.action).await,
+        Command::Timeouts(group) => timeouts::run(&group.remote.session(&target)?, group.action).await,
+        Command::Workers(remote) => commands::workers(&remote.session(&target)?).await,
+        Command::Completions { shell } => completions(shell),
+    }
+}
+
+/// For the name of this program, which may be one that is built on the library.
+fn completions(shell: clap_complete::Shell) -> Outcome {
+    let called = std::env::args_os().next().unwrap_or_default();
+    let name = Path::new(&called).file_name().and_then(|name| name.to_str()).unwrap_or("ackwell");
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), name, &mut script);
+    output::write(script).map(drop)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_definition_is_consistent() {
+        Cli::command().debug_assert();
     }
 }

@@ -1,16 +1,27 @@
 //! `worker` and `migrate`.
 
-use std::{io::Write, path::Path, time::Duration};
+use std::time::Duration;
 
 use ackwell_store::{StoreError, schema, within};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
-use super::exit::{Exit, Outcome};
+use super::{
+    exit::{Exit, Outcome},
+    output,
+    target::{Found, Target},
+};
 use crate::{
     Settings, Worker, logging,
     runtime::{StartOptions, connect_store},
 };
+
+pub(super) const EXAMPLES: &str = "\
+On the first signal it finishes the work under way and exits 0. On the second it exits at once.
+
+Examples:
+  ackwell worker --config production.toml
+  ACKWELL_DATABASE_URL=postgres://app@db/app ACKWELL_AMQP_URL=amqp://app:secret@rabbit ackwell worker";
 
 #[derive(clap::Args)]
 pub(super) struct WorkerArgs {
@@ -19,19 +30,20 @@ pub(super) struct WorkerArgs {
     no_migrate: bool,
 }
 
-pub(super) async fn worker(worker: Worker, config: Option<&Path>, args: WorkerArgs) -> Outcome {
+pub(super) async fn worker(worker: Worker, target: &Target, args: WorkerArgs) -> Outcome {
     let stop = stop_signal()?;
-    let settings = Settings::load(config)?;
-    logging::init(&settings.0.log, "info")?;
-    let running = worker.start_with(settings, StartOptions { migrate: !args.no_migrate }).await?;
-    let ended = running.run_until(stop.cancelled()).await;
-    #[cfg(feature = "otel")]
-    crate::telemetry::otlp::flush().await;
-    Ok(ended?)
+    let Found { mut settings, dev } = target.find()?;
+    logging::init(&settings.log, "info")?;
+    // It joins the worker of `dev`, which may have the port.
+    if dev.is_some() && std::net::TcpListener::bind(settings.http.listen).is_err() {
+        settings.http.listen.set_port(0);
+    }
+    let running = worker.start_with(Settings(settings), StartOptions { migrate: !args.no_migrate }).await?;
+    Ok(running.run_until(stop.cancelled()).await?)
 }
 
-pub(super) async fn migrate(config: Option<&Path>) -> Outcome {
-    let Settings(settings) = Settings::load(config)?;
+pub(super) async fn migrate(target: &Target) -> Outcome {
+    let settings = target.find()?.settings;
     let store = connect_store(&settings)?;
     let address = store.address();
     let mut db = store.dedicated().await.map_err(|error| {
@@ -42,12 +54,12 @@ pub(super) async fn migrate(config: Option<&Path>) -> Outcome {
         schema::migrate(&mut db, &settings.fleet).await.map(|()| before)
     });
     let news = match before.await {
-        Ok(before) if before < schema::VERSION => format!("migrated from version {before} to {}", schema::VERSION),
+        Ok(before) if before < schema::VERSION => format!("was migrated from version {before} to {}", schema::VERSION),
         Ok(version) => format!("is up to date, at version {version}"),
         Err(StoreError::Unusable(problem)) => return Err(Exit::Failed.because(problem)),
         Err(error) => return Err(Exit::Failed.because(format!("cannot migrate the database at {address}: {error}"))),
     };
-    let _ = writeln!(std::io::stderr(), "The database at {address} {news}.");
+    output::say(format!("The database at {address} {news}."));
     Ok(())
 }
 

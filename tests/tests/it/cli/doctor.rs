@@ -1,0 +1,85 @@
+//! `doctor`.
+
+use ackwell_tests::{Stage, WorkerProcess};
+use serde_json::{Value, json};
+use sqlx::AssertSqlSafe;
+
+use super::{PROGRAM, Ran, Shell, dead_end};
+
+/// The one finding of this check that is not in order.
+#[track_caller]
+fn finding(ran: &Ran, check: &str) -> Value {
+    let all = ran.json();
+    let found: Vec<_> =
+        all.as_array().unwrap().iter().filter(|one| one["check"] == check && one["level"] != "ok").collect();
+    assert!(found.len() == 1 && found[0]["remedy"].is_string(), "{check} in {all:#}");
+    found[0].clone()
+}
+
+#[tokio::test]
+async fn empty_services_get_advice_and_stay_empty() {
+    let stage = Stage::new().await;
+    let ran = Shell::with_settings(&stage.settings("")).run(&["doctor"]).await.exits(0);
+    ran.prints("ackwell migrate").prints("`ackwell.commands` does not exist yet");
+
+    assert!(!stage.queue_exists("ackwell.commands").await);
+    let schemas = sqlx::query_scalar::<_, i64>("select count(*) from pg_namespace where nspname = 'ackwell'");
+    assert_eq!(schemas.fetch_one(stage.db()).await.unwrap(), 0);
+}
+
+#[tokio::test]
+async fn a_working_fleet_passes_and_a_foreign_queue_is_mere_advice() {
+    let stage = Stage::new().await;
+    stage.declare_queue("Particular.ServiceControl").await;
+    let worker = WorkerProcess::spawn(PROGRAM, &stage.settings(""));
+    worker.ready().await;
+
+    let ran = Shell::with_settings(&stage.settings("")).run(&["doctor", "--json"]).await.exits(0);
+    assert!(finding(&ran, "queue.ownership").to_string().contains("Particular.ServiceControl"));
+}
+
+#[tokio::test]
+async fn a_delivery_limit_comes_with_the_policy_that_lifts_it() {
+    let stage = Stage::new().await;
+    stage.declare_queue_with("error", json!({ "x-queue-type": "quorum", "x-delivery-limit": 5 })).await;
+    let shell = Shell::with_settings(&stage.settings("queues.adopt = ['error']"));
+    shell.run(&["send", "A"]).await.exits(0);
+
+    let ran = shell.run(&["doctor", "--json"]).await.exits(0);
+    assert!(finding(&ran, "queue.delivery_limit")["remedy"].as_str().unwrap().contains("'^error$'"));
+    assert!(finding(&ran, "queue.backlog")["summary"].as_str().unwrap().contains("ackwell.commands"));
+}
+
+#[tokio::test]
+async fn what_would_stop_a_worker_is_a_problem() {
+    let stage = Stage::new().await;
+    stage.declare_queue("ackwell.commands").await;
+    Shell::with_settings(&stage.settings("fleet = 'other'")).run(&["migrate"]).await.exits(0);
+    let read_only = format!("alter database {} set default_transaction_read_only = on", stage.name());
+    sqlx::query(AssertSqlSafe(read_only)).execute(stage.db()).await.unwrap();
+
+    let ran = Shell::with_settings(&stage.settings("")).run(&["doctor", "--json"]).await.exits(1);
+    for check in ["queue.arguments", "database.schema", "database.writable"] {
+        assert_eq!(finding(&ran, check)["level"], "problem");
+    }
+    let ran = Shell::with_settings("flet = 'a'").run(&["doctor", "--json"]).await.exits(1);
+    assert!(finding(&ran, "settings")["summary"].as_str().unwrap().contains("did you mean `fleet`"));
+}
+
+#[tokio::test]
+async fn no_password_shows_in_any_spelling() {
+    let stage = Stage::new().await;
+    let dead = dead_end().await;
+    let wrong = |url: String| {
+        format!("{}://ackwell:s3%40cret@{}", &url[..url.find(':').unwrap()], url.split_once('@').unwrap().1)
+    };
+    for (database, brokers) in [
+        (wrong(stage.database_url()), vec![wrong(stage.amqp_url()), format!("amqp://a:s3%40cret@{dead}")]),
+        (format!("postgres://a:s3@cret@{dead}/a"), vec![stage.amqp_url(), format!("amqp://a:s3%40cret@{dead}")]),
+        (format!("postgres://{dead}/s3@cret@{dead}/a"), vec![format!("amqp:/a:s3%40cret@{dead}")]),
+    ] {
+        let shell = Shell::new().export("ACKWELL_DATABASE_URL", database);
+        let ran = shell.export("ACKWELL_AMQP_URL", json!(brokers)).run(&["doctor"]).await.exits(1).prints("_url");
+        assert!(!format!("{ran:?}").contains("cret"), "{ran:?}");
+    }
+}

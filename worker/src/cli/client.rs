@@ -1,0 +1,189 @@
+//! Calls to a worker's HTTP API.
+
+use std::{error::Error, time::Duration};
+
+use ackwell_messages::text::truncate;
+use bytes::Bytes;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use reqwest::{Method, RequestBuilder, Response, StatusCode, header};
+use serde::Serialize;
+use url::Url;
+
+use super::{
+    exit::{Exit, Outcome, Stop},
+    json::Json,
+};
+
+/// Above the worker's own limit for a request.
+const PATIENCE: Duration = Duration::from_secs(90);
+const MAX_REPLY_BYTES: usize = 256 * 1024 * 1024;
+const PAGE_SIZE: u64 = 500;
+const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
+
+/// A query string. Parameters with no value are left out.
+pub(super) type Query = Vec<(&'static str, Option<String>)>;
+
+pub(super) struct Client {
+    http: reqwest::Client,
+    base: String,
+    /// The address with no password.
+    shown: String,
+    token: Option<header::HeaderValue>,
+}
+
+/// The start of a paged list, and the length of the whole.
+pub(super) struct Listing {
+    pub items: Vec<Json>,
+    pub total: u64,
+}
+
+/// An id as one segment of a path.
+pub(super) fn segment(id: &str) -> Outcome<String> {
+    if matches!(id, "" | "." | "..") {
+        return Err(Exit::BadInput.because(format!("`{id}` cannot be looked up, as no URL can name it")));
+    }
+    // A plain word could be a route's name, such as `counts`. Routes are matched before escapes are read.
+    Ok(match id.bytes().all(|byte| byte.is_ascii_lowercase()) {
+        true => format!("%{:02X}{}", id.as_bytes()[0], &id[1..]),
+        false => utf8_percent_encode(id, RESERVED).to_string(),
+    })
+}
+
+impl Client {
+    pub fn new(address: &str, token: Option<&str>) -> Outcome<Self> {
+        let address = address.trim();
+        let written = if address.contains("://") { address.to_owned() } else { format!("http://{address}") };
+        let mut url =
+            Url::parse(&written).ok().filter(|url| matches!(url.scheme(), "http" | "https")).ok_or_else(|| {
+                Exit::BadInput.because("--url or ACKWELL_URL is not a worker's address, such as http://localhost:33333")
+            })?;
+        url.set_query(None);
+        url.set_fragment(None);
+        let root = |url: &Url| url.as_str().trim_end_matches('/').trim_end_matches("/api").to_owned();
+        let base = root(&url);
+        let _ = (url.set_password(None), url.set_username(""));
+
+        let token = token.map(str::trim).filter(|token| !token.is_empty());
+        let token = token.map(|token| header::HeaderValue::try_from(format!("Bearer {token}"))).transpose();
+        let mut token = token.map_err(|_| Exit::BadInput.because("the token has characters that no token has"))?;
+        token.iter_mut().for_each(|token| token.set_sensitive(true));
+
+        let mut http =
+            crate::http_client::builder_for(&url).connect_timeout(Duration::from_secs(10)).read_timeout(PATIENCE);
+        if url.scheme() == "http" {
+            // A slim container has no root certificates, and needs none for this.
+            http = http.tls_certs_only([]);
+        }
+        let http =
+            http.build().map_err(|error| Exit::Failed.because(format!("cannot set up HTTP: {}", cause(&error))))?;
+        Ok(Self { http, base, shown: root(&url), token })
+    }
+
+    /// `path` follows `/api/`.
+    pub fn request(&self, method: Method, path: &str) -> RequestBuilder {
+        let request = self.http.request(method, format!("{}/api/{path}", self.base));
+        self.token.iter().fold(request, |request, token| request.header(header::AUTHORIZATION, token))
+    }
+
+    pub async fn get(&self, path: &str) -> Outcome<Json> {
+        self.call(self.request(Method::GET, path)).await
+    }
+
+    /// `which` is `live` or `ready`.
+    pub async fn health(&self, which: &str) -> Outcome<Json> {
+        self.call(self.http.get(format!("{}/health/{which}", self.base))).await
+    }
+
+    pub async fn post(&self, path: &str, body: &impl Serialize) -> Outcome<Json> {
+        self.call(self.request(Method::POST, path).json(body)).await
+    }
+
+    /// The answer's JSON, or null if it has no body.
+    pub async fn call(&self, request: RequestBuilder) -> Outcome<Json> {
+        self.json(self.send(request).await?).await
+    }
+
+    /// Up to `limit` items, from as many pages as that takes.
+    pub async fn list(&self, path: &str, query: &Query, limit: u64) -> Outcome<Listing> {
+        let (mut items, size) = (Vec::new(), limit.clamp(1, PAGE_SIZE));
+        let mut page = 0;
+        loop {
+            page += 1;
+            let request = self.request(Method::GET, path).query(query).query(&[("page", page), ("per_page", size)]);
+            let response = self.send(request).await?;
+            let total = response.headers().get("total-count").and_then(|total| total.to_str().ok()?.parse().ok());
+            let more = self.json(response).await?.items();
+            let is_last = total.is_none() || (more.len() as u64) < size;
+            items.extend(more);
+            let found = items.len() as u64;
+            if is_last || found >= limit {
+                items.truncate(found.min(limit) as usize);
+                return Ok(Listing { items, total: total.unwrap_or(found) });
+            }
+        }
+    }
+
+    /// An answer that is a success.
+    pub async fn send(&self, request: RequestBuilder) -> Outcome<Response> {
+        let response = request.send().await.map_err(|error| match error.is_connect() {
+            true => self.lost(&error).note("Start one with `dev` or `worker`, or name one with --url or ACKWELL_URL."),
+            false => self.lost(&error),
+        })?;
+        let status = response.status();
+        if status.is_success() {
+            return Ok(response);
+        }
+        let detail = Json::parse(&self.bytes(response).await?).unwrap_or_default().text("detail");
+        let detail = match truncate(&detail, 2000) {
+            "" => format!("{} answered {status}", self.shown),
+            detail => detail.to_owned(),
+        };
+        Err(match status {
+            StatusCode::UNAUTHORIZED => {
+                Exit::NotAllowed.because(detail).note("Give a token with --token or ACKWELL_TOKEN.")
+            }
+            StatusCode::FORBIDDEN => Exit::NotAllowed.because(detail),
+            StatusCode::BAD_REQUEST | StatusCode::PAYLOAD_TOO_LARGE => Exit::BadInput.because(detail),
+            StatusCode::NOT_FOUND => Exit::NotFound.because(detail),
+            StatusCode::CONFLICT | StatusCode::UNPROCESSABLE_ENTITY => Exit::Refused.because(detail),
+            _ if matches!(status.as_u16(), 429 | 502..=504) => Exit::Unreachable.because(detail),
+            _ => Exit::Failed.because(detail),
+        })
+    }
+
+    /// The next part of an answer's body.
+    pub async fn chunk(&self, response: &mut Response) -> Outcome<Option<Bytes>> {
+        response.chunk().await.map_err(|error| self.lost(&error))
+    }
+
+    pub async fn bytes(&self, mut response: Response) -> Outcome<Vec<u8>> {
+        let mut bytes = Vec::new();
+        while let Some(chunk) = self.chunk(&mut response).await? {
+            bytes.extend_from_slice(&chunk);
+            if bytes.len() > MAX_REPLY_BYTES {
+                return Err(Exit::Failed.because(format!("{} sent more than {MAX_REPLY_BYTES} bytes", self.shown)));
+            }
+        }
+        Ok(bytes)
+    }
+
+    async fn json(&self, response: Response) -> Outcome<Json> {
+        match &self.bytes(response).await?[..] {
+            [] => Ok(Json::default()),
+            bytes => Json::parse(bytes).map_err(|_| {
+                Exit::Failed.because(format!("{} did not answer with JSON: is that an Ackwell worker?", self.shown))
+            }),
+        }
+    }
+
+    fn lost(&self, error: &reqwest::Error) -> Stop {
+        Exit::Unreachable.because(format!("no answer from a worker at {}: {}", self.shown, cause(error)))
+    }
+}
+
+/// The innermost cause, which is the telling one, and quotes no URL.
+fn cause(error: &reqwest::Error) -> String {
+    std::iter::successors(error.source(), |error| (*error).source())
+        .last()
+        .map_or("unknown".into(), ToString::to_string)
+}

@@ -1,0 +1,55 @@
+//! `health`: a probe for containers that have no HTTP client.
+
+use std::time::Duration;
+
+use super::{
+    exit::{Exit, Outcome},
+    output,
+    target::{Remote, Target},
+    when,
+};
+
+pub(super) const EXAMPLES: &str = r#"It needs no token. It exits 0 or 1 and nothing else, as Docker asks of a probe.
+
+Examples:
+  HEALTHCHECK CMD ["ackwell", "health"]
+  ackwell health --url http://worker:33333 --wait 1m"#;
+
+const ANSWER_PATIENCE: Duration = Duration::from_secs(5);
+
+#[derive(clap::Args)]
+pub(super) struct Args {
+    /// Only ask whether the process answers, not whether it is ready
+    #[arg(long)]
+    live: bool,
+    /// Keep asking for this long, such as 30s
+    #[arg(long, value_name = "DURATION", value_parser = when::duration)]
+    wait: Option<Duration>,
+    #[command(flatten)]
+    remote: Remote,
+}
+
+pub(super) async fn run(target: &Target, args: Args) -> Outcome {
+    let deadline = tokio::time::Instant::now() + args.wait.unwrap_or_default();
+    loop {
+        match probe(target, &args).await {
+            Err(_) if tokio::time::Instant::now() < deadline => {
+                tokio::time::sleep(Duration::from_millis(250)).await;
+            }
+            answer => return answer.map_err(|stop| stop.with_exit(Exit::Failed)),
+        }
+    }
+}
+
+/// The worker is looked for each time, as a `dev` says where it is only once it has started.
+async fn probe(target: &Target, args: &Args) -> Outcome {
+    let session = args.remote.session(target)?;
+    let asking = session.client.health(if args.live { "live" } else { "ready" });
+    let answer = tokio::time::timeout(ANSWER_PATIENCE, asking).await;
+    let answer = answer.map_err(|_| Exit::Failed.because(format!("no answer within {ANSWER_PATIENCE:?}")))??;
+    if session.json {
+        return output::json(&answer);
+    }
+    answer.get("notices").items().iter().for_each(|notice| output::note(notice.as_text()));
+    output::print(if args.live { "live\n" } else { "ready\n" })
+}

@@ -1,0 +1,101 @@
+//! A command's body, from an argument, a file or standard input.
+
+use std::{io::Read, path::Path};
+
+use ackwell_messages::MAX_BODY_BYTES;
+
+use crate::{
+    cli::{
+        exit::{Exit, Outcome},
+        json::Json,
+        lines, output,
+    },
+    text_file,
+};
+
+#[derive(Debug, PartialEq, Eq)]
+pub(super) struct Body {
+    pub bytes: Vec<u8>,
+    pub content_type: &'static str,
+}
+
+impl Body {
+    pub fn json(text: impl Into<String>) -> Self {
+        Self { bytes: text.into().into(), content_type: "application/json" }
+    }
+
+    pub fn read(argument: Option<&str>, raw: bool) -> Outcome<Self> {
+        let argument = argument.unwrap_or("{}");
+        let path = argument.strip_prefix('@').or(Some(argument).filter(|argument| *argument == "-"));
+        let (bytes, name) = match path {
+            Some(path) => load(Path::new(path))?,
+            None => (argument.as_bytes().to_vec(), "the body".to_owned()),
+        };
+        if raw {
+            return Ok(Self::as_it_is(bytes));
+        }
+        let problem = match as_json(&bytes) {
+            Ok(text) => return Ok(Self::json(text)),
+            Err(problem) => format!("{name} is not JSON: {problem}"),
+        };
+        if name.to_lowercase().ends_with(".json") {
+            return Err(Exit::BadInput.because(problem).note("Nothing was sent. To send it as it is, add --raw."));
+        }
+        if matches!(
+            bytes.trim_ascii_start(),
+            [b'{' | b'[', ..] | [0xFF, 0xFE, ..] | [0xFE, 0xFF, ..] | [0xEF, 0xBB, ..]
+        ) {
+            output::note(format!("{problem}; sending it as it is"));
+        } else if path.is_none() && Path::new(argument).is_file() {
+            output::note(format!("sending the text `{argument}`; to send that file, write @{argument}"));
+        }
+        Ok(Self::as_it_is(bytes))
+    }
+
+    fn as_it_is(bytes: Vec<u8>) -> Self {
+        let content_type = match str::from_utf8(&bytes) {
+            Ok(_) if Json::parse(ackwell_messages::json::without_bom(&bytes)).is_ok() => "application/json",
+            Ok(text) if !text.contains('\0') => "text/plain; charset=utf-8",
+            _ => "application/octet-stream",
+        };
+        Self { bytes, content_type }
+    }
+}
+
+fn load(path: &Path) -> Outcome<(Vec<u8>, String)> {
+    let (source, name) = lines::open(path)?;
+    let mut bytes = Vec::new();
+    match source.take(MAX_BODY_BYTES as u64 + 1).read_to_end(&mut bytes) {
+        Err(error) => Err(Exit::BadInput.because(format!("cannot read {name}: {error}"))),
+        Ok(length) if length > MAX_BODY_BYTES => Err(Exit::BadInput
+            .because(format!("{name} has more than 16 MiB, which is the most that RabbitMQ takes"))
+            .note("Store it elsewhere, and send a command that says where.")),
+        Ok(_) => Ok((bytes, name)),
+    }
+}
+
+/// The JSON in `bytes` as UTF-8, which is what handlers in every language can read.
+fn as_json(bytes: &[u8]) -> Result<String, String> {
+    let text = text_file::decode(bytes).ok_or("it is neither UTF-8 nor UTF-16, so save it as UTF-8")?;
+    let json = Json::parse(text.as_bytes()).map_err(|error| error.to_string())?;
+    // A few bytes of binary data can pass for a number in UTF-16.
+    if bytes.contains(&0) && !bytes.starts_with(b"\xFF\xFE") && !json.layout(false).starts_with(['{', '[']) {
+        return Err("it is binary".into());
+    }
+    Ok(text)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_json_is_ever_recoded() {
+        for saved in [&b"[1.10]"[..], b"\xEF\xBB\xBF[1.10]", b"\xFF\xFE[\x001\0.\x001\x000\0]\0"] {
+            assert_eq!(as_json(saved).as_deref(), Ok("[1.10]"));
+        }
+        for binary in [&b"\xFF\xFE\x01\x02"[..], b"1\x002\0", b"\x89PNG\r\n", b"\xEF\xBB\xBFwords", b""] {
+            assert!(as_json(binary).is_err(), "{binary:?}");
+        }
+    }
+}

@@ -1,0 +1,197 @@
+//! `send`: publishes commands.
+
+mod body;
+mod outlet;
+mod wait;
+
+use std::{path::PathBuf, time::Duration};
+
+use ackwell_messages::{MAX_BODY_BYTES, Message, command::Command, names, text, time};
+use chrono::{DateTime, Utc};
+use serde_json::json;
+use tokio_util::sync::CancellationToken;
+use uuid::Uuid;
+
+use super::{
+    exit::{Exit, Outcome, Stop},
+    json::Json,
+    lines::Lines,
+    output::{self, count, quoted},
+    serve::stop_signal,
+    target::{Remote, Target},
+    when,
+};
+use body::Body;
+use outlet::Outlet;
+
+pub(super) const EXAMPLES: &str = r#"Examples:
+  ackwell send Orders.Place '{"order": 7}' --aggregate order-7 --wait
+  ackwell send Docs.Render @document.json --heavy --delay 2h
+  jq -c '.[]' orders.json | ackwell send Orders.Place --jsonl - --id import-1"#;
+
+#[derive(clap::Args)]
+pub(super) struct Args {
+    /// The command's type
+    #[arg(value_name = "TYPE")]
+    command_type: String,
+    /// The body, @FILE, or - for standard input [default: {}]
+    #[arg(allow_negative_numbers = true)]
+    body: Option<String>,
+    /// Send a command for each line of this file, or of standard input for -
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["body", "raw", "content_type"])]
+    jsonl: Option<PathBuf>,
+    /// With --jsonl, begin at this line
+    #[arg(long, value_name = "NUMBER", requires = "jsonl")]
+    from_line: Option<u64>,
+    /// The message id. A command sent twice under one id runs once. With --jsonl, the ids are ID-1, ID-2…
+    #[arg(long, value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    id: Option<String>,
+    /// Commands of one aggregate run one at a time, in order
+    #[arg(long)]
+    aggregate: Option<String>,
+    /// Send to the heavy queue
+    #[arg(long)]
+    heavy: bool,
+    /// Run it this much later, such as 90s or 2h
+    #[arg(long, value_name = "DURATION", value_parser = when::duration)]
+    delay: Option<Duration>,
+    /// Run it at this time, such as 2027-03-06T12:00Z
+    #[arg(long, value_name = "TIME", value_parser = when::parse_future, conflicts_with = "delay")]
+    at: Option<DateTime<Utc>>,
+    /// Add a header; can be repeated
+    #[arg(long = "header", short = 'H', value_name = "NAME=VALUE", value_parser = header)]
+    headers: Vec<(String, String)>,
+    /// The body's content type [default: from what the body holds]
+    #[arg(long, value_name = "TYPE")]
+    content_type: Option<String>,
+    /// Send the body byte for byte, even JSON that has a byte-order mark, is UTF-16 or is broken
+    #[arg(long)]
+    raw: bool,
+    /// Wait for the end, print the result, and exit 0 only if the command completed
+    #[arg(long)]
+    wait: bool,
+    /// With --wait, give up after this long [default: never]
+    #[arg(long, value_name = "DURATION", value_parser = when::duration, requires = "wait")]
+    timeout: Option<Duration>,
+    #[command(flatten)]
+    remote: Remote,
+}
+
+fn header(text: &str) -> Result<(String, String), &'static str> {
+    let (name, value) = text.split_once('=').ok_or("expected NAME=VALUE")?;
+    match name.trim() {
+        name if name.is_empty() || name.len() > 255 => Err("a header's name has 1 to 255 bytes"),
+        names::MESSAGE_ID => Err("give the id with --id"),
+        name => Ok((name.to_owned(), value.to_owned())),
+    }
+}
+
+pub(super) async fn run(target: &Target, args: Args) -> Outcome {
+    let found = target.find()?;
+    let client = args.wait.then(|| args.remote.reader(target, &found)).transpose()?;
+    let id = args.id.clone().unwrap_or_else(|| Uuid::now_v7().to_string());
+    // The worker's own rule, so that it has nothing to refuse.
+    let read = Command::decode(&args.message(&id, Body::json("{}")));
+    let types = read.map_err(|cause| Exit::BadInput.because(cause.message))?.types;
+    let mut outlet = Outlet::new(&found.settings, args.heavy)?;
+    let waiter = client.as_ref().map(|client| wait::Waiter::new(client, types, args.timeout, args.remote.json));
+
+    let Some(path) = &args.jsonl else {
+        let message = args.message(&id, Body::read(args.body.as_deref(), args.raw)?);
+        let sent = outlet.publish(vec![message]).await;
+        outlet.close().await;
+        sent.map_err(|short| match short.in_doubt {
+            true => {
+                short.stop.note(format!("It may have arrived. To be safe, send it again with --id {}.", quoted(&id)))
+            }
+            false => short.stop,
+        })?;
+        return match waiter {
+            Some(waiter) => waiter.one(&id).await,
+            None => args.print_ids([id]),
+        };
+    };
+    let mut file = FileSend { args: &args, id: &id, skipped: 0, sent: 0, next_line: args.from_line.unwrap_or(1) };
+    let stop = stop_signal()?;
+    let sent = file.send(Lines::open(path, MAX_BODY_BYTES, file.next_line)?, &mut outlet, &stop).await;
+    outlet.close().await;
+    sent.map_err(|stop| file.how_far(stop))?;
+    output::say(format!("Sent {}.", count(file.sent, "command")));
+    let Some(waiter) = waiter else { return Ok(()) };
+    let waiting = waiter.many((0..file.sent).map(|index| file.id(index)), file.sent);
+    stop.run_until_cancelled(waiting)
+        .await
+        .ok_or_else(|| Exit::Interrupted.because("interrupted; the commands go on"))?
+}
+
+impl Args {
+    fn message(&self, id: &str, body: Body) -> Message {
+        let mut message = Message::json(id, self.command_type.trim(), body.bytes);
+        let content_type = self.content_type.as_deref().unwrap_or(body.content_type);
+        message.properties.content_type = Some(content_type.to_owned().into());
+        let own = [
+            (names::CONTENT_TYPE, Some(content_type.to_owned())),
+            (names::MESSAGE_INTENT, Some("Send".into())),
+            (names::TIME_SENT, Some(time::to_wire(Utc::now()))),
+            (names::AGGREGATE, self.aggregate.clone()),
+            (names::DELAY, self.delay.map(|delay| format!("{}ms", delay.as_millis()))),
+            (names::DELIVER_AT, self.at.map(when::iso)),
+        ];
+        message.headers.extend(own.into_iter().filter_map(|(name, value)| Some((name, value?))));
+        self.headers.iter().for_each(|(name, value)| message.headers.set(name, value));
+        message
+    }
+
+    fn print_ids(&self, ids: impl IntoIterator<Item = String>) -> Outcome {
+        ids.into_iter().try_for_each(|id| match self.remote.json {
+            true => output::json(&Json::of(&json!({ "id": id }))),
+            false => output::print(format!("{}\n", text::printable(&id))),
+        })
+    }
+}
+
+/// How far a file has got. Ids count its bodies, so that sending it again, whole or in part, repeats nothing.
+struct FileSend<'a> {
+    args: &'a Args,
+    id: &'a str,
+    skipped: u64,
+    sent: u64,
+    next_line: u64,
+}
+
+impl FileSend<'_> {
+    fn id(&self, index: u64) -> String {
+        format!("{}-{}", self.id, self.skipped + index + 1)
+    }
+
+    async fn send(&mut self, mut lines: Lines, outlet: &mut Outlet, stop: &CancellationToken) -> Outcome {
+        let interrupted = || Exit::Interrupted.because("interrupted");
+        while let Some(mut batch) = stop.run_until_cancelled(lines.next_batch()).await.ok_or_else(interrupted)?? {
+            self.skipped += batch.extract_if(.., |line| line.number < self.next_line).count() as u64;
+            let numbers: Vec<_> = batch.iter().map(|line| line.number).collect();
+            let messages =
+                (self.sent..).zip(batch).map(|(index, line)| self.args.message(&self.id(index), Body::json(line.text)));
+            let result = outlet.publish(messages.collect()).await;
+            let confirmed = result.as_ref().map_or_else(|short| short.confirmed, |()| numbers.len());
+            let before = self.sent;
+            self.sent += confirmed as u64;
+            self.next_line = numbers[..confirmed].last().map_or(self.next_line, |last| last + 1);
+            if !self.args.wait {
+                self.args.print_ids((before..self.sent).map(|index| self.id(index)))?;
+            }
+            result.map_err(|short| short.stop.note(format!("That was at line {}.", numbers[confirmed])))?;
+        }
+        Ok(())
+    }
+
+    fn how_far(&self, stop: Stop) -> Stop {
+        let again = format!("To go on, run it again with --id {} --from-line {}", quoted(self.id), self.next_line);
+        match self.sent {
+            0 if stop.exit == Exit::BadInput => stop.note("Nothing was sent."),
+            0 => stop.note("No command was confirmed.").note(again),
+            sent => {
+                stop.note(format!("Sent {}, up to line {}.", count(sent, "command"), self.next_line - 1)).note(again)
+            }
+        }
+    }
+}

@@ -1,0 +1,115 @@
+//! `send --wait`: follows commands to their end.
+
+use std::time::Duration;
+
+use ackwell_messages::text::{identifier, printable};
+use indicatif::ProgressBar;
+use tokio::time::{Instant, sleep, sleep_until};
+
+use crate::cli::{
+    client::{Client, segment},
+    commands,
+    exit::{Exit, Outcome},
+    json::Json,
+    output::{self, count, quoted},
+};
+
+const LONG_POLL: Duration = Duration::from_secs(30);
+/// The first answer comes sooner, to tell the user early what a slow command waits for.
+const FIRST_POLL: Duration = Duration::from_secs(2);
+/// A worker may be starting or restarting.
+const OUTAGE_PATIENCE: Duration = Duration::from_secs(30);
+
+pub(super) struct Waiter<'a> {
+    client: &'a Client,
+    types: Vec<String>,
+    timeout: Option<Duration>,
+    json: bool,
+}
+
+impl<'a> Waiter<'a> {
+    pub fn new(client: &'a Client, types: Vec<String>, timeout: Option<Duration>, json: bool) -> Self {
+        Self { client, types, timeout, json }
+    }
+
+    pub async fn one(&self, id: &str) -> Outcome {
+        let command = self.end_of(id, self.deadline(), &output::progress(None)).await?;
+        self.report(id, &command, false)
+    }
+
+    /// Prints a line for each, in order.
+    pub async fn many(&self, ids: impl Iterator<Item = String>, total: u64) -> Outcome {
+        let (bar, deadline, mut failed) = (output::progress(Some(total)), self.deadline(), 0);
+        for id in ids {
+            let command = self.end_of(&id, deadline, &bar).await?;
+            if let Err(stop) = bar.suspend(|| self.report(&id, &command, true).inspect_err(|stop| stop.show())) {
+                failed += u64::from(stop.exit == Exit::Failed);
+            }
+            bar.inc(1);
+        }
+        match failed {
+            0 => Ok(()),
+            _ => Err(Exit::Failed.because(format!("{failed} of {} did not complete", count(total, "command")))),
+        }
+    }
+
+    fn deadline(&self) -> Option<Instant> {
+        self.timeout.map(|timeout| Instant::now() + timeout)
+    }
+
+    async fn end_of(&self, id: &str, deadline: Option<Instant>, bar: &ProgressBar) -> Outcome<Json> {
+        let sent = format!("The command was sent. Follow it with: {} commands show {}", output::program(), quoted(id));
+        let path = format!("commands/{}", segment(&identifier(id)).map_err(|stop| stop.note("It was sent."))?);
+        let (mut poll, mut last_answer, mut told) = (FIRST_POLL, Instant::now(), String::new());
+        loop {
+            let asked = Instant::now();
+            let wait = deadline.map_or(poll, |deadline| poll.min(deadline - asked));
+            let answer = self.client.get(&format!("{path}?wait={}ms", wait.as_millis().max(1))).await;
+            let state = match answer {
+                Ok(command) if commands::has_ended(&command) => return Ok(command),
+                Ok(command) => commands::state(&command),
+                Err(stop) if stop.exit == Exit::NotFound => "no worker has taken it from the queue yet".into(),
+                Err(stop) if stop.exit == Exit::Unreachable && last_answer.elapsed() < OUTAGE_PATIENCE => {
+                    if deadline.is_some_and(|deadline| Instant::now() >= deadline) {
+                        return Err(stop.note(sent));
+                    }
+                    bar.set_message("no worker answers; trying again");
+                    sleep(Duration::from_millis(250)).await;
+                    continue;
+                }
+                Err(stop) => return Err(stop.note(sent)),
+            };
+            if deadline.is_some_and(|deadline| Instant::now() >= deadline) {
+                return Err(Exit::StillWaiting.because(format!("gave up waiting for {id}: {state}")).note(sent));
+            }
+            if bar.is_hidden() && state != told {
+                output::say(format!("{id}: {state}"));
+            }
+            bar.set_message(printable(&state).into_owned());
+            // Someone is watching, so the state is kept fresh.
+            (poll, told) = (if bar.is_hidden() { LONG_POLL } else { FIRST_POLL }, state);
+            sleep_until(asked + Duration::from_millis(250)).await;
+            last_answer = Instant::now();
+        }
+    }
+
+    fn report(&self, id: &str, command: &Json, keep_lines: bool) -> Outcome {
+        let found = command.text("type");
+        if !self.types.contains(&found) {
+            return Err(Exit::Failed.because(format!("the id {id} belongs to an earlier command, of the type {found}")));
+        }
+        let (result, status) = (command.get("result"), command.text("status"));
+        if self.json {
+            output::json(command)?;
+        } else if keep_lines || !result.is_null() {
+            output::json(&result)?;
+        } else if status == "Completed" {
+            output::say(format!("{id} completed."));
+        }
+        match status.as_str() {
+            "Completed" => Ok(()),
+            "Canceled" => Err(Exit::Failed.because(format!("{id} was canceled"))),
+            _ => Err(Exit::Failed.because(format!("{id} failed: {}", command.text("error")))),
+        }
+    }
+}

@@ -1,0 +1,123 @@
+//! Which fleet a command is meant for: the one in the settings, or else the `dev` that runs in this folder.
+
+use std::{
+    net::{Ipv4Addr, Ipv6Addr, SocketAddr},
+    path::PathBuf,
+};
+
+use super::{
+    client::Client,
+    dev_folder::{self, Addresses},
+    exit::Outcome,
+    listing::Session,
+    output,
+};
+use crate::{Settings, SettingsError, settings::Values};
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Settings")]
+pub(super) struct Target {
+    /// The settings file [default: ackwell.toml, if there is one]
+    #[arg(long, global = true, env = "ACKWELL_CONFIG", value_name = "FILE")]
+    pub config: Option<PathBuf>,
+    /// Where `dev` keeps its data, and other commands look for it
+    #[arg(long, global = true, env = "ACKWELL_DATA_DIR", value_name = "DIR", default_value = dev_folder::DEFAULT)]
+    pub data_dir: PathBuf,
+    /// Use the running `dev`, even if the settings name other servers
+    #[arg(long, global = true)]
+    pub dev: bool,
+}
+
+/// The options of every command that talks to a worker.
+#[derive(clap::Args)]
+#[command(next_help_heading = "Worker")]
+pub(super) struct Remote {
+    /// A worker's address [default: the running `dev`, else the setting `http.listen`]
+    #[arg(long, global = true, env = "ACKWELL_URL", hide_env_values = true)]
+    pub url: Option<String>,
+    /// A bearer token
+    #[arg(long, global = true, env = "ACKWELL_TOKEN", hide_env_values = true)]
+    pub token: Option<String>,
+    /// Print JSON
+    #[arg(long, global = true)]
+    pub json: bool,
+}
+
+/// Settings that lead to the fleet.
+pub(super) struct Found {
+    pub settings: Values,
+    /// Set if the fleet is `dev`'s.
+    pub dev: Option<Addresses>,
+}
+
+impl Target {
+    pub fn find(&self) -> Result<Found, SettingsError> {
+        let config = self.config.as_deref();
+        let dev = match Addresses::read(&self.data_dir) {
+            None if self.dev => {
+                let problem = format!("--dev was given, but no `dev` is running on {}", self.data_dir.display());
+                return Err(SettingsError::new(problem));
+            }
+            // All or nothing: half of one fleet and half of another would lose messages.
+            Some(_) if !self.dev && self.names_servers() => {
+                output::note("using the servers in your settings; add --dev to use the `dev` that is running here");
+                None
+            }
+            dev => dev,
+        };
+        let Some(dev) = dev else { return Ok(Found { settings: Settings::load(config)?.0, dev: None }) };
+        let mut overrides = vec![("database_url", dev.database_url.clone()), ("amqp_url", dev.amqp_url.clone())];
+        overrides.extend(dev.names.iter().map(|(key, name)| (key.as_str(), name.clone())));
+        let settings = Values { amqp_ca_file: None, ..Settings::load_with(config, &overrides)?.0 };
+        Ok(Found { settings, dev: Some(dev) })
+    }
+
+    /// Settings that cannot be read may well name some.
+    pub fn names_servers(&self) -> bool {
+        Settings::load(self.config.as_deref())
+            .map_or(true, |Settings(values)| !values.database_url.expose().is_empty() || !values.amqp_url.is_empty())
+    }
+}
+
+impl Remote {
+    pub fn session(&self, target: &Target) -> Outcome<Session> {
+        let client = match self.explicit_url(target) {
+            Some(url) => Client::new(url, self.token())?,
+            None => self.client_of(&target.find()?, None)?,
+        };
+        Ok(Session { client, json: self.json })
+    }
+
+    /// A client that only reads, so it may borrow a token from the settings: the audit log blames nobody for a read.
+    pub fn reader(&self, target: &Target, found: &Found) -> Outcome<Client> {
+        let weakest = found.settings.auth.tokens.iter().min_by_key(|token| token.role);
+        let borrowed = weakest.map(|weakest| weakest.token.expose());
+        match self.explicit_url(target) {
+            Some(url) => Client::new(url, self.token().or(borrowed)),
+            None => self.client_of(found, borrowed),
+        }
+    }
+
+    fn client_of(&self, found: &Found, borrowed: Option<&str>) -> Outcome<Client> {
+        match &found.dev {
+            Some(dev) => Client::new(&dev.url, self.token().or(dev.token.as_deref())),
+            None => Client::new(&url_of(found.settings.http.listen), self.token().or(borrowed)),
+        }
+    }
+
+    fn token(&self) -> Option<&str> {
+        self.token.as_deref().filter(|token| !token.trim().is_empty())
+    }
+
+    fn explicit_url(&self, target: &Target) -> Option<&str> {
+        self.url.as_deref().filter(|url| !url.trim().is_empty() && !target.dev)
+    }
+}
+
+/// How this machine reaches a worker that listens on `address`.
+pub(super) fn url_of(mut address: SocketAddr) -> String {
+    if address.ip().is_unspecified() {
+        address.set_ip(if address.is_ipv4() { Ipv4Addr::LOCALHOST.into() } else { Ipv6Addr::LOCALHOST.into() });
+    }
+    format!("http://{address}")
+}

@@ -1,0 +1,101 @@
+//! Times as people type and read them.
+
+use std::time::Duration;
+
+use ackwell_messages::time;
+use chrono::{DateTime, SecondsFormat, Utc};
+
+/// Reads `now`, `+2h`, `in 2h`, `-30m`, `30m ago`, a date, or a date and time. With no offset, it is UTC.
+pub(super) fn parse(text: &str) -> Result<DateTime<Utc>, String> {
+    parse_at(text, Utc::now())
+}
+
+/// As [`parse`], but a bare duration counts back from now, as in `--since 2h`.
+pub(super) fn parse_past(text: &str) -> Result<DateTime<Utc>, String> {
+    parse(text).or_else(|problem| parse(&format!("-{text}")).map_err(|_| problem))
+}
+
+/// As [`parse`], but a bare duration counts on from now.
+pub(super) fn parse_future(text: &str) -> Result<DateTime<Utc>, String> {
+    parse(text).or_else(|problem| parse(&format!("+{text}")).map_err(|_| problem))
+}
+
+fn parse_at(text: &str, now: DateTime<Utc>) -> Result<DateTime<Utc>, String> {
+    let text = text.trim();
+    if let Some(ahead) = text.strip_prefix('+').or(text.strip_prefix("in ")) {
+        return Ok(now + duration(ahead)?);
+    }
+    if let Some(back) = text.strip_prefix('-').or(text.strip_suffix(" ago")) {
+        return Ok(now - duration(back)?);
+    }
+    if text.eq_ignore_ascii_case("now") {
+        return Ok(now);
+    }
+    time::parse(text)
+        .or_else(|_| time::parse(&format!("{text}T00:00:00Z")))
+        .map_err(|_| "expected a time such as +2h, -30m, now, 2027-03-06 or 2027-03-06T12:00:00+01:00".into())
+}
+
+pub(super) fn duration(text: &str) -> Result<Duration, String> {
+    time::parse_duration(text.trim().trim_start_matches('+')).map_err(|error| error.to_string())
+}
+
+pub(super) fn iso(at: DateTime<Utc>) -> String {
+    at.to_rfc3339_opts(SecondsFormat::AutoSi, true)
+}
+
+/// `in 2h 5m` or `40s ago`, for a time from the API.
+pub(super) fn relative(text: &str) -> String {
+    time::parse(text).map_or_else(|_| text.to_owned(), |at| distance((at - Utc::now()).num_milliseconds()))
+}
+
+/// `2027-03-06 12:00:00Z (in 2h 5m)`, for a time from the API.
+pub(super) fn full(text: &str) -> String {
+    time::parse(text).map_or_else(|_| text.to_owned(), |at| format!("{} ({})", at.format("%F %TZ"), relative(text)))
+}
+
+fn distance(milliseconds: i64) -> String {
+    let seconds = (milliseconds.unsigned_abs() + 500) / 1000;
+    let two = |large: u64, unit: &str, small: u64, minor: &str| match (seconds / large, seconds % large / small) {
+        (many, rest) if rest == 0 || many >= 10 => format!("{many}{unit}"),
+        (many, rest) => format!("{many}{unit} {rest}{minor}"),
+    };
+    let span = match seconds {
+        0 => return "now".into(),
+        1..60 => format!("{seconds}s"),
+        60..3600 => two(60, "m", 1, "s"),
+        3600..86_400 => two(3600, "h", 60, "m"),
+        _ => two(86_400, "d", 3600, "h"),
+    };
+    if milliseconds > 0 { format!("in {span}") } else { format!("{span} ago") }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn times_are_read_as_people_type_them() {
+        let now = time::parse("2027-03-06T12:00:00Z").unwrap();
+        for (text, expected) in [
+            ("+2h", "2027-03-06T14:00:00Z"),
+            (" in 1h 30m", "2027-03-06T13:30:00Z"),
+            ("-1d", "2027-03-05T12:00:00Z"),
+            ("5 minutes ago", "2027-03-06T11:55:00Z"),
+            ("NOW", "2027-03-06T12:00:00Z"),
+            ("2027-04-01", "2027-04-01T00:00:00Z"),
+            ("2027-04-01 09:00+02:00", "2027-04-01T07:00:00Z"),
+        ] {
+            assert_eq!(parse_at(text, now).map(iso).as_deref(), Ok(expected), "{text}");
+        }
+        for text in ["+2", "+5M", "01/03/2027", "", "+999999years"] {
+            assert!(parse_at(text, now).is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_distance_has_at_most_two_units() {
+        let shown = [0, 59_000, -90_000, 7_199_900, 90_000_000, -4_000_000_000].map(distance);
+        assert_eq!(shown, ["now", "in 59s", "1m 30s ago", "in 2h", "in 1d 1h", "46d ago"]);
+    }
+}
