@@ -1,5 +1,15 @@
 //! Failed messages, in the form that NServiceBus and ServiceControl share.
 
+mod attempt;
 mod copy;
+mod details;
+mod groups;
+mod normalise;
+pub mod replay;
+mod status;
 
+pub use attempt::{Acknowledgement, Arrival, Attempt};
 pub use copy::{Cause, Failed, acknowledgement, deterministic_id, is_failure_header};
+pub use details::Details;
+pub use groups::{Class, Classifier};
+pub use status::{Standing, Status, UnknownStatus};
