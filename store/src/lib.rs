@@ -9,6 +9,7 @@ pub mod doctor;
 pub mod event_log;
 pub mod failures;
 pub mod fleet;
+pub mod jobs;
 pub mod notify;
 pub mod outbox;
 pub mod schema;

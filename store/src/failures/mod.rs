@@ -1,1 +1,20 @@
-//! Failures and their replays.
+//! Failures, their attempts and their replays.
+//!
+//! Writers take their locks in one order: a job's row, the gate, failures by id, then replays and job items.
+
+mod attempts;
+mod expiry;
+mod filter;
+mod groups;
+mod intake;
+mod list;
+mod records;
+pub mod replays;
+
+pub use attempts::{Stored, attempts_of, latest_attempts, whole_attempts};
+pub use expiry::{add_up_counts, expire};
+pub use filter::{Filter, Period};
+pub use groups::{Group, find_group, groups, set_comment};
+pub use intake::{Recorded, Whole, import, record};
+pub use list::{Listed, Sort, count, count_by_queue, enlist, export_page, find, list};
+pub use records::{Record, lock, save};

@@ -1,0 +1,116 @@
+//! The failed messages themselves.
+
+use std::collections::{HashMap, HashSet};
+
+use ackwell_messages::{Message, failure::Attempt};
+use chrono::{DateTime, Utc};
+use sqlx::FromRow;
+use uuid::Uuid;
+
+use super::Record;
+use crate::{Db, Result, column};
+
+/// One attempt, as it was stored.
+#[derive(Clone, Debug)]
+pub struct Stored {
+    pub failure_id: Uuid,
+    pub key: i64,
+    pub failed_at: DateTime<Utc>,
+    pub received_at: DateTime<Utc>,
+    pub source: String,
+    /// Its body is empty unless it was asked for.
+    pub message: Message,
+    pub body_size: i32,
+}
+
+#[derive(FromRow)]
+struct Row {
+    failure_id: Uuid,
+    key: i64,
+    failed_at: DateTime<Utc>,
+    received_at: DateTime<Utc>,
+    source: String,
+    properties: Vec<u8>,
+    body: Vec<u8>,
+    body_size: i32,
+}
+
+impl Row {
+    fn decode(self) -> Result<Stored> {
+        let Self { failure_id, key, failed_at, received_at, source, properties, body, body_size } = self;
+        let message = crate::message(properties, body)?;
+        Ok(Stored { failure_id, key, failed_at, received_at, source, message, body_size })
+    }
+}
+
+/// Stores attempts, and returns the failure and key of each that was not known. Pass them sorted by those two.
+pub(super) async fn add(db: &mut Db, attempts: &[&Attempt]) -> Result<HashSet<(Uuid, i64)>> {
+    if attempts.is_empty() {
+        return Ok(HashSet::new());
+    }
+    let added = sqlx::query_as(
+        "insert into ackwell.failure_attempts (failure_id, key, failed_at, received_at, source, properties, body)
+         select unnest($1::uuid[]), unnest($2::bigint[]), unnest($3::timestamptz[]), unnest($4::timestamptz[]),
+                unnest($5::text[]), unnest($6::bytea[]), unnest($7::bytea[])
+         on conflict do nothing returning failure_id, key",
+    )
+    .bind(column(attempts, |attempt| attempt.failure))
+    .bind(column(attempts, |attempt| attempt.key))
+    .bind(column(attempts, |attempt| attempt.failed_at))
+    .bind(column(attempts, |attempt| attempt.received_at))
+    .bind(column(attempts, |attempt| attempt.source.as_str()))
+    .bind(column(attempts, |attempt| attempt.message.encode_properties()))
+    .bind(column(attempts, |attempt| &attempt.message.body[..]))
+    .fetch_all(db)
+    .await?;
+    Ok(added.into_iter().collect())
+}
+
+/// The latest attempt of each failure, by the failure's id.
+pub async fn latest_attempts(db: &mut Db, records: &[&Record], bodies: bool) -> Result<HashMap<Uuid, Stored>> {
+    let attempts = by_keys(db, &column(records, |record| (record.id, record.attempt_key)), bodies).await?;
+    Ok(attempts.into_iter().map(|attempt| (attempt.failure_id, attempt)).collect())
+}
+
+/// These attempts, each given by failure and key, with their bodies.
+pub async fn whole_attempts(db: &mut Db, keys: &[(Uuid, i64)]) -> Result<Vec<Stored>> {
+    by_keys(db, keys, true).await
+}
+
+async fn by_keys(db: &mut Db, keys: &[(Uuid, i64)], bodies: bool) -> Result<Vec<Stored>> {
+    let rows: Vec<Row> = sqlx::query_as(
+        "select a.* from unnest($1::uuid[], $2::bigint[]) as wanted (id, key), lateral (
+             select failure_id, key, failed_at, received_at, source, properties, octet_length(body) as body_size,
+                    case when $3 then body else '' end as body
+             from ackwell.failure_attempts where failure_id = wanted.id and key = wanted.key limit 1) a",
+    )
+    .bind(column(keys, |(id, _)| *id))
+    .bind(column(keys, |(_, key)| *key))
+    .bind(bodies)
+    .fetch_all(db)
+    .await?;
+    rows.into_iter().map(Row::decode).collect()
+}
+
+/// Every attempt of each failure, oldest first and the latest last, by the failure's id.
+pub async fn attempts_of(db: &mut Db, records: &[&Record], bodies: bool) -> Result<HashMap<Uuid, Vec<Stored>>> {
+    let rows: Vec<Row> = sqlx::query_as(
+        "select failure_id, key, failed_at, received_at, source, properties, octet_length(body) as body_size,
+                case when $2 then body else '' end as body
+         from ackwell.failure_attempts where failure_id = any($1)",
+    )
+    .bind(column(records, |record| record.id))
+    .bind(bodies)
+    .fetch_all(db)
+    .await?;
+    let mut attempts: HashMap<Uuid, Vec<Stored>> = HashMap::new();
+    for row in rows {
+        attempts.entry(row.failure_id).or_default().push(row.decode()?);
+    }
+    for record in records {
+        if let Some(attempts) = attempts.get_mut(&record.id) {
+            attempts.sort_by_key(|it| (it.key == record.attempt_key, it.failed_at, it.received_at));
+        }
+    }
+    Ok(attempts)
+}
