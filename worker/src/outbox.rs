@@ -127,16 +127,23 @@ async fn publish<'a>(node: &Node, publisher: &mut Publisher, batch: &'a [Ready])
 
 /// Splits a batch into rounds of publishing. A queue may refuse one message and take the next, so a lane's messages to
 /// a queue each wait for the confirmation of the one before. Events go at once: they carry their revision.
+///
+/// Each exchange has rounds of its own. A missing one closes the channel, and whatever else had no confirmation yet
+/// would be sent twice.
 fn waves(batch: &[Ready]) -> Vec<Vec<&Ready>> {
-    let mut waves: Vec<Vec<&Ready>> = Vec::new();
-    let mut depths = HashMap::new();
+    let mut waves: Vec<(usize, Vec<&Ready>)> = Vec::new();
+    let (mut depths, mut places) = (HashMap::new(), HashMap::new());
     for ready in batch {
         let lane = ready.entry.lane.filter(|_| ready.entry.outgoing.route.mandatory);
         let depth = lane.map_or(0, |lane| *depths.entry(lane).and_modify(|depth| *depth += 1).or_insert(0));
-        waves.resize_with(waves.len().max(depth + 1), Vec::new);
-        waves[depth].push(ready);
+        let place = *places.entry((depth, &ready.entry.outgoing.route.exchange)).or_insert_with(|| {
+            waves.push((depth, Vec::new()));
+            waves.len() - 1
+        });
+        waves[place].1.push(ready);
     }
-    waves
+    waves.sort_by_key(|(depth, _)| *depth);
+    waves.into_iter().map(|(_, wave)| wave).collect()
 }
 
 impl<'a> Results<'a> {
@@ -163,9 +170,11 @@ impl<'a> Results<'a> {
             self.postponed.push((ready.id, Duration::from_millis(250 << ready.refusals.min(4))));
             return false;
         }
-        let target =
+        let (kind, name) =
             if route.exchange.is_empty() { ("queue", &route.routing_key) } else { ("exchange", &route.exchange) };
-        self.undeliverable.push((ready, format!("cannot deliver to the {} `{}`: {reason}", target.0, target.1)));
+        // The reason must survive when the text is cut to be stored.
+        let name = ackwell_messages::text::truncate(name, 255);
+        self.undeliverable.push((ready, format!("cannot deliver to the {kind} `{name}`: {reason}")));
         true
     }
 }
