@@ -107,6 +107,11 @@ impl Store {
         Ok(self.requests.begin().await?)
     }
 
+    /// For an answer that takes several statements, which must all see the same moment. Dropping it ends it.
+    pub async fn snapshot(&self) -> Result<Tx> {
+        Ok(self.requests.begin_with("begin isolation level repeatable read, read only").await?)
+    }
+
     /// Connections for the SQL that handlers write, with the database's own settings.
     pub fn handler_pool(&self) -> &PgPool {
         &self.handlers

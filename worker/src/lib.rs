@@ -15,6 +15,7 @@ mod doctor;
 mod errors;
 mod http_client;
 mod intake;
+mod jobs;
 #[cfg(feature = "cli")]
 mod logging;
 mod metrics;

@@ -2,6 +2,7 @@
 
 mod access;
 mod cli;
+mod errors;
 mod harness;
 mod services;
 mod timeouts;

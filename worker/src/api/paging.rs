@@ -46,6 +46,11 @@ impl<S: Send + Sync> FromRequestParts<S> for Paging {
 }
 
 impl Paging {
+    /// Gives a list another default size.
+    pub fn or_per_page(self, size: u32) -> Self {
+        Self { per_page: self.per_page.or(Some(size)), ..self }
+    }
+
     pub fn limit(&self) -> i64 {
         self.per_page.unwrap_or(50).into()
     }

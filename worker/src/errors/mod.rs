@@ -1,31 +1,66 @@
 //! The error queue: failures and their replay.
 
+mod actions;
+mod api;
+mod news;
+mod replay;
+mod sink;
+
 use std::sync::Arc;
 
-use ackwell_store::{Db, Result};
+use ackwell_messages::{Message, failure::Arrival};
+use ackwell_store::{Db, Result, failures};
+use chrono::Utc;
 use tokio::task::JoinSet;
 use uuid::Uuid;
 
-use crate::{api::Routes, runtime::Node};
+pub(crate) use self::actions::{ARCHIVE, REPLAY, RESOLVE, UNARCHIVE};
+use self::sink::ErrorSink;
+use crate::{
+    api::Routes,
+    intake, jobs,
+    queues::Role,
+    runtime::{Node, SWEEP_BATCH},
+};
 
 /// Starts tasks that end by themselves once the worker is stopping.
-pub(crate) fn spawn(_: &Arc<Node>, _: &mut JoinSet<()>) {}
+pub(crate) fn spawn(node: &Arc<Node>, tasks: &mut JoinSet<()>) {
+    let settings = &node.settings;
+    let own = settings.errors.ingest.then_some((&settings.queues.error, Role::Error));
+    for (queue, role) in own.into_iter().chain(settings.errors.extra_queues.iter().map(|queue| (queue, Role::Extra))) {
+        intake::spawn(tasks, node, queue, role, ErrorSink { node: node.clone(), queue: queue.clone() });
+    }
+    tasks.spawn(jobs::run(node.clone()));
+}
 
 pub(crate) fn routes() -> Routes {
-    Routes::default()
+    api::routes().merge(jobs::routes())
 }
 
 /// One bounded step of upkeep. Returns whether there is more to do.
-pub(crate) async fn sweep(_: &Node) -> Result<bool> {
-    Ok(false)
+pub(crate) async fn sweep(node: &Node) -> Result<bool> {
+    let mut tx = node.store.begin().await?;
+    let more_changes = failures::add_up_counts(&mut tx, SWEEP_BATCH * 20).await?;
+    let more_failures = failures::expire(&mut tx, node.settings.retention.errors, SWEEP_BATCH).await?;
+    tx.commit().await?;
+    Ok(jobs::sweep(node).await? || more_changes || more_failures)
 }
 
 /// Reopens the failures of these replays, each with its reason.
-pub(crate) async fn replays_undeliverable(_: &Node, _: &mut Db, _: &[(Uuid, String)]) -> Result<()> {
-    Ok(())
+pub(crate) async fn replays_undeliverable(_: &Node, db: &mut Db, replays: &[(Uuid, String)]) -> Result<()> {
+    if replays.is_empty() {
+        return Ok(());
+    }
+    let reopened = failures::replays::undeliverable(db, replays).await?;
+    news::undeliverable(db, &reopened).await
 }
 
 /// Stores failed messages that the error queue would not take.
-pub(crate) async fn store_directly(_: &Node, _: &mut Db, _: &[ackwell_messages::Message]) -> Result<()> {
-    Ok(())
+pub(crate) async fn store_directly(node: &Node, db: &mut Db, messages: &[Message]) -> Result<()> {
+    if messages.is_empty() {
+        return Ok(());
+    }
+    let read = |message| Arrival::read(message, &node.settings.queues.error, Utc::now());
+    let arrivals: Vec<_> = messages.iter().map(read).collect();
+    sink::write(node, db, &arrivals).await
 }

@@ -1,0 +1,37 @@
+//! The HTTP routes for failures: ServiceControl's, and a few beside them.
+
+mod act;
+mod compatible;
+mod edit;
+mod filter;
+mod groups;
+mod read;
+mod transfer;
+mod views;
+
+use ackwell_store::{
+    Db,
+    failures::{self, Record},
+};
+
+use crate::api::{ApiError, ApiResult, Routes};
+
+pub(super) fn routes() -> Routes {
+    [groups::routes(), act::routes(), edit::routes(), transfer::routes(), compatible::routes()]
+        .into_iter()
+        .fold(read::routes(), Routes::merge)
+}
+
+fn unknown(id: &str) -> ApiError {
+    ApiError::not_found(format!("there is no failure `{id}`"))
+}
+
+/// The failure with this id, or the only failure of the message with this id.
+async fn find(db: &mut Db, id: &str) -> ApiResult<Record> {
+    let mut found = failures::find(db, id).await?;
+    if found.len() > 1 {
+        let ids = found.iter().map(|record| record.id.to_string()).collect::<Vec<_>>().join(", ");
+        return Err(ApiError::conflict(format!("the message `{id}` has several failures; name one of them: {ids}")));
+    }
+    found.pop().ok_or_else(|| unknown(id))
+}

@@ -1,0 +1,286 @@
+//! Failures as the API shows them.
+
+use std::collections::BTreeMap;
+
+use ackwell_messages::{
+    Headers, Message,
+    failure::{Class, Details, replay::shown_headers},
+    names, text,
+};
+use ackwell_store::failures::{
+    Record, Stored,
+    replays::{Outcome, Replay},
+};
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+use uuid::Uuid;
+
+/// A failure in a list.
+#[derive(Debug, Serialize, ToSchema)]
+pub(super) struct FailureView {
+    id: Uuid,
+    message_id: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    message_type: Option<String>,
+    is_system_message: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    time_sent: Option<DateTime<Utc>>,
+    time_of_failure: DateTime<Utc>,
+    last_modified: DateTime<Utc>,
+    /// `unresolved`, `retryIssued`, `resolved` or `archived`.
+    status: &'static str,
+    /// Where it failed, if it says.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    queue_address: Option<String>,
+    number_of_processing_attempts: i32,
+    exception: FailureException,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    sending_endpoint: Option<FailureEndpoint>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    receiving_endpoint: Option<FailureEndpoint>,
+    /// Whether it is an edit of another failure.
+    edited: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    edit_of: Option<Uuid>,
+    /// The message id of the edit that took its place.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    edited_as: Option<Uuid>,
+    /// Why its last replay could not be delivered.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    replay_problem: Option<String>,
+}
+
+#[derive(Debug, Serialize, ToSchema)]
+struct FailureException {
+    exception_type: String,
+    message: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    source: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    stack_trace: Option<String>,
+}
+
+#[derive(Debug, Serialize, ToSchema)]
+struct FailureEndpoint {
+    name: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    host: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    host_id: Option<Uuid>,
+}
+
+impl FailureView {
+    pub fn new(record: &Record, latest: &Stored) -> Self {
+        let (details, headers) = (Details::read(&latest.message, &latest.source), &latest.message.headers);
+        let endpoint = |name: Option<&str>, host: Option<&str>, id_header| {
+            let host_id = headers.text(id_header).and_then(|id| id.parse().ok());
+            Some(FailureEndpoint { name: name?.to_owned(), host: host.map(str::to_owned), host_id })
+        };
+        let (sender, machine) =
+            (headers.text(names::ORIGINATING_ENDPOINT), headers.text("NServiceBus.OriginatingMachine"));
+        Self {
+            id: record.id,
+            message_id: message_id(latest),
+            is_system_message: headers.get("NServiceBus.ControlMessage").is_some(),
+            time_sent: details.sent_at,
+            time_of_failure: record.failed_at,
+            last_modified: record.modified_at,
+            status: record.status.name(),
+            queue_address: details.queue.as_deref().map(str::to_owned),
+            number_of_processing_attempts: record.attempts,
+            exception: FailureException::new(&details, headers),
+            sending_endpoint: endpoint(sender.as_deref(), machine.as_deref(), "$.diagnostics.originating.hostid"),
+            receiving_endpoint: endpoint(details.endpoint.as_deref(), details.host.as_deref(), "$.diagnostics.hostid"),
+            edited: record.edit_of.is_some(),
+            edit_of: record.edit_of,
+            edited_as: record.edited_as,
+            replay_problem: record.problem.clone(),
+            message_type: details.message_type,
+        }
+    }
+}
+
+impl FailureException {
+    fn new(details: &Details<'_>, headers: &Headers) -> Self {
+        let source = headers.text("NServiceBus.ExceptionInfo.Source").or_else(|| headers.text("MT-Fault-ConsumerType"));
+        Self {
+            exception_type: details.exception_type.to_string(),
+            message: details.exception_message.to_string(),
+            source: source.map(Into::into),
+            stack_trace: details.stack_trace.as_deref().map(str::to_owned),
+        }
+    }
+}
+
+pub(super) fn message_id(attempt: &Stored) -> String {
+    attempt.message.id().map_or_else(|| attempt.failure_id.to_string(), |id| text::storable(id).into_owned())
+}
+
+/// A failure with its whole history, and all that a list shows of it.
+#[derive(Debug, Serialize, ToSchema)]
+pub(super) struct FailureDetail {
+    unique_message_id: Uuid,
+    #[serde(flatten)]
+    view: FailureView,
+    failure_groups: Vec<FailureGroupName>,
+    /// Oldest first.
+    processing_attempts: Vec<FailureAttempt>,
+    /// Oldest first.
+    replays: Vec<ReplayView>,
+}
+
+#[derive(Debug, Serialize, ToSchema)]
+struct FailureGroupName {
+    id: Uuid,
+    title: String,
+    #[serde(rename = "type")]
+    classifier: &'static str,
+}
+
+#[derive(Debug, Serialize, ToSchema)]
+struct FailureAttempt {
+    attempted_at: DateTime<Utc>,
+    received_at: DateTime<Utc>,
+    /// The error or dead-letter queue that it was taken from.
+    received_from: String,
+    message_id: String,
+    /// As text, with NUL and invalid UTF-8 written `\xHH`.
+    headers: BTreeMap<String, String>,
+    /// The AMQP properties, likewise.
+    properties: BTreeMap<String, String>,
+    body_size: i32,
+    failure_details: FailureCircumstances,
+}
+
+#[derive(Debug, Serialize, ToSchema)]
+struct FailureCircumstances {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    address_of_failing_endpoint: Option<String>,
+    time_of_failure: DateTime<Utc>,
+    exception: FailureException,
+}
+
+impl FailureDetail {
+    /// `None` if there is no attempt.
+    pub fn new(record: &Record, attempts: &[Stored], replays: Vec<Replay>) -> Option<Self> {
+        let latest = attempts.last()?;
+        let class = Class::of(&Details::read(&latest.message, &latest.source), &latest.message.headers);
+        let groups = class.groups().map(|(classifier, title)| FailureGroupName {
+            id: classifier.group_id(title),
+            title: title.to_owned(),
+            classifier: classifier.name(),
+        });
+        Some(Self {
+            unique_message_id: record.id,
+            view: FailureView::new(record, latest),
+            failure_groups: groups.collect(),
+            processing_attempts: attempts.iter().map(FailureAttempt::new).collect(),
+            replays: replays.into_iter().map(ReplayView::new).collect(),
+        })
+    }
+}
+
+impl FailureAttempt {
+    fn new(attempt: &Stored) -> Self {
+        let (details, headers) = (Details::read(&attempt.message, &attempt.source), &attempt.message.headers);
+        Self {
+            attempted_at: attempt.failed_at,
+            received_at: attempt.received_at,
+            received_from: attempt.source.clone(),
+            message_id: message_id(attempt),
+            headers: shown_headers(headers),
+            properties: shown_properties(&attempt.message),
+            body_size: attempt.body_size,
+            failure_details: FailureCircumstances {
+                address_of_failing_endpoint: details.queue.as_deref().map(str::to_owned),
+                time_of_failure: attempt.failed_at,
+                exception: FailureException::new(&details, headers),
+            },
+        }
+    }
+}
+
+fn shown_properties(message: &Message) -> BTreeMap<String, String> {
+    let p = &message.properties;
+    let shown = |bytes: &Option<bytes::Bytes>| bytes.as_deref().map(|bytes| text::storable(bytes).into_owned());
+    let all = [
+        ("content_type", shown(&p.content_type)),
+        ("content_encoding", shown(&p.content_encoding)),
+        ("delivery_mode", p.delivery_mode.map(|mode| mode.to_string())),
+        ("priority", p.priority.map(|priority| priority.to_string())),
+        ("correlation_id", shown(&p.correlation_id)),
+        ("reply_to", shown(&p.reply_to)),
+        ("expiration", shown(&p.expiration)),
+        ("message_id", shown(&p.message_id)),
+        ("timestamp", p.timestamp.map(|seconds| seconds.to_string())),
+        ("type", shown(&p.kind)),
+        ("user_id", shown(&p.user_id)),
+        ("app_id", shown(&p.app_id)),
+        ("cluster_id", shown(&p.cluster_id)),
+    ];
+    all.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?))).collect()
+}
+
+/// One replay of a failure.
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub(super) struct ReplayView {
+    /// For an edit, also its message id.
+    id: Uuid,
+    requested_at: DateTime<Utc>,
+    requested_by: String,
+    /// How many attempts had failed before it.
+    after_attempts: i32,
+    /// Set if it went to an exchange.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    exchange: String,
+    /// The queue, or the routing key at the exchange. Empty if none was known.
+    destination: String,
+    edited: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    job_id: Option<Uuid>,
+    /// `Pending`, `Succeeded`, `FailedAgain`, `Undeliverable`, or `Sent` where no word of success can come.
+    #[schema(value_type = String)]
+    outcome: Outcome,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reason: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    settled_at: Option<DateTime<Utc>>,
+}
+
+impl ReplayView {
+    pub fn new(replay: Replay) -> Self {
+        Self {
+            id: replay.id,
+            requested_at: replay.requested_at,
+            requested_by: replay.actor,
+            after_attempts: replay.after_attempts,
+            exchange: replay.exchange,
+            destination: replay.routing_key,
+            edited: replay.edited,
+            job_id: replay.job_id,
+            outcome: replay.outcome,
+            reason: replay.reason,
+            settled_at: replay.settled_at,
+        }
+    }
+
+    /// Jobs are not exported, so the result has no position in one.
+    pub fn into_replay(self, failure_id: Uuid) -> Replay {
+        Replay {
+            id: self.id,
+            failure_id,
+            requested_at: self.requested_at,
+            settled_at: self.settled_at,
+            job_id: self.job_id,
+            job_position: None,
+            after_attempts: self.after_attempts,
+            edited: self.edited,
+            outcome: self.outcome,
+            actor: self.requested_by,
+            exchange: self.exchange,
+            routing_key: self.destination,
+            reason: self.reason,
+        }
+    }
+}

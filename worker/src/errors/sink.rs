@@ -1,0 +1,50 @@
+//! Takes in an error or dead-letter queue. Whatever arrives is stored; nothing goes back to a queue.
+
+use std::sync::Arc;
+
+use ackwell_messages::{
+    Message,
+    failure::{Arrival, Attempt, Cause},
+};
+use ackwell_store::{Db, Result, failures};
+use chrono::Utc;
+
+use super::news;
+use crate::{
+    intake::{Decoded, Sink},
+    runtime::Node,
+};
+
+pub(super) struct ErrorSink {
+    pub node: Arc<Node>,
+    pub queue: String,
+}
+
+impl Sink for ErrorSink {
+    type Item = Arrival;
+    type Written = ();
+
+    fn decode(&self, message: &Message) -> Decoded<Arrival> {
+        Decoded::Item(Arrival::read(message, &self.queue, Utc::now()))
+    }
+
+    async fn write(&self, db: &mut Db, arrivals: &[Arrival]) -> Result<()> {
+        write(&self.node, db, arrivals).await
+    }
+
+    fn committed(&self, _: Vec<Arrival>, (): ()) {}
+
+    async fn set_aside(&self, node: &Node, db: &mut Db, queue: &str, messages: &[(Message, Cause)]) -> Result<()> {
+        let opaque =
+            |(message, cause): &(_, _)| Arrival::Failed(Attempt::opaque(message, queue, Utc::now(), cause).into());
+        let arrivals: Vec<_> = messages.iter().map(opaque).collect();
+        write(node, db, &arrivals).await
+    }
+}
+
+pub(super) async fn write(node: &Node, db: &mut Db, arrivals: &[Arrival]) -> Result<()> {
+    let recorded = failures::record(db, arrivals).await?;
+    // Whatever else follows from a new failure belongs here: `recorded.failed` has each one's message, once.
+    news::failed(node, db, &recorded.failed).await?;
+    news::resolved(node, db, &recorded.resolved, news::Resolution::Replay).await
+}
