@@ -29,6 +29,8 @@ create table ackwell.timeouts (
     timeout_type text not null,
     -- In lower case by Unicode's rules, which the database's locale may not know.
     correlation_lower text,
+    -- Hashes of its pieces, in ascending order, by which a search finds words within it.
+    correlation_grams smallint[] not null,
     record bytea not null
 );
 create index timeouts_saga on ackwell.timeouts (saga_id);
@@ -37,6 +39,7 @@ create index timeouts_saga on ackwell.timeouts (saga_id);
 create index timeouts_due on ackwell.timeouts (group_key, stage, due_time, key);
 create index timeouts_changed on ackwell.timeouts (group_key, stage, last_changed_at, key);
 create index timeouts_correlation on ackwell.timeouts (correlation_key) where correlation_key is not null;
+create index timeouts_grams on ackwell.timeouts using gin (correlation_grams) where correlation_grams <> '{}';
 create index timeouts_trigger on ackwell.timeouts (trigger_key) where trigger_key is not null;
 create index timeouts_idle on ackwell.timeouts (idle_since) where idle_since is not null;
 create index timeouts_later_entry on ackwell.timeouts (later_entry_at, key) where later_entry_at is not null;

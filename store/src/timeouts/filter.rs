@@ -5,7 +5,8 @@ use chrono::{DateTime, Utc};
 use sqlx::{Postgres, QueryBuilder};
 use uuid::Uuid;
 
-use super::{OPEN_FAILURES, census::Lane};
+use super::{OPEN_FAILURES, Snapshot, census::Lane, grams};
+use crate::{Result, column};
 
 /// A part of the timeouts. The first three divide the fourth.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -37,53 +38,95 @@ pub struct Filter {
     pub due_before: Option<DateTime<Utc>>,
 }
 
-impl Filter {
-    /// Whether the census alone can count the matches.
-    pub(super) fn takes_whole_lanes(&self) -> bool {
-        let by_row = self.saga_id.is_some() || self.correlation_value.is_some() || !self.words.is_empty();
-        !by_row && self.due_after.is_none() && self.due_before.is_none()
+/// A filter, with what the snapshot knows about where its matches are.
+pub(super) struct Selection {
+    /// Without the words that every lane has in its names.
+    pub filter: Filter,
+    /// Those that may have matches.
+    pub lanes: Vec<Lane>,
+    /// Every match has these in its correlation value.
+    grams: Vec<i16>,
+    cutoff: DateTime<Utc>,
+}
+
+impl Snapshot<'_> {
+    pub(super) async fn select(&mut self, filter: &Filter) -> Result<Selection> {
+        let (mut filter, mut lanes) = (filter.clone(), self.census(filter).await?);
+        lanes.retain(|lane| lane.count(filter.standing) > 0);
+        filter.words.retain(|word| !lanes.iter().all(|lane| lane.is_named(word)));
+        let mut selection = Selection { filter, lanes, grams: Vec::new(), cutoff: self.cutoff };
+        let is_in_no_name = |word: &&String| !selection.lanes.iter().any(|lane| lane.is_named(word));
+        let words: Vec<_> = selection.filter.words.iter().filter(is_in_no_name).collect();
+        if !words.is_empty() && !selection.is_narrow() {
+            // Keys are hashes, so the first few are a random sample.
+            let statement = "select correlation_grams from ackwell.timeouts order by key limit 64";
+            let sample: Vec<Vec<i16>> = sqlx::query_scalar(statement).fetch_all(&mut *self.tx).await?;
+            selection.grams = grams::rarest(words.into_iter(), &sample);
+        }
+        Ok(selection)
     }
 
-    /// Whether an index leads straight to the few matches.
-    pub(super) fn is_narrow(&self) -> bool {
-        self.saga_id.is_some() || self.correlation_value.is_some() || self.standing == Standing::Failed
+    /// Gives the planner back its choices, for a statement that visits every match.
+    pub(super) async fn prepare_to_visit(&mut self, selection: &Selection) -> Result<()> {
+        let statement = sqlx::query(
+            "select set_config('enable_seqscan', $1, true), set_config('enable_bitmapscan', 'on', true),
+                    set_config('enable_sort', 'on', true)",
+        );
+        statement.bind(if selection.is_narrow() { "off" } else { "on" }).execute(&mut *self.tx).await?;
+        Ok(())
+    }
+}
+
+impl Selection {
+    /// Whether the census alone can count the matches, and the lanes' indexes can find them.
+    pub fn takes_whole_lanes(&self) -> bool {
+        let Filter { words, due_after, due_before, .. } = &self.filter;
+        !self.is_narrow() && words.is_empty() && due_after.is_none() && due_before.is_none()
     }
 
-    /// Adds the conditions on the row `t`. `lanes` is the census for this filter.
-    pub(super) fn push(&self, sql: &mut QueryBuilder<Postgres>, lanes: &[Lane], cutoff: DateTime<Utc>) {
-        let lanes: Vec<_> = lanes.iter().filter(|lane| lane.count(self.standing) > 0).collect();
-        let groups: Vec<_> = lanes.iter().map(|lane| lane.group_key).collect();
-        let stages: Vec<_> = lanes.iter().map(|lane| lane.stage).collect();
-        // The sum hides the lane's indexes from the planner, where another index is sure to be better.
-        sql.push(if self.is_narrow() { " t.group_key + 0 = any(" } else { " t.group_key = any(" }).push_bind(groups);
-        sql.push(") and t.stage = any(").push_bind(stages).push(")");
-        if let Some(saga_id) = self.saga_id {
+    /// Whether another index leads straight to the few matches.
+    fn is_narrow(&self) -> bool {
+        let Filter { saga_id, correlation_value, standing, .. } = &self.filter;
+        saga_id.is_some() || correlation_value.is_some() || *standing == Standing::Failed || !self.grams.is_empty()
+    }
+
+    /// Adds the conditions on the row `t`.
+    pub fn push(&self, sql: &mut QueryBuilder<Postgres>) {
+        let Self { filter, lanes, .. } = self;
+        // The sums hide the lanes' indexes from the planner, where another index is sure to be better.
+        let hide = if self.is_narrow() { " + 0" } else { "" };
+        sql.push(format_args!(" t.group_key{hide} = any(")).push_bind(column(lanes, |lane| lane.group_key));
+        sql.push(format_args!(") and t.stage{hide} = any(")).push_bind(column(lanes, |lane| lane.stage)).push(")");
+        if let Some(saga_id) = filter.saga_id {
             sql.push(" and t.saga_id = ").push_bind(saga_id);
         }
-        if let Some(value) = &self.correlation_value {
+        if let Some(value) = &filter.correlation_value {
             sql.push(" and t.correlation_key = ").push_bind(text::key(value));
         }
-        for word in &self.words {
+        if !self.grams.is_empty() {
+            sql.push(" and t.correlation_grams <> '{}' and t.correlation_grams @> ").push_bind(&self.grams);
+        }
+        for word in &filter.words {
             let named: Vec<_> = lanes.iter().filter(|lane| lane.is_named(word)).map(|lane| lane.group_key).collect();
             sql.push(" and (t.group_key = any(").push_bind(named);
             sql.push(") or strpos(t.correlation_lower, ").push_bind(word).push(") > 0)");
         }
-        if let Some(after) = self.due_after {
+        if let Some(after) = filter.due_after {
             sql.push(" and t.due_time < 'infinity' and t.due_time >= ").push_bind(after);
         }
-        if let Some(before) = self.due_before {
+        if let Some(before) = filter.due_before {
             sql.push(" and t.due_time < ").push_bind(before);
         }
-        self.push_standing(sql, lanes.iter().any(|lane| lane.failed > 0), cutoff);
+        self.push_standing(sql);
     }
 
     /// Adds the conditions that tell the three kinds of open timeout apart.
-    pub(super) fn push_standing(&self, sql: &mut QueryBuilder<Postgres>, any_failed: bool, cutoff: DateTime<Utc>) {
-        match self.standing {
-            Standing::Pending | Standing::Overdue => {
-                sql.push(if self.standing == Standing::Pending { " and t.due_time >= " } else { " and t.due_time < " });
-                sql.push_bind(cutoff);
-                if any_failed {
+    pub fn push_standing(&self, sql: &mut QueryBuilder<Postgres>) {
+        match self.filter.standing {
+            standing @ (Standing::Pending | Standing::Overdue) => {
+                sql.push(if standing == Standing::Pending { " and t.due_time >= " } else { " and t.due_time < " });
+                sql.push_bind(self.cutoff);
+                if self.lanes.iter().any(|lane| lane.failed > 0) {
                     sql.push(format_args!(
                         " and not exists (select from {OPEN_FAILURES} f where f.trigger_key = t.trigger_key)"
                     ));

@@ -10,6 +10,7 @@ pub mod upkeep;
 pub mod views;
 
 mod filter;
+mod grams;
 
 use ackwell_messages::timeouts::Timeout;
 use chrono::{DateTime, Utc};
@@ -55,13 +56,5 @@ impl<'a> Snapshot<'a> {
             .fetch_one(&mut *tx)
             .await?;
         Ok(Self { tx, now, cutoff })
-    }
-
-    /// Lets the planner choose again, for statements that have to visit every match.
-    async fn allow_scans(&mut self) -> Result<()> {
-        let reset = "set local enable_seqscan to default; set local enable_bitmapscan to default;
-                     set local enable_sort to default";
-        sqlx::raw_sql(reset).execute(&mut *self.tx).await?;
-        Ok(())
     }
 }

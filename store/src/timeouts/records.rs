@@ -10,7 +10,7 @@ use chrono::{DateTime, Utc};
 use sqlx::Row;
 use uuid::Uuid;
 
-use super::{decode, stage};
+use super::{decode, grams, stage};
 use crate::{Db, Result, column, locks};
 
 /// A record's payloads move to rows of their own once they take more than this.
@@ -58,16 +58,18 @@ pub async fn save(db: &mut Db, changed: &mut [Changed]) -> Result<()> {
     }
     move_out_payloads(db, changed).await?;
     let rows = column(changed, |changed| &changed.timeout);
+    let lower = column(&rows, |timeout| timeout.correlation_value().map(str::to_lowercase));
     let records: Result<Vec<_>, _> = rows.iter().map(encode).collect();
     sqlx::query(
         "with input as (
              select *, case when stage <> 1 then now() end as idle_since
              from unnest($1::bool[], $2::uuid[], $3::uuid[], $4::bigint[], $5::bigint[], $6::timestamptz[],
                          $7::timestamptz[], $8::timestamptz[], $9::uuid[], $10::uuid[], $11::smallint[],
-                         $12::smallint[], $13::text[], $14::text[], $15::text[], $16::text[], $17::bytea[])
+                         $12::smallint[], $13::text[], $14::text[], $15::text[], $16::text[], $17::text[],
+                         $18::bytea[])
                   as i (known, key, saga_id, group_key, version, due_time, last_changed_at, later_entry_at,
                         correlation_key, trigger_key, stage, entries, endpoint_name, saga_type, timeout_type,
-                        correlation_lower, record)
+                        correlation_lower, grams, record)
          ), updated as (
              update ackwell.timeouts t
              set saga_id = i.saga_id, group_key = i.group_key, version = i.version,
@@ -76,15 +78,17 @@ pub async fn save(db: &mut Db, changed: &mut [Changed]) -> Result<()> {
                  idle_since = i.idle_since, correlation_key = i.correlation_key, trigger_key = i.trigger_key,
                  stage = case when t.stage = 2 and i.stage = 1 and t.version = i.version then 2 else i.stage end,
                  entries = i.entries, endpoint_name = i.endpoint_name, saga_type = i.saga_type,
-                 timeout_type = i.timeout_type, correlation_lower = i.correlation_lower, record = i.record
+                 timeout_type = i.timeout_type, correlation_lower = i.correlation_lower,
+                 correlation_grams = i.grams::smallint[], record = i.record
              from input i where i.known and t.key = i.key
          )
          insert into ackwell.timeouts
              (key, saga_id, group_key, version, due_time, last_changed_at, later_entry_at, idle_since, correlation_key,
-              trigger_key, stage, entries, endpoint_name, saga_type, timeout_type, correlation_lower, record)
+              trigger_key, stage, entries, endpoint_name, saga_type, timeout_type, correlation_lower,
+              correlation_grams, record)
          select key, saga_id, group_key, version, coalesce(due_time, 'infinity'),
                 coalesce(last_changed_at, '-infinity'), later_entry_at, idle_since, correlation_key, trigger_key,
-                stage, entries, endpoint_name, saga_type, timeout_type, correlation_lower, record
+                stage, entries, endpoint_name, saga_type, timeout_type, correlation_lower, grams::smallint[], record
          from input where not known",
     )
     .bind(column(changed, |changed| changed.before.is_some()))
@@ -102,7 +106,8 @@ pub async fn save(db: &mut Db, changed: &mut [Changed]) -> Result<()> {
     .bind(column(&rows, |timeout| timeout.endpoint_name()))
     .bind(column(&rows, |timeout| timeout.saga_type()))
     .bind(column(&rows, |timeout| timeout.timeout_type().unwrap_or_default()))
-    .bind(column(&rows, |timeout| timeout.correlation_value().map(str::to_lowercase)))
+    .bind(&lower)
+    .bind(column(&lower, |value| grams::literal(value.as_deref().unwrap_or_default())))
     .bind(records?)
     .execute(db)
     .await?;

@@ -4,7 +4,7 @@ use chrono::{DateTime, TimeDelta, Utc};
 use sqlx::{FromRow, QueryBuilder};
 use uuid::Uuid;
 
-use super::{Filter, Snapshot, Standing, census::Lane};
+use super::{Filter, Snapshot, Standing, census::Lane, filter::Selection};
 use crate::{Result, column};
 
 /// Timeouts with the same name are in order of due time.
@@ -69,18 +69,17 @@ pub struct Found {
 impl Snapshot<'_> {
     /// One page of the timeouts that match. Its count of entries holds for [`Standing::All`] alone.
     pub async fn search(&mut self, filter: &Filter, window: Window) -> Result<Found> {
-        let lanes = self.census(filter).await?;
-        self.search_in(&lanes, filter, window).await
+        let selection = self.select(filter).await?;
+        self.search_in(&selection, window).await
     }
 
     /// Timeouts among which are the `count` newest history entries of all that match.
     pub async fn latest_changed(&mut self, filter: &Filter, count: i64) -> Result<Found> {
-        let filter = &Filter { standing: Standing::All, ..filter.clone() };
-        let lanes = self.census(filter).await?;
+        let selection = self.select(&Filter { standing: Standing::All, ..filter.clone() }).await?;
         let window = Window { sort: Sort::LastChangedAt, descending: true, offset: 0, limit: count };
-        let mut found = self.search_in(&lanes, filter, window).await?;
+        let mut found = self.search_in(&selection, window).await?;
         let mut sql = QueryBuilder::new("select key from ackwell.timeouts t where later_entry_at is not null and");
-        filter.push(&mut sql, &lanes, self.cutoff);
+        selection.push(&mut sql);
         sql.push(" order by later_entry_at desc, key desc limit ").push_bind(count);
         found.keys.extend(sql.build_query_scalar::<Uuid>().fetch_all(&mut *self.tx).await?);
         found.keys.sort_unstable();
@@ -95,37 +94,37 @@ impl Snapshot<'_> {
         start: DateTime<Utc>,
         step: TimeDelta,
     ) -> Result<Vec<(i64, i64)>> {
-        let lanes = self.census(filter).await?;
-        self.allow_scans().await?;
+        let selection = self.select(filter).await?;
+        self.prepare_to_visit(&selection).await?;
         let mut sql = QueryBuilder::new("select floor(date_part('epoch', due_time - ");
         sql.push_bind(start).push(") / ").push_bind(step.as_seconds_f64());
         sql.push(")::bigint, count(*) from ackwell.timeouts t where due_time < 'infinity' and");
-        filter.push(&mut sql, &lanes, self.cutoff);
+        selection.push(&mut sql);
         Ok(sql.push(" group by 1").build_query_as().fetch_all(&mut *self.tx).await?)
     }
 
-    async fn search_in(&mut self, lanes: &[Lane], filter: &Filter, window: Window) -> Result<Found> {
-        if !filter.takes_whole_lanes() || filter.standing == Standing::Failed {
-            return self.visit_matches(lanes, filter, window).await;
+    async fn search_in(&mut self, selection: &Selection, window: Window) -> Result<Found> {
+        if !selection.takes_whole_lanes() {
+            return self.visit_matches(selection, window).await;
         }
-        let lanes: Vec<_> = lanes.iter().filter(|lane| lane.count(filter.standing) > 0).collect();
+        let Selection { filter, lanes, .. } = selection;
         let timeouts = lanes.iter().map(|lane| lane.count(filter.standing)).sum();
         let entries = lanes.iter().map(|lane| lane.entries).sum();
-        let keys = if window.offset < timeouts { self.merge_lanes(&lanes, filter, window).await? } else { Vec::new() };
+        let keys = if window.offset < timeouts { self.merge_lanes(selection, window).await? } else { Vec::new() };
         Ok(Found { keys, timeouts, entries })
     }
 
     /// The first n timeouts are within the first n of the n lanes that start earliest, however long the lanes are.
-    async fn merge_lanes(&mut self, lanes: &[&Lane], filter: &Filter, window: Window) -> Result<Vec<Uuid>> {
+    async fn merge_lanes(&mut self, selection: &Selection, window: Window) -> Result<Vec<Uuid>> {
         let (time, direction) = (window.sort.time_column(), window.direction());
         let order = format!("order by name {direction}, at {direction}, key {direction}");
-        let (wanted, any_failed) = (window.offset + window.limit, lanes.iter().any(|lane| lane.failed > 0));
+        let (wanted, lanes) = (window.offset + window.limit, &selection.lanes);
         let push_start_of_lane = |sql: &mut QueryBuilder<_>, count: i64| {
             sql.push(format_args!(
                 " lane, lateral (select {time} as at, key from ackwell.timeouts t
                   where t.group_key = lane.group_key and t.stage = lane.stage"
             ));
-            filter.push_standing(sql, any_failed, self.cutoff);
+            selection.push_standing(sql);
             sql.push(format_args!(" order by {time} {direction}, key {direction} limit ")).push_bind(count);
             sql.push(format_args!(") start {order}"));
         };
@@ -141,15 +140,13 @@ impl Snapshot<'_> {
     }
 
     /// Counts and sorts every match, in one pass.
-    async fn visit_matches(&mut self, lanes: &[Lane], filter: &Filter, window: Window) -> Result<Found> {
-        if !filter.is_narrow() {
-            self.allow_scans().await?;
-        }
+    async fn visit_matches(&mut self, selection: &Selection, window: Window) -> Result<Found> {
+        self.prepare_to_visit(selection).await?;
         let (name, time, direction) = (window.sort.name_column(), window.sort.time_column(), window.direction());
         let mut sql = QueryBuilder::new(format!(
             "with found as materialized (select key, entries, {name} as name, {time} as at from ackwell.timeouts t where"
         ));
-        filter.push(&mut sql, lanes, self.cutoff);
+        selection.push(&mut sql);
         sql.push(format_args!(
             ") select count(*) as timeouts, coalesce(sum(entries), 0) as entries,
                       array(select key from found order by name {direction}, at {direction}, key {direction} offset "

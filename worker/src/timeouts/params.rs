@@ -47,7 +47,7 @@ pub(crate) struct TimeoutFilter {
     /// The timeout's exact type.
     pub timeout_type: Option<String>,
     pub saga_id: Option<Uuid>,
-    /// The exact correlation value. Unlike `q`, it uses an index.
+    /// The exact correlation value.
     pub correlation_value: Option<String>,
     /// Words that must each occur, in any case, within the correlation value, saga type, timeout type or endpoint.
     pub q: Option<String>,

@@ -88,6 +88,8 @@ async fn pages_under_every_sort_hold_each_timeout_once_and_in_order() {
             assert!(values.len() == 120 && values.is_sorted(), "{query}: {values:?}");
         }
     }
+    assert_eq!(desk.list("q=DER-119").await, json!(["119"]));
+    assert_eq!(desk.list("q=r-11+n&sort=endpoint").await.as_array().unwrap().len(), 11);
     assert_eq!(desk.get("/api/timeouts?page=4").await, json!([]));
 }
 
