@@ -16,6 +16,8 @@ use super::{
 
 /// Above the worker's own limit for a request.
 const PATIENCE: Duration = Duration::from_secs(90);
+/// How long a wait goes on with no worker, as one may be starting or restarting.
+pub(super) const OUTAGE_PATIENCE: Duration = Duration::from_secs(30);
 const MAX_REPLY_BYTES: usize = 256 * 1024 * 1024;
 const PAGE_SIZE: u64 = 500;
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');

@@ -1,13 +1,16 @@
 //! The command line.
 
+mod body;
 mod client;
 mod commands;
 #[cfg(feature = "dev")]
 mod dev;
 mod dev_folder;
 mod doctor;
+mod errors;
 mod exit;
 mod health;
+mod jobs;
 mod json;
 mod lines;
 mod listing;
@@ -63,6 +66,12 @@ enum Command {
     /// Look at saga timeouts, and move, fire or cancel them
     #[command(after_help = timeouts::EXAMPLES)]
     Timeouts(Box<Group<timeouts::Action>>),
+    /// Look at failed messages, and replay, archive or export them
+    #[command(after_help = errors::EXAMPLES)]
+    Errors(Box<Group<errors::Action>>),
+    /// Follow, pause or stop a bulk action
+    #[command(after_help = jobs::EXAMPLES)]
+    Jobs(Group<jobs::Action>),
     /// List the fleet's workers
     Workers(Remote),
     /// Print a script that completes commands and options in a shell
@@ -102,6 +111,8 @@ async fn run(worker: Worker, Cli { command, target }: Cli) -> Outcome {
         Command::Send(args) => send::run(&target, *args).await,
         Command::Commands(group) => commands::run(&group.remote.session(&target)?, group.action).await,
         Command::Timeouts(group) => timeouts::run(&group.remote.session(&target)?, group.action).await,
+        Command::Errors(group) => errors::run(&group.remote.session(&target)?, group.action).await,
+        Command::Jobs(group) => jobs::run(&group.remote.session(&target)?, group.action).await,
         Command::Workers(remote) => commands::workers(&remote.session(&target)?).await,
         Command::Completions { shell } => completions(shell),
     }

@@ -80,6 +80,6 @@ async fn no_password_shows_in_any_spelling() {
     ] {
         let shell = Shell::new().export("ACKWELL_DATABASE_URL", database);
         let ran = shell.export("ACKWELL_AMQP_URL", json!(brokers)).run(&["doctor"]).await.exits(1).prints("_url");
-        assert!(!format!("{ran:?}").contains("cret"), "{ran:?}");
+        assert!(!ran.out.contains("cret") && !ran.err.contains("cret"), "{ran:?}");
     }
 }

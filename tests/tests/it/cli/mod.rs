@@ -1,7 +1,10 @@
 //! The command line, run as a user runs it.
 
+mod client;
 mod doctor;
+mod errors;
 mod send;
+mod timeouts;
 mod worker;
 
 use std::{
@@ -9,12 +12,15 @@ use std::{
     process::Stdio,
 };
 
-use ackwell_tests::within_deadline;
+use ackwell_tests::{Api, Stage, WorkerProcess, within_deadline};
 use serde_json::Value;
 use tempfile::TempDir;
 use tokio::{io::AsyncWriteExt, process::Command};
 
 const PROGRAM: &str = env!("CARGO_BIN_EXE_stock");
+const ESCAPES: &str = "a\x1b[2J\u{9b}31m\u{202e}\rb";
+/// Ids that a careless URL would cut, decode twice or take for a route.
+const ODD_IDS: [&str; 7] = [r"a\1", "a/b", "a#b?c", "50%2F", "counts", "a b+é", ESCAPES];
 
 /// A user's folder and environment.
 struct Shell {
@@ -22,9 +28,32 @@ struct Shell {
     variables: Vec<(&'static str, String)>,
 }
 
+/// A worker, and a shell whose settings and `ACKWELL_URL` lead to it.
+struct Fleet {
+    shell: Shell,
+    api: Api,
+    _worker: WorkerProcess,
+    stage: Stage,
+}
+
+impl Fleet {
+    async fn new(settings: &str) -> Self {
+        let stage = Stage::new().await;
+        let worker = WorkerProcess::spawn(PROGRAM, &stage.settings(settings));
+        let api = worker.ready().await;
+        let shell = Shell::with_settings(&stage.settings(settings)).export("ACKWELL_URL", api.url());
+        Self { shell, api, _worker: worker, stage }
+    }
+
+    async fn run(&self, args: &[&str]) -> Ran {
+        self.shell.run(args).await
+    }
+}
+
 #[derive(Debug)]
 struct Ran {
     code: Option<i32>,
+    bytes: Vec<u8>,
     out: String,
     err: String,
 }
@@ -81,7 +110,12 @@ impl Ran {
     async fn of(child: tokio::process::Child) -> Self {
         let output = within_deadline("the program to end", child.wait_with_output()).await.unwrap();
         let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
-        Self { code: output.status.code(), out: text(&output.stdout), err: text(&output.stderr) }
+        Self {
+            bytes: output.stdout.clone(),
+            code: output.status.code(),
+            out: text(&output.stdout),
+            err: text(&output.stderr),
+        }
     }
 
     #[track_caller]
@@ -99,6 +133,14 @@ impl Ran {
     #[track_caller]
     fn prints(self, words: &str) -> Self {
         assert!(self.out.contains(words), "no `{words}` in: {}", self.out);
+        self
+    }
+
+    /// Nothing that was written could move a cursor or turn text round.
+    #[track_caller]
+    fn harms_no_terminal(self) -> Self {
+        let acts = |c: char| (c.is_control() && c != '\n') || c == '\u{202e}';
+        assert!(!self.out.contains(acts) && !self.err.contains(acts), "{self:?}");
         self
     }
 

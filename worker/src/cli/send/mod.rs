@@ -1,6 +1,5 @@
 //! `send`: publishes commands.
 
-mod body;
 mod outlet;
 mod wait;
 
@@ -13,6 +12,7 @@ use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 
 use super::{
+    body::Body,
     exit::{Exit, Outcome, Stop},
     json::Json,
     lines::Lines,
@@ -21,7 +21,6 @@ use super::{
     target::{Remote, Target},
     when,
 };
-use body::Body;
 use outlet::Outlet;
 
 pub(super) const EXAMPLES: &str = r#"Examples:

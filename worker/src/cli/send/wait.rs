@@ -7,7 +7,7 @@ use indicatif::ProgressBar;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use crate::cli::{
-    client::{Client, segment},
+    client::{Client, OUTAGE_PATIENCE, segment},
     commands,
     exit::{Exit, Outcome},
     json::Json,
@@ -17,8 +17,6 @@ use crate::cli::{
 const LONG_POLL: Duration = Duration::from_secs(30);
 /// The first answer comes sooner, to tell the user early what a slow command waits for.
 const FIRST_POLL: Duration = Duration::from_secs(2);
-/// A worker may be starting or restarting.
-const OUTAGE_PATIENCE: Duration = Duration::from_secs(30);
 
 pub(super) struct Waiter<'a> {
     client: &'a Client,

@@ -1,0 +1,162 @@
+//! `jobs`: bulk actions, which run on the workers and outlive the terminal.
+
+mod follow;
+
+use clap::Subcommand;
+use reqwest::Method;
+
+use super::{
+    client::segment,
+    exit::Outcome,
+    json::Json,
+    listing::{Columns, Limit, Session},
+    output,
+    view::Page,
+    when,
+};
+pub(super) use follow::Follow;
+
+pub(super) const EXAMPLES: &str = "\
+Examples:
+  ackwell jobs list --status paused
+  ackwell jobs items ID --outcome failed
+  ackwell jobs resume ID --rate 10";
+
+#[derive(Subcommand)]
+pub(super) enum Action {
+    /// List jobs, newest first
+    List {
+        /// Only those in this state
+        #[arg(long, ignore_case = true, value_parser = ["running", "paused", "stopped", "completed"])]
+        status: Option<String>,
+        #[command(flatten)]
+        limit: Limit,
+    },
+    /// Show a job and how far it has got
+    Show(Which),
+    /// List what became of each of a job's items
+    Items {
+        #[command(flatten)]
+        job: Which,
+        /// Only those with this outcome
+        #[arg(long, ignore_case = true, value_parser = ["waiting", "sent", "succeeded", "failed", "skipped"])]
+        outcome: Option<String>,
+        #[command(flatten)]
+        limit: Limit,
+    },
+    /// Follow a job until it ends or pauses. Ctrl-C leaves it running
+    Watch(Which),
+    /// Hold a job where it is
+    Pause(Which),
+    /// Let a paused job go on, or change the pace of one that runs
+    Resume {
+        #[command(flatten)]
+        job: Which,
+        #[command(flatten)]
+        pace: Pace,
+    },
+    /// End a job for good, and leave the rest of its items as they are
+    Stop(Which),
+}
+
+#[derive(clap::Args)]
+pub(super) struct Which {
+    /// The job's id
+    id: String,
+}
+
+#[derive(clap::Args, Default, serde::Serialize)]
+pub(super) struct Pace {
+    /// Handle at most this many a second
+    #[arg(long, value_name = "NUMBER", value_parser = rate)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    rate: Option<f64>,
+    /// Pause once this many have failed; 0 for never [default: once ten and a fifth of all have]
+    #[arg(long, value_name = "NUMBER")]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pause_after: Option<u32>,
+}
+
+/// JSON has no NaN, and would turn one into no limit at all.
+fn rate(text: &str) -> Result<f64, &'static str> {
+    let rate = text.trim().trim_end_matches("/s").parse().ok();
+    rate.filter(|rate: &f64| rate.is_finite() && *rate > 0.0).ok_or("expected a number above 0, such as 10 or 0.5")
+}
+
+impl Which {
+    fn path(&self, rest: &str) -> Outcome<String> {
+        Ok(format!("jobs/{}{rest}", segment(self.id.trim())?))
+    }
+}
+
+pub(super) async fn run(session: &Session, action: Action) -> Outcome {
+    match action {
+        Action::List { status, limit } => {
+            let row = |job: &Json| {
+                let [id, status, description] = ["id", "status", "description"].map(|field| job.text(field));
+                let done = format!("{}/{}", handled(job), job.number("total"));
+                [id, status, done, job.text("failed"), when::relative(&job.text("created_at")), description]
+            };
+            let header = ["ID", "STATUS", "DONE", "FAILED", "STARTED", "WHAT"];
+            session.list("jobs", &vec![("status", status)], &limit, Columns { noun: "job", header, row }).await
+        }
+        Action::Show(job) => {
+            let job = session.client.get(&job.path("")?).await?;
+            if session.json { output::json(&job) } else { show(&job) }
+        }
+        Action::Items { job, outcome, limit } => {
+            let row = |item: &Json| ["id", "outcome", "detail"].map(|field| item.text(field));
+            let columns = Columns { noun: "item", header: ["ID", "OUTCOME", "DETAIL"], row };
+            session.list(&job.path("/items")?, &vec![("outcome", outcome)], &limit, columns).await
+        }
+        Action::Watch(job) => {
+            let job = session.client.get(&job.path("")?).await?;
+            Follow::any_job()?.to_the_end(session, job).await
+        }
+        Action::Pause(job) => steer(session, &job.path("/pause")?, Pace::default()).await,
+        Action::Resume { job, pace } => steer(session, &job.path("/resume")?, pace).await,
+        Action::Stop(job) => steer(session, &job.path("/stop")?, Pace::default()).await,
+    }
+}
+
+async fn steer(session: &Session, path: &str, pace: Pace) -> Outcome {
+    let job = session.client.call(session.client.request(Method::POST, path).query(&pace)).await?;
+    session.done(&job, format!("{}: {}.", job.text("status"), tally(&job)))
+}
+
+fn handled(job: &Json) -> u64 {
+    job.number("total").saturating_sub(job.number("waiting"))
+}
+
+/// `40 succeeded, 2 failed, 8 waiting`.
+fn tally(job: &Json) -> String {
+    let waiting = if job.text("status") == "Stopped" { "left as they were" } else { "waiting" };
+    let parts = [
+        ("succeeded", "succeeded"),
+        ("failed", "failed"),
+        ("skipped", "skipped"),
+        ("sent", "sent with no answer yet"),
+        ("waiting", waiting),
+    ];
+    let parts = parts.into_iter().map(|(field, words)| (job.number(field), words)).filter(|(count, _)| *count > 0);
+    let parts: Vec<_> = parts.map(|(count, words)| format!("{} {words}", indicatif::HumanCount(count))).collect();
+    if parts.is_empty() { "no items".into() } else { parts.join(", ") }
+}
+
+fn show(job: &Json) -> Outcome {
+    let text = |field| job.text(field);
+    Page::default()
+        .fields([
+            ("Id", text("id")),
+            ("What", text("description")),
+            ("Status", text("status")),
+            ("Reason", text("reason")),
+            ("Items", format!("{}: {}", text("total"), tally(job))),
+            ("A second", text("rate")),
+            ("Pauses after", text("pause_after")),
+            ("Started by", text("started_by")),
+            ("Started", when::full(&text("created_at"))),
+            ("Finished", when::full(&text("finished_at"))),
+        ])
+        .print()
+}
