@@ -5,6 +5,7 @@ mod edits;
 mod intake;
 mod jobs;
 mod lists;
+mod pulse;
 mod replays;
 mod transfer;
 mod upkeep;

@@ -279,6 +279,8 @@ struct ApiRoot {
     /// Ackwell's version.
     version: &'static str,
     errors_url: &'static str,
+    /// ServicePulse shows archived groups only if this is there.
+    archived_groups_url: &'static str,
     event_log_items: &'static str,
     openapi_url: &'static str,
 }
@@ -291,6 +293,7 @@ async fn root(State(node): Shared) -> Json<ApiRoot> {
         description: "Ackwell",
         version: env!("CARGO_PKG_VERSION"),
         errors_url: "/api/errors/{?page,per_page,direction,sort}",
+        archived_groups_url: "/api/errors/groups/{classifier?}",
         event_log_items: "/api/eventlogitems",
         openapi_url: "/api/openapi.json",
     })

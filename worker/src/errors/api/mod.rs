@@ -5,6 +5,7 @@ mod compatible;
 mod edit;
 mod filter;
 mod groups;
+mod pulse;
 mod read;
 mod transfer;
 mod views;
@@ -17,7 +18,7 @@ use ackwell_store::{
 use crate::api::{ApiError, ApiResult, Routes};
 
 pub(super) fn routes() -> Routes {
-    [groups::routes(), act::routes(), edit::routes(), transfer::routes(), compatible::routes()]
+    [groups::routes(), act::routes(), edit::routes(), transfer::routes(), compatible::routes(), pulse::routes()]
         .into_iter()
         .fold(read::routes(), Routes::merge)
 }

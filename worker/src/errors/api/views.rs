@@ -20,12 +20,12 @@ use uuid::Uuid;
 #[derive(Debug, Serialize, ToSchema)]
 pub(super) struct FailureView {
     id: Uuid,
-    message_id: String,
+    pub message_id: String,
     #[serde(skip_serializing_if = "Option::is_none")]
-    message_type: Option<String>,
-    is_system_message: bool,
+    pub message_type: Option<String>,
+    pub is_system_message: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
-    time_sent: Option<DateTime<Utc>>,
+    pub time_sent: Option<DateTime<Utc>>,
     time_of_failure: DateTime<Utc>,
     last_modified: DateTime<Utc>,
     /// `unresolved`, `retryIssued`, `resolved` or `archived`.
@@ -36,9 +36,9 @@ pub(super) struct FailureView {
     number_of_processing_attempts: i32,
     exception: FailureException,
     #[serde(skip_serializing_if = "Option::is_none")]
-    sending_endpoint: Option<FailureEndpoint>,
+    pub sending_endpoint: Option<FailureEndpoint>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    receiving_endpoint: Option<FailureEndpoint>,
+    pub receiving_endpoint: Option<FailureEndpoint>,
     /// Whether it is an edit of another failure.
     edited: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -62,7 +62,7 @@ struct FailureException {
 }
 
 #[derive(Debug, Serialize, ToSchema)]
-struct FailureEndpoint {
+pub(super) struct FailureEndpoint {
     name: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     host: Option<String>,
