@@ -6,7 +6,7 @@ use ackwell_messages::text;
 use chrono::{DateTime, Utc};
 use sqlx::{AssertSqlSafe, FromRow, Row as _};
 
-use crate::{Db, Result};
+use crate::{Db, Result, column};
 
 /// The actor of a request that showed no valid token.
 pub const ANONYMOUS: &str = "anonymous";
@@ -35,15 +35,22 @@ pub enum Outcome {
 }
 
 pub async fn record(db: &mut Db, entry: Entry<'_>) -> Result<()> {
+    record_all(db, &[entry]).await
+}
+
+pub async fn record_all(db: &mut Db, entries: &[Entry<'_>]) -> Result<()> {
     let fit = |value: &str| text::storable(text::truncate(value, MAX_TEXT_BYTES)).into_owned();
-    sqlx::query("insert into ackwell.audit (actor, action, target, outcome, detail) values ($1, $2, $3, $4, $5)")
-        .bind(fit(entry.actor))
-        .bind(fit(entry.action))
-        .bind(fit(entry.target))
-        .bind(format!("{:?}", entry.outcome))
-        .bind(entry.detail.map(fit))
-        .execute(db)
-        .await?;
+    sqlx::query(
+        "insert into ackwell.audit (actor, action, target, outcome, detail)
+         select * from unnest($1::text[], $2::text[], $3::text[], $4::text[], $5::text[])",
+    )
+    .bind(column(entries, |entry| fit(entry.actor)))
+    .bind(column(entries, |entry| fit(entry.action)))
+    .bind(column(entries, |entry| fit(entry.target)))
+    .bind(column(entries, |entry| format!("{:?}", entry.outcome)))
+    .bind(column(entries, |entry| entry.detail.map(fit)))
+    .execute(db)
+    .await?;
     Ok(())
 }
 

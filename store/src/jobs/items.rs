@@ -152,6 +152,15 @@ pub(super) async fn record(db: &mut Db, job: &Job, handled: &[Handled]) -> Resul
 
 /// Records answers. An item takes only its first. This never waits for a job's step.
 pub async fn settle(db: &mut Db, answers: &[Answer]) -> Result<()> {
+    answer(db, answers, Outcome::Sent).await
+}
+
+/// Records answers for items that had been given up as failed.
+pub async fn overrule(db: &mut Db, answers: &[Answer]) -> Result<()> {
+    answer(db, answers, Outcome::Failed).await
+}
+
+async fn answer(db: &mut Db, answers: &[Answer], from: Outcome) -> Result<()> {
     let mut by_job: BTreeMap<Uuid, Vec<&Answer>> = BTreeMap::new();
     for answer in answers {
         by_job.entry(answer.job).or_default().push(answer);
@@ -162,16 +171,17 @@ pub async fn settle(db: &mut Db, answers: &[Answer]) -> Result<()> {
                  update ackwell.job_items
                  set (outcome, detail) =
                      (select ($3::text[])[n], ($4::text[])[n] from array_position($2::bigint[], position) n)
-                 where outcome = 'Sent' and job_id = $1 and position = any($2)
+                 where outcome = $5 and job_id = $1 and position = any($2)
                  returning round, outcome)
              insert into ackwell.job_tallies (job_id, round, outcome, count)
              select $1, round, outcome, count(*) from settled group by round, outcome
-             union all select $1, round, 'Sent', -count(*) from settled group by round",
+             union all select $1, round, $5, -count(*) from settled group by round",
         )
         .bind(job)
         .bind(column(&answers, |answer| answer.position))
         .bind(column(&answers, |answer| if answer.succeeded { "Succeeded" } else { "Failed" }))
         .bind(column(&answers, |answer| fit(&answer.detail)))
+        .bind(from)
         .execute(&mut *db)
         .await?;
     }

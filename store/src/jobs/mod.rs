@@ -10,7 +10,9 @@ use sqlx::{AssertSqlSafe, FromRow};
 use uuid::Uuid;
 
 pub(crate) use self::items::add_selected;
-pub use self::items::{Answer, Counts, Handled, Item, Outcome, add_items, counts, items, round_counts, settle};
+pub use self::items::{
+    Answer, Counts, Handled, Item, Outcome, add_items, counts, items, overrule, round_counts, settle,
+};
 use crate::{
     Db, Result,
     notify::{self, Topic},
