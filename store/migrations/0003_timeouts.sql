@@ -127,6 +127,9 @@ create table ackwell.operations (
     outcome text not null default 'Pending'
         check (outcome in ('Pending', 'Applied', 'Rejected', 'Superseded', 'Undeliverable', 'Expired')),
     reason text,
+    -- The item of a bulk job that it is for.
+    job_id uuid,
+    job_position bigint,
     ended_at timestamptz
 );
 create unique index operations_pending on ackwell.operations (timeout_key) where outcome = 'Pending';

@@ -12,15 +12,18 @@ pub mod views;
 mod filter;
 mod grams;
 
+use std::time::Duration;
+
 use ackwell_messages::timeouts::Timeout;
 use chrono::{DateTime, Utc};
 pub use filter::{Filter, Standing};
-use sqlx::{Connection, Postgres, Transaction};
+use sqlx::{AssertSqlSafe, Connection, Postgres, Transaction};
 
 use crate::{Db, Result};
 
-/// The failures that make a trigger a failed one.
-const OPEN_FAILURES: &str = "(select null::uuid as id, null::uuid as trigger_key where false)";
+/// The failures that make a trigger a failed one. A replay changes nothing until it has succeeded.
+const OPEN_FAILURES: &str = "(select id, trigger_key from ackwell.failures
+                              where trigger_key is not null and status in ('unresolved', 'retryIssued'))";
 
 /// The values of the column `stage`. Statements spell them as numbers.
 mod stage {
@@ -46,11 +49,22 @@ pub struct Snapshot<'a> {
 }
 
 impl<'a> Snapshot<'a> {
-    pub async fn take(db: &'a mut Db, overdue_after: std::time::Duration) -> Result<Self> {
+    pub async fn take(db: &'a mut Db, overdue_after: Duration) -> Result<Self> {
+        Self::begin(db, overdue_after, "read only").await
+    }
+
+    /// A snapshot for [`Snapshot::enlist`].
+    pub async fn take_to_write(db: &'a mut Db, overdue_after: Duration) -> Result<Self> {
+        Self::begin(db, overdue_after, "read write").await
+    }
+
+    async fn begin(db: &'a mut Db, overdue_after: Duration, access: &str) -> Result<Self> {
         // Statistics lag behind a backlog that drains, and a plan made from them may read a whole table for one page.
-        let begin = "begin isolation level repeatable read read only;
-                     set local enable_seqscan = off; set local enable_bitmapscan = off; set local enable_sort = off";
-        let mut tx = db.begin_with(begin).await?;
+        let begin = format!(
+            "begin isolation level repeatable read {access};
+             set local enable_seqscan = off; set local enable_bitmapscan = off; set local enable_sort = off"
+        );
+        let mut tx = db.begin_with(AssertSqlSafe(begin)).await?;
         let (now, cutoff) = sqlx::query_as("select now(), now() - make_interval(secs => $1)")
             .bind(overdue_after.as_secs_f64())
             .fetch_one(&mut *tx)

@@ -44,6 +44,8 @@ pub struct Operation {
     pub outcome: Outcome,
     pub reason: Option<String>,
     pub ended_at: Option<DateTime<Utc>>,
+    pub job_id: Option<Uuid>,
+    pub job_position: Option<i64>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -53,6 +55,8 @@ pub struct NewOperation<'a> {
     pub change: Change,
     pub expected_version: i64,
     pub requested_due_time: Option<DateTime<Utc>>,
+    /// The job, and its position there.
+    pub place: Option<(Uuid, i64)>,
 }
 
 pub async fn add(db: &mut Db, requested_by: &str, operations: &[NewOperation<'_>]) -> Result<()> {
@@ -61,8 +65,10 @@ pub async fn add(db: &mut Db, requested_by: &str, operations: &[NewOperation<'_>
     }
     sqlx::query(
         "insert into ackwell.operations
-             (requested_by, id, timeout_key, timeout_id, change, expected_version, requested_due_time)
-         select $1, * from unnest($2::uuid[], $3::uuid[], $4::text[], $5::text[], $6::bigint[], $7::timestamptz[])",
+             (requested_by, id, timeout_key, timeout_id, change, expected_version, requested_due_time, job_id,
+              job_position)
+         select $1, * from unnest($2::uuid[], $3::uuid[], $4::text[], $5::text[], $6::bigint[], $7::timestamptz[],
+                                  $8::uuid[], $9::bigint[])",
     )
     .bind(text::storable(requested_by))
     .bind(column(operations, |operation| operation.id))
@@ -71,6 +77,8 @@ pub async fn add(db: &mut Db, requested_by: &str, operations: &[NewOperation<'_>
     .bind(column(operations, |operation| format!("{:?}", operation.change)))
     .bind(column(operations, |operation| operation.expected_version))
     .bind(column(operations, |operation| operation.requested_due_time))
+    .bind(column(operations, |operation| operation.place.map(|(job, _)| job)))
+    .bind(column(operations, |operation| operation.place.map(|(_, position)| position)))
     .execute(db)
     .await?;
     Ok(())

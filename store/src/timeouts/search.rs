@@ -1,11 +1,11 @@
 //! Finds timeouts by filter, in order.
 
 use chrono::{DateTime, TimeDelta, Utc};
-use sqlx::{FromRow, QueryBuilder};
+use sqlx::{FromRow, Postgres, QueryBuilder, Transaction};
 use uuid::Uuid;
 
 use super::{Filter, Snapshot, Standing, census::Lane, filter::Selection};
-use crate::{Result, column};
+use crate::{Result, column, jobs};
 
 /// Timeouts with the same name are in order of due time.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -66,7 +66,7 @@ pub struct Found {
     pub entries: i64,
 }
 
-impl Snapshot<'_> {
+impl<'a> Snapshot<'a> {
     /// One page of the timeouts that match. Its count of entries holds for [`Standing::All`] alone.
     pub async fn search(&mut self, filter: &Filter, window: Window) -> Result<Found> {
         let selection = self.select(filter).await?;
@@ -101,6 +101,18 @@ impl Snapshot<'_> {
         sql.push(")::bigint, count(*) from ackwell.timeouts t where due_time < 'infinity' and");
         selection.push(&mut sql);
         Ok(sql.push(" group by 1").build_query_as().fetch_all(&mut *self.tx).await?)
+    }
+
+    /// Makes the `limit` matches that are due first the items of a job. Returns their number, and the transaction.
+    pub async fn enlist(mut self, job: Uuid, filter: &Filter, limit: i64) -> Result<(i64, Transaction<'a, Postgres>)> {
+        let selection = self.select(filter).await?;
+        self.prepare_to_visit(&selection).await?;
+        let total = jobs::add_selected(&mut self.tx, job, |sql| {
+            sql.push("select convert_from(record, 'UTF8')::json ->> 'id', version from ackwell.timeouts t where");
+            selection.push(sql);
+            sql.push(" order by due_time, key limit ").push_bind(limit);
+        });
+        Ok((total.await?, self.tx))
     }
 
     async fn search_in(&mut self, selection: &Selection, window: Window) -> Result<Found> {

@@ -13,6 +13,7 @@ use super::news;
 use crate::{
     intake::{Decoded, Sink},
     runtime::Node,
+    timeouts,
 };
 
 pub(super) struct ErrorSink {
@@ -44,7 +45,8 @@ impl Sink for ErrorSink {
 
 pub(super) async fn write(node: &Node, db: &mut Db, arrivals: &[Arrival]) -> Result<()> {
     let recorded = failures::record(db, arrivals).await?;
-    // Whatever else follows from a new failure belongs here: `recorded.failed` has each one's message, once.
+    let messages: Vec<_> = recorded.failed.iter().map(|attempt| &attempt.message).collect();
+    timeouts::failures_arrived(node, db, &messages).await?;
     news::failed(node, db, &recorded.failed).await?;
     news::resolved(node, db, &recorded.resolved, news::Resolution::Replay).await
 }

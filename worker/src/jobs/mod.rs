@@ -23,6 +23,7 @@ use crate::{
     access::{Caller, Permission},
     errors,
     runtime::{Node, SWEEP_BATCH},
+    timeouts,
 };
 
 /// Handles the next items in the transaction that records the results, and gives one result for each. It may stop
@@ -37,7 +38,15 @@ pub(crate) struct Kind {
     pub step: Step,
 }
 
-const KINDS: &[Kind] = &[errors::REPLAY, errors::ARCHIVE, errors::UNARCHIVE, errors::RESOLVE];
+const KINDS: &[Kind] = &[
+    errors::REPLAY,
+    errors::ARCHIVE,
+    errors::UNARCHIVE,
+    errors::RESOLVE,
+    timeouts::RESCHEDULE,
+    timeouts::TRIGGER,
+    timeouts::CANCEL,
+];
 
 /// A newer release may have kinds that this one leaves alone.
 fn kind_of(job: &Job) -> Option<&'static Kind> {

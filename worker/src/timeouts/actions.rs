@@ -42,6 +42,8 @@ pub(crate) struct Order {
     pub timeout_id: String,
     pub expected_version: i64,
     pub action: Action,
+    /// The job that it belongs to, and its position there.
+    pub place: Option<(Uuid, i64)>,
 }
 
 /// Why an order was not taken, in the order of the checks.
@@ -92,6 +94,10 @@ impl Action {
     }
 }
 
+pub(super) fn check_due_time(due_time: DateTime<Utc>, now: DateTime<Utc>) -> Result<(), Refusal> {
+    if due_time - now > MAX_DELAY { Err(Refusal::TooFarAhead) } else { Ok(()) }
+}
+
 /// Decides on an order, given its timeout and that timeout's pending operation.
 pub(super) fn plan(
     order: &Order,
@@ -107,9 +113,7 @@ pub(super) fn plan(
     };
     // Neither PostgreSQL nor the header form keeps more than microseconds.
     let due_time = due_time.map(|due| due.trunc_subsecs(6));
-    if due_time.is_some_and(|due| due - now > MAX_DELAY) {
-        return Err(Refusal::TooFarAhead);
-    }
+    due_time.map_or(Ok(()), |due_time| check_due_time(due_time, now))?;
     let timeout = timeout.ok_or(Refusal::NotFound)?;
     if timeout.status() != Status::Pending {
         return Err(Refusal::NotPending(timeout.status()));
@@ -149,18 +153,23 @@ pub(crate) async fn act(node: &Node, db: &mut Db, actor: &str, orders: &[Order])
     let pending = pending.iter().filter(|operation| !expired.contains(&operation.id));
     let pending: HashMap<_, _> = pending.map(|operation| (operation.timeout_id.as_str(), operation.id)).collect();
 
-    let (mut results, mut new, mut requests) = (Vec::new(), Vec::new(), Vec::new());
+    let (mut results, mut new, mut requests, mut verdicts) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
     for order in orders {
-        let (timeout_id, expected_version) = (order.timeout_id.as_str(), order.expected_version);
+        let (timeout_id, &Order { expected_version, place, .. }) = (order.timeout_id.as_str(), order);
         let plan = plan(order, timeouts.get(timeout_id).copied(), pending.get(timeout_id).copied(), Utc::now());
-        record(db, actor, order, plan.as_ref()).await?;
+        verdicts.push(verdict(order, plan.as_ref()));
         results.push(plan.map(|Plan { operation_id: id, due_time, request }| {
             let (change, _) = order.action.names();
-            new.push(NewOperation { id, timeout_id, change, expected_version, requested_due_time: due_time });
+            new.push(NewOperation { id, timeout_id, change, expected_version, requested_due_time: due_time, place });
             requests.push(outbox::Entry::new(request, Purpose::Request(id)));
             id
         }));
     }
+    let entries = orders.iter().zip(&verdicts).map(|(order, (outcome, detail))| {
+        let (_, action) = order.action.names();
+        audit::Entry { actor, action, target: &order.timeout_id, outcome: *outcome, detail: Some(detail) }
+    });
+    audit::record_all(db, &entries.collect::<Vec<_>>()).await?;
     operations::add(db, actor, &new).await?;
     outbox::add(db, &requests).await?;
     Ok(results)
@@ -171,21 +180,20 @@ pub(super) async fn act_on(node: &Node, db: &mut Db, actor: &str, order: &Order)
     Ok(act(node, db, actor, std::slice::from_ref(order)).await?.pop().unwrap_or(Err(Refusal::NotFound)))
 }
 
-/// Writes the audit entry for an order.
-pub(super) async fn record(db: &mut Db, actor: &str, order: &Order, plan: Result<&Plan, &Refusal>) -> Result<()> {
-    let (outcome, detail) = match plan {
+/// What the audit log says about an order.
+fn verdict(order: &Order, plan: Result<&Plan, &Refusal>) -> (audit::Outcome, String) {
+    match plan {
         Ok(Plan { operation_id, due_time, .. }) => {
             let mut detail = format!("operation {operation_id} on version {}", order.expected_version);
             detail.extend(due_time.map(|due| format!(", due {}", due.to_rfc3339())));
             if matches!(order.action, Action::Reschedule { payload: Some(_), .. }) {
                 detail.push_str(", with a new payload");
             }
+            detail.extend(order.place.map(|(job, _)| format!(", in the job {job}")));
             (audit::Outcome::Accepted, detail)
         }
         Err(refusal) => (audit::Outcome::Refused, refusal.to_string()),
-    };
-    let (_, action) = order.action.names();
-    audit::record(db, audit::Entry { actor, action, target: &order.timeout_id, outcome, detail: Some(&detail) }).await
+    }
 }
 
 /// Takes one order in a transaction of its own, and returns its operation's id.

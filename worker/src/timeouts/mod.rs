@@ -1,6 +1,7 @@
 //! Saga timeouts: the projection of endpoints' reports, and operators' requests.
 
 pub(crate) mod actions;
+pub(crate) mod bulk;
 mod news;
 pub(crate) mod overview;
 pub(crate) mod params;
@@ -15,6 +16,7 @@ use std::sync::Arc;
 use tokio::task::JoinSet;
 
 pub(crate) use self::{
+    bulk::{CANCEL, RESCHEDULE, TRIGGER},
     routes::routes,
     upkeep::{failures_arrived, requests_undeliverable, sweep},
 };

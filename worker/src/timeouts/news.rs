@@ -1,4 +1,4 @@
-//! What others are told about timeouts: integration events, and entries in the event log.
+//! What others are told about timeouts: integration events, entries in the event log, and answers for jobs.
 
 use std::collections::HashMap;
 
@@ -9,6 +9,7 @@ use ackwell_messages::{
 use ackwell_store::{
     Db, Result,
     event_log::{self, Severity},
+    jobs::{self, Answer},
     outbox,
     timeouts::operations::{Operation, Outcome},
 };
@@ -75,14 +76,19 @@ pub(super) struct News<'a> {
     node: &'a Node,
     pub outgoing: Vec<outbox::Entry>,
     log: Vec<event_log::Entry>,
+    answers: Vec<Answer>,
 }
 
 impl<'a> News<'a> {
     pub fn new(node: &'a Node) -> Self {
-        Self { node, outgoing: Vec::new(), log: Vec::new() }
+        Self { node, outgoing: Vec::new(), log: Vec::new(), answers: Vec::new() }
     }
 
-    pub async fn write(self, db: &mut Db) -> Result<()> {
+    pub async fn write(mut self, db: &mut Db) -> Result<()> {
+        jobs::settle(db, &self.answers).await?;
+        // As with the operation, the endpoint's word that it was applied beats whatever came before.
+        self.answers.retain(|answer| answer.succeeded);
+        jobs::overrule(db, &self.answers).await?;
         event_log::record(db, &self.log).await?;
         outbox::add(db, &self.outgoing).await
     }
@@ -153,7 +159,13 @@ impl<'a> News<'a> {
     }
 
     pub fn operations_ended(&mut self, operations: &[Operation]) {
-        for Operation { change, timeout_id, requested_by, outcome, reason, .. } in operations {
+        for Operation { change, timeout_id, requested_by, outcome, reason, job_id, job_position, .. } in operations {
+            if let (&Some(job), &Some(position)) = (job_id, job_position) {
+                let detail = reason.as_ref().map(|reason| format!("{outcome:?}: {reason}"));
+                // A job has its own list of outcomes, and would flood the event log.
+                self.answers.push(Answer { job, position, succeeded: *outcome == Outcome::Applied, detail });
+                continue;
+            }
             let (event_type, severity, words) = match outcome {
                 Outcome::Pending => continue,
                 Outcome::Applied => ("TimeoutChangeApplied", Severity::Info, "was applied"),

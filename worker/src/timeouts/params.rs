@@ -58,6 +58,24 @@ pub(crate) struct TimeoutFilter {
 }
 
 impl TimeoutFilter {
+    /// For people, such as "overdue timeouts, endpoint `Sales`".
+    pub(super) fn describe(&self) -> String {
+        let conditions = [
+            ("endpoint", &self.endpoint),
+            ("saga type", &self.saga_type),
+            ("timeout type", &self.timeout_type),
+            ("saga", &self.saga_id.map(Into::into)),
+            ("correlation value", &self.correlation_value),
+            ("words", &self.q),
+            ("due from", &self.due_after),
+            ("due before", &self.due_before),
+        ];
+        let mut description = format!("{} timeouts", self.status.as_deref().unwrap_or("pending").to_lowercase());
+        description
+            .extend(conditions.iter().filter_map(|(name, value)| Some(format!(", {name} `{}`", value.as_ref()?))));
+        description
+    }
+
     pub(super) fn checked(&self, default: Standing) -> ApiResult<Filter> {
         let standings = [
             ("pending", Standing::Pending),
@@ -119,7 +137,7 @@ pub(crate) struct ExpectedVersion {
 
 impl ExpectedVersion {
     pub fn order(&self, timeout_id: String, action: Action) -> Order {
-        Order { timeout_id, expected_version: self.expected_version, action }
+        Order { timeout_id, expected_version: self.expected_version, action, place: None }
     }
 }
 
@@ -146,6 +164,6 @@ impl Reschedule {
         let payload =
             self.payload.filter(|text| !text.is_empty()).map(|text| Payload { content_type, body: text.into() });
         let action = Action::Reschedule { due_time: date("due_time", &self.due_time)?, payload };
-        Ok(Order { timeout_id, expected_version: self.expected_version, action })
+        Ok(Order { timeout_id, expected_version: self.expected_version, action, place: None })
     }
 }

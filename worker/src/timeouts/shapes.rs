@@ -212,12 +212,15 @@ pub(crate) struct OperationDetail {
     pub reason: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ended_at: Option<DateTime<Utc>>,
+    /// The bulk job that asked for it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub job_id: Option<Uuid>,
 }
 
 impl From<Operation> for OperationDetail {
     fn from(operation: Operation) -> Self {
         let request = PendingOperation::from(&operation);
-        let Operation { timeout_id, expected_version, requested_by, outcome, reason, ended_at, .. } = operation;
-        Self { request, timeout_id, expected_version, requested_by, outcome, reason, ended_at }
+        let Operation { timeout_id, expected_version, requested_by, outcome, reason, ended_at, job_id, .. } = operation;
+        Self { request, timeout_id, expected_version, requested_by, outcome, reason, ended_at, job_id }
     }
 }

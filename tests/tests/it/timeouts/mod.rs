@@ -1,8 +1,10 @@
 //! Saga timeouts, from an endpoint's reports to an operator's requests.
 
 mod actions;
+mod bulk;
 mod captures;
 mod desk;
+mod failures;
 mod fleet;
 mod input;
 mod lists;

@@ -1,4 +1,4 @@
-//! The routes that act on one timeout.
+//! The routes that act on timeouts.
 
 use axum::{Json, extract::State, http::StatusCode};
 use serde::Serialize;
@@ -12,6 +12,7 @@ use crate::{
     runtime::Node,
     timeouts::{
         actions::{self, Action, Order},
+        bulk::{self, TimeoutAction, TimeoutActionRequest},
         params::{ExpectedVersion, Reschedule},
     },
 };
@@ -22,6 +23,7 @@ pub(super) fn routes() -> Routes {
         .add(ManageTimeouts, routes!(trigger_timeout))
         .add(ManageTimeouts, routes!(cancel_timeout))
         .add(ManageTimeouts, routes!(forget_timeout))
+        .add(ManageTimeouts, routes!(act_on_timeouts))
 }
 
 #[derive(Serialize, ToSchema)]
@@ -86,4 +88,17 @@ async fn cancel_timeout(State(node): Shared, caller: Caller, Id(id): Id, Body(bo
 async fn forget_timeout(State(node): Shared, caller: Caller, Id(id): Id) -> ApiResult<StatusCode> {
     actions::forget(&node, &caller.name, &id).await?;
     Ok(StatusCode::NO_CONTENT)
+}
+
+/// Reschedules, triggers or cancels every timeout that matches a filter, as a job.
+#[utoipa::path(post, path = "/api/timeouts/actions", tag = "timeouts", request_body = TimeoutActionRequest,
+    responses((status = 202, body = TimeoutAction), (status = 200, body = TimeoutAction, description = "A dry run."),
+        (status = 400, body = ApiError), (status = 422, body = ApiError, description = "Too many timeouts match.")))]
+async fn act_on_timeouts(
+    State(node): Shared,
+    caller: Caller,
+    Body(body): Body<TimeoutActionRequest>,
+) -> ApiResult<(StatusCode, Json<TimeoutAction>)> {
+    let status = if body.dry_run { StatusCode::OK } else { StatusCode::ACCEPTED };
+    Ok((status, Json(bulk::start(&node, &caller, &body).await?)))
 }
