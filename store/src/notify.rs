@@ -9,9 +9,11 @@ const CHANNEL: &str = "ackwell";
 /// What there is news of. The payload of the notification is the name in lower case.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Topic {
-    /// A command became runnable.
+    /// An ordinary command became runnable.
     Commands,
-    /// A command was canceled, or a type registered, paused or resumed.
+    /// A heavy command in the store became runnable.
+    Heavy,
+    /// A running command was asked to cancel.
     Control,
     /// A permit was given back.
     Permits,
@@ -22,11 +24,13 @@ pub enum Topic {
 }
 
 impl Topic {
-    pub const ALL: [Self; 6] = [Self::Commands, Self::Control, Self::Permits, Self::Outbox, Self::Streams, Self::Jobs];
+    pub const ALL: [Self; 7] =
+        [Self::Commands, Self::Heavy, Self::Control, Self::Permits, Self::Outbox, Self::Streams, Self::Jobs];
 
     fn name(self) -> &'static str {
         match self {
             Self::Commands => "commands",
+            Self::Heavy => "heavy",
             Self::Control => "control",
             Self::Permits => "permits",
             Self::Outbox => "outbox",

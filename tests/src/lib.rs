@@ -6,9 +6,11 @@
 mod amqp;
 mod api;
 mod captures;
+mod fleet;
 mod process;
 mod proxy;
 mod raw;
+pub mod scripted;
 mod services;
 mod settings;
 mod stage;
@@ -16,6 +18,7 @@ mod wait;
 
 pub use api::{Api, Reply};
 pub use captures::{Capture, captures};
+pub use fleet::Started;
 pub use process::WorkerProcess;
 pub use proxy::Proxy;
 pub use services::services_builder;

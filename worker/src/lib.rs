@@ -3,6 +3,7 @@
 #![allow(dead_code, unused_imports)]
 
 mod access;
+mod aggregates;
 mod api;
 mod broker;
 #[cfg(feature = "cli")]
@@ -13,9 +14,11 @@ pub mod dev;
 #[cfg(feature = "cli")]
 mod doctor;
 mod errors;
+mod handler;
 mod http_client;
 mod intake;
 mod jobs;
+mod leases;
 #[cfg(feature = "cli")]
 mod logging;
 mod metrics;
@@ -28,6 +31,11 @@ mod text_file;
 mod timeouts;
 mod worker;
 
+pub use handler::{
+    Command, Context, EnqueueError, Envelope, HandlerError, HandlerOptions, HandlerResult, Transaction, enqueue,
+};
 pub use runtime::{Running, StartError};
 pub use settings::{Settings, SettingsError};
+/// The version of sqlx whose queries and connections handlers use.
+pub use sqlx;
 pub use worker::Worker;

@@ -9,6 +9,7 @@ type Labels = Vec<(&'static str, String)>;
 
 pub(crate) struct Metrics {
     pub registry: Registry,
+    pub commands: crate::commands::CommandMetrics,
     pub heavy_nacks: Counter,
     pub other_traffic: Counter,
     messages: Family<Labels, Counter>,
@@ -19,6 +20,7 @@ impl Default for Metrics {
     fn default() -> Self {
         let mut registry = Registry::with_prefix("ackwell");
         Self {
+            commands: crate::commands::CommandMetrics::new(&mut registry),
             heavy_nacks: add(&mut registry, "heavy_nacks", "Deliveries that a full pool gave back"),
             other_traffic: add(&mut registry, "other_traffic", "Messages on the reports queue that are no reports"),
             messages: add(&mut registry, "messages", "Messages taken in, by queue and outcome"),

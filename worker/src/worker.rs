@@ -1,21 +1,81 @@
 //! Where a program puts its handlers, and starts them.
 
+use std::{
+    any::{Any, TypeId},
+    sync::Arc,
+};
+
+use serde::{Serialize, de::DeserializeOwned};
+
 use crate::{
-    Running, Settings, StartError,
-    commands::Registry,
+    Command, Context, HandlerOptions, HandlerResult, Running, Settings, StartError,
+    commands::{Offer, Registry},
+    handler::{States, Typed},
     runtime::{self, StartOptions},
 };
 
 /// A worker that has not started yet.
+///
+/// ```no_run
+/// use ackwell::{Command, Context, HandlerResult, Settings, Worker};
+///
+/// #[derive(serde::Deserialize)]
+/// struct Greet {
+///     name: String,
+/// }
+///
+/// impl Command for Greet {
+///     const TYPE: &str = "Greet";
+/// }
+///
+/// async fn greet(command: Greet, _: Context) -> HandlerResult<String> {
+///     Ok(format!("Hello, {}", command.name))
+/// }
+///
+/// # async fn start(settings: Settings) -> Result<(), ackwell::StartError> {
+/// let running = Worker::new().handle(greet).start(settings).await?;
+/// # Ok(()) }
+/// ```
 #[derive(Default)]
 #[must_use]
-#[non_exhaustive]
-pub struct Worker {}
+pub struct Worker {
+    pub(crate) offers: Vec<Offer>,
+    pub(crate) states: States,
+}
 
 impl Worker {
-    /// A worker with the built-in handlers alone.
+    /// A worker with the built-in handlers, and those that its settings will list.
     pub fn new() -> Self {
         Self::default()
+    }
+
+    /// Adds the handler for one type of command. What it returns is the command's result.
+    pub fn handle<C, F, Running, T>(self, handler: F) -> Self
+    where
+        C: Command + DeserializeOwned,
+        F: Fn(C, Context) -> Running + Send + Sync + 'static,
+        Running: Future<Output = HandlerResult<T>> + Send + 'static,
+        T: Serialize,
+    {
+        self.handle_with(handler, HandlerOptions::new())
+    }
+
+    /// Like [`Worker::handle`], with options.
+    pub fn handle_with<C, F, Running, T>(mut self, handler: F, options: HandlerOptions) -> Self
+    where
+        C: Command + DeserializeOwned,
+        F: Fn(C, Context) -> Running + Send + Sync + 'static,
+        Running: Future<Output = HandlerResult<T>> + Send + 'static,
+        T: Serialize,
+    {
+        self.offers.push(Offer::new(C::TYPE, Typed::new(handler), options));
+        self
+    }
+
+    /// Shares a value with all handlers, which get it by its type from [`Context::state`].
+    pub fn state<T: Any + Send + Sync>(mut self, value: T) -> Self {
+        self.states.insert(TypeId::of::<T>(), Arc::new(value));
+        self
     }
 
     /// Starts the worker in the background, and returns as soon as it serves HTTP.
@@ -24,6 +84,14 @@ impl Worker {
     }
 
     pub(crate) async fn start_with(self, settings: Settings, options: StartOptions) -> Result<Running, StartError> {
-        runtime::start(settings.0, Registry, options).await
+        let registry = Registry::new(self.offers, self.states, &settings.0)?;
+        runtime::start(settings.0, registry, options).await
+    }
+}
+
+impl std::fmt::Debug for Worker {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let types: Vec<_> = self.offers.iter().map(|offer| &offer.command_type).collect();
+        f.debug_struct("Worker").field("handlers", &types).finish_non_exhaustive()
     }
 }

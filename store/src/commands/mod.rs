@@ -1,1 +1,88 @@
-//! Commands.
+//! Commands: recording, leasing, ending and reading them. `0002_commands.sql` explains the tables.
+//!
+//! Locks are taken in this order: intake, types, a handler's own rows, streams, lanes, queue rows.
+//!
+//! Statements join a batch to a table with `between x and x`, or through a lateral subquery. With `=`, a planner that
+//! takes the table for empty may read its whole index once for each batch; these forms leave it only look-ups.
+
+mod cancel;
+mod claim;
+mod enqueue;
+mod lanes;
+mod leases;
+mod permits;
+mod read;
+mod record;
+mod settle;
+mod transactions;
+mod types;
+mod upkeep;
+
+use std::time::Duration;
+
+use uuid::Uuid;
+
+pub use self::{
+    cancel::{Canceling, cancel, cancel_seq, release_holds},
+    claim::{Claim, ClaimRequest, Queued, Wanted, claim, load_message, take_from_other_pools},
+    lanes::{admit_due, check_lanes},
+    leases::{Renewal, end_transactions, renew, save_progress, take_over_lapsed},
+    permits::{Permitted, pass_permit, take_permits},
+    read::*,
+    record::{Arrival, Recorded, Recording, lock_intake, record},
+    settle::{End, Settled, Step, WaitReason, settle},
+    transactions::{begin_own, begin_shared, enter_last_step},
+    types::{Routing, fleet_queues, note_types, register, reroute, routings, set_paused},
+    upkeep::{Outlook, Unavailable, expire, look, merge_tally, unavailable, vacuum_queue},
+};
+
+/// A command's number in the store.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, sqlx::Type)]
+#[sqlx(transparent)]
+pub struct Seq(pub i64);
+
+/// Rises with every claim. A write by the holder of an older one changes nothing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, sqlx::Type)]
+#[sqlx(transparent)]
+pub struct Epoch(pub i64);
+
+/// The ordinary commands of one aggregate.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, sqlx::Type)]
+#[sqlx(transparent)]
+pub struct Lane(pub i64);
+
+impl Lane {
+    pub fn of(aggregate: &str) -> Self {
+        Self(ackwell_messages::text::short_key(aggregate))
+    }
+}
+
+/// One lease on one command.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, sqlx::FromRow)]
+pub struct LeaseId {
+    pub seq: Seq,
+    pub epoch: Epoch,
+}
+
+/// The worker on whose behalf a statement runs.
+#[derive(Clone, Copy, Debug)]
+pub struct Holder<'a> {
+    pub worker: Uuid,
+    pub host: &'a str,
+    /// The length of a lease.
+    pub grace: Duration,
+}
+
+/// Commands are claimed by type and class.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Class {
+    pub heavy: bool,
+    /// It may be what kills workers.
+    pub suspect: bool,
+}
+
+impl Class {
+    fn bits(self) -> i16 {
+        i16::from(self.heavy) | i16::from(self.suspect) << 1
+    }
+}

@@ -2,6 +2,7 @@
 
 mod access;
 mod cli;
+mod commands;
 mod errors;
 mod harness;
 mod services;

@@ -1,36 +1,60 @@
-//! Commands.
+//! Commands, from the queue to their end.
+//!
+//! ```text
+//! sink ──► store ──► dispatch ──┐
+//!   └────────┴─────► pool ──────┴─► lane ──► run ──► decide ──► commit ──► store, outbox
+//! ```
+//!
+//! [`sink`] records what arrives. [`dispatch`] claims ordinary commands, and [`pool`] gets permits for heavy ones. A
+//! [`lane`] takes the commands of one lease through their [`run`]s, has [`decide`] say what each outcome means, and
+//! hands the results to [`commit`]. [`upkeep`] does what the passing of time calls for.
 
-use std::sync::Arc;
+mod api;
+mod circuit;
+mod commit;
+mod decide;
+mod dispatch;
+mod engine;
+mod lane;
+mod metrics;
+mod pool;
+mod registry;
+mod run;
+mod sink;
+mod sweep;
+mod upkeep;
 
-use ackwell_store::Result;
-use tokio::task::JoinSet;
+use std::time::Duration;
 
-use crate::{api::Routes, runtime::Node};
+use ackwell_store::{Result, commands, within};
 
-/// Starts tasks that end by themselves once the worker is stopping.
-pub(crate) fn spawn(_: &Arc<Node>, _: &mut JoinSet<()>) {}
+pub(crate) use self::{
+    api::routes,
+    engine::spawn,
+    metrics::CommandMetrics,
+    registry::{Offer, Registry},
+    sweep::sweep,
+};
+use crate::runtime::Node;
 
-pub(crate) fn routes() -> Routes {
-    Routes::default()
-}
+/// The longest wait for one piece of bookkeeping.
+const PATIENCE: Duration = Duration::from_secs(30);
 
-/// One bounded step of upkeep. Returns whether there is more to do.
-pub(crate) async fn sweep(_: &Node) -> Result<bool> {
-    Ok(false)
-}
-pub(crate) async fn register(_: &Node) -> Result<()> {
+/// Tells the fleet of this worker's types, and sorts in the commands that have been waiting for one of them.
+pub(crate) async fn register(node: &Node) -> Result<()> {
+    let (routings, queues) = (node.handlers.routings(), &node.settings.queues);
+    within(PATIENCE, async {
+        let mut tx = node.store.begin().await?;
+        commands::register(&mut tx, &routings, &queues.commands, &queues.heavy).await?;
+        Ok(tx.commit().await?)
+    })
+    .await?;
+    let reroute = || async {
+        let mut tx = node.store.begin().await?;
+        let found = commands::reroute(&mut tx, &routings).await?;
+        tx.commit().await?;
+        Ok(found)
+    };
+    while within(PATIENCE, reroute()).await? > 0 {}
     Ok(())
-}
-
-#[derive(Default)]
-pub(crate) struct Registry;
-
-impl Registry {
-    pub fn types(&self) -> Vec<String> {
-        Vec::new()
-    }
-
-    pub fn unreachable_types(&self) -> Vec<String> {
-        Vec::new()
-    }
 }

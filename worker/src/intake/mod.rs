@@ -118,7 +118,9 @@ impl<S: Sink> Intake<S> {
     }
 
     async fn open(&self, declared: bool) -> Result<Subscription, QueueError> {
-        self.sink.room().await;
+        if declared {
+            self.sink.room().await;
+        }
         // Taking messages that cannot be written would only use up their deliveries.
         self.node.health.database_is(true).await;
         while !declared && let Some(notice) = queues::prepare(&self.node, &self.queue, self.role).await? {

@@ -15,7 +15,7 @@ pub use lifecycle::{Running, StartError};
 pub(crate) use lifecycle::{StartOptions, start};
 pub(crate) use node::{Node, connect_broker, connect_store};
 pub(crate) use retry::Retry;
-pub(crate) use signals::Signals;
+pub(crate) use signals::{Signal, Signals};
 pub(crate) use sweeps::SWEEP_BATCH;
 
 /// Locks a mutex whose data stays valid if a holder panics.

@@ -29,6 +29,7 @@ pub(crate) struct Node {
     /// This process. A restart gets a new one.
     pub id: Uuid,
     pub host: String,
+    pub started: std::time::Instant,
     pub settings: Values,
     pub store: Store,
     pub broker: Broker,
@@ -52,6 +53,7 @@ impl Node {
             broker: connect_broker(&settings, &format!("{}@{host}", settings.fleet))?,
             access: Access::new(&settings)?,
             host,
+            started: std::time::Instant::now(),
             settings,
             handlers,
             health: Health::default(),

@@ -30,6 +30,11 @@ impl Signals {
 pub(crate) struct Signal(watch::Receiver<()>);
 
 impl Signal {
+    /// Returns at once if the topic was raised since the last call.
+    pub async fn raised(&mut self) {
+        let _ = self.0.changed().await;
+    }
+
     /// Returns at once if the topic was raised since the last call, and after `poll` at the latest.
     pub async fn wait(&mut self, poll: Duration) {
         let _ = timeout(poll, self.0.changed()).await;

@@ -1,0 +1,223 @@
+//! Writes what became of commands, if they are still the writer's.
+
+use std::{collections::HashSet, time::Duration};
+
+use uuid::Uuid;
+
+use super::{Epoch, Holder, Lane, Seq, lanes};
+use crate::{Db, Result, column};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Step {
+    pub seq: Seq,
+    pub lane: Option<Lane>,
+    /// The epoch that the row must have: the lease's for a head, none for a follower.
+    pub fence: Option<Epoch>,
+    /// What to add to the command's counts.
+    pub attempts: u32,
+    pub conflicts: u32,
+    /// How long the handler ran, if it did.
+    pub ran_for: Option<Duration>,
+    pub end: End,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum End {
+    /// With its result as JSON.
+    Completed(Option<String>),
+    /// With `hold`, it stays at the head of its lane.
+    Failed {
+        error: String,
+        token: Uuid,
+        hold: bool,
+    },
+    /// Only applies if a cancel was requested, and nothing else applies then.
+    Canceled,
+    Wait {
+        reason: WaitReason,
+        delay: Duration,
+        note: Option<String>,
+    },
+    /// Back to where it was.
+    Release,
+    /// It is next, and takes over this lease of its lane.
+    Keep(Epoch),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum WaitReason {
+    Retry,
+    Later,
+    Conflict,
+    Unreachable,
+    Outage,
+}
+
+impl End {
+    /// The status of an end that removes the command from the queue.
+    fn final_status(&self) -> Option<&'static str> {
+        match self {
+            Self::Completed(_) => Some("Completed"),
+            Self::Failed { hold: false, .. } => Some("Failed"),
+            Self::Canceled => Some("Canceled"),
+            _ => None,
+        }
+    }
+
+    /// The state of a command that stays in the queue.
+    fn state(&self) -> &'static str {
+        match self {
+            Self::Failed { .. } => "held",
+            Self::Wait { reason: WaitReason::Retry, .. } => "retry",
+            Self::Wait { reason: WaitReason::Later, .. } => "later",
+            Self::Wait { reason: WaitReason::Conflict, .. } => "conflict",
+            Self::Wait { reason: WaitReason::Unreachable, .. } => "unreachable",
+            Self::Wait { reason: WaitReason::Outage, .. } => "outage",
+            Self::Keep(_) => "running",
+            Self::Completed(_) | Self::Canceled | Self::Release => "ready",
+        }
+    }
+
+    fn note(&self) -> Option<&str> {
+        match self {
+            Self::Failed { error, .. } => Some(error),
+            Self::Wait { note, .. } => note.as_deref(),
+            _ => None,
+        }
+    }
+
+    fn token(&self) -> Option<Uuid> {
+        if let Self::Failed { token, .. } = self { Some(*token) } else { None }
+    }
+}
+
+#[derive(Debug)]
+pub enum Settled {
+    /// With the type keys of the commands that became heads.
+    Done(Vec<i64>),
+    /// These were taken over, canceled or ended before. The transaction must be rolled back.
+    FencedOut(HashSet<Seq>),
+}
+
+/// Applies all the steps, or none. A lane's steps start with its head.
+pub async fn settle(db: &mut Db, holder: Holder<'_>, steps: &[&Step]) -> Result<Settled> {
+    let touched: Vec<Lane> = steps.iter().filter_map(|step| step.lane).collect();
+    lanes::lock(db, &touched).await?;
+    let (leaving, staying): (Vec<&Step>, Vec<&Step>) = steps.iter().partition(|step| step.end.final_status().is_some());
+    let mut applied = finish(db, holder, &leaving).await?;
+    applied.extend(requeue(db, holder, &staying).await?);
+    if applied.len() < steps.len() {
+        let applied: HashSet<Seq> = applied.into_iter().collect();
+        return Ok(Settled::FencedOut(
+            steps.iter().map(|step| step.seq).filter(|seq| !applied.contains(seq)).collect(),
+        ));
+    }
+    note_runs(db, holder, steps).await?;
+    let with_head: HashSet<Lane> = staying.iter().filter_map(|step| step.lane).collect();
+    let mut headless: Vec<Lane> =
+        leaving.iter().filter_map(|step| step.lane).filter(|lane| !with_head.contains(lane)).collect();
+    headless.dedup();
+    lanes::promote(db, &headless).await.map(Settled::Done)
+}
+
+async fn finish(db: &mut Db, holder: Holder<'_>, steps: &[&Step]) -> Result<Vec<Seq>> {
+    if steps.is_empty() {
+        return Ok(Vec::new());
+    }
+    Ok(sqlx::query_scalar(
+        "with gone as (
+             delete from ackwell.command_queue q
+             using unnest($3::bigint[], $4::bigint[], $5::int[], $6::int[], $7::float8[], $8::text[], $9::text[],
+                          $10::text[], $11::uuid[])
+                   as s (seq, fence, attempts, conflicts, ran_for, status, result, error, token)
+             where q.seq between s.seq and s.seq and q.epoch is not distinct from s.fence
+               and q.cancel_requested = (s.status = 'Canceled')
+             returning q.seq, q.attempts + s.attempts, q.conflicts + s.conflicts, q.crashes,
+                       statement_timestamp() - make_interval(secs => s.ran_for), s.status, s.result, s.error, s.token
+         ), outcomes as (
+             insert into ackwell.command_outcomes (worker, host, finished_at, seq, attempts, conflicts, crashes,
+                                                   started_at, status, result, error, failure_token)
+             select $1, $2, statement_timestamp(), * from gone)
+         select array(select seq from gone)",
+    )
+    .bind(holder.worker)
+    .bind(holder.host)
+    .bind(column(steps, |step| step.seq))
+    .bind(column(steps, |step| step.fence.map(|epoch| epoch.0)))
+    .bind(column(steps, |step| step.attempts.cast_signed()))
+    .bind(column(steps, |step| step.conflicts.cast_signed()))
+    .bind(column(steps, |step| step.ran_for.map(|time| time.as_secs_f64())))
+    .bind(column(steps, |step| step.end.final_status()))
+    .bind(column(steps, |step| if let End::Completed(result) = &step.end { result.as_deref() } else { None }))
+    .bind(column(steps, |step| step.end.note()))
+    .bind(column(steps, |step| step.end.token()))
+    .fetch_one(db)
+    .await?)
+}
+
+/// Each of these becomes, or stays, the head of its lane.
+async fn requeue(db: &mut Db, holder: Holder<'_>, steps: &[&Step]) -> Result<Vec<Seq>> {
+    if steps.is_empty() {
+        return Ok(Vec::new());
+    }
+    Ok(sqlx::query_scalar(
+        "with kept as (
+             update ackwell.command_queue q
+             set position = 0, state = s.state, note = s.note, progress = null, permit = null, permit_slot = null,
+                 attempts = q.attempts + s.attempts, conflicts = q.conflicts + s.conflicts,
+                 unreachable_since = case when s.state = 'unreachable' then coalesce(q.unreachable_since, now())
+                                          when s.state = 'ready' then q.unreachable_since end,
+                 available_at = case when s.state = 'ready' then q.queued_at
+                                     else statement_timestamp() + make_interval(secs => s.delay) end,
+                 epoch = s.keep, worker = case when s.keep is not null then $1::uuid end,
+                 lease_until = case when s.keep is not null then statement_timestamp() + make_interval(secs => $3) end,
+                 started_at = statement_timestamp(), run_length = case when s.keep is not null then 1000 else 0 end
+             from unnest($4::bigint[], $5::bigint[], $6::int[], $7::int[], $8::text[], $9::text[], $10::float8[],
+                         $11::bigint[], $12::uuid[])
+                  as s (seq, fence, attempts, conflicts, state, note, delay, keep, token)
+             where q.seq between s.seq and s.seq and q.epoch is not distinct from s.fence and not q.cancel_requested
+               and q.state <> 'held'
+             returning q.seq, q.attempts, q.conflicts, q.crashes, s.note, s.token
+         ), outcomes as (
+             insert into ackwell.command_outcomes (worker, host, status, seq, attempts, conflicts, crashes, error,
+                                                   failure_token)
+             select $1, $2, 'Failed', * from kept where token is not null)
+         select array(select seq from kept)",
+    )
+    .bind(holder.worker)
+    .bind(holder.host)
+    .bind(holder.grace.as_secs_f64())
+    .bind(column(steps, |step| step.seq))
+    .bind(column(steps, |step| step.fence.map(|epoch| epoch.0)))
+    .bind(column(steps, |step| step.attempts.cast_signed()))
+    .bind(column(steps, |step| step.conflicts.cast_signed()))
+    .bind(column(steps, |step| step.end.state()))
+    .bind(column(steps, |step| step.end.note()))
+    .bind(column(steps, |step| if let End::Wait { delay, .. } = step.end { Some(delay.as_secs_f64()) } else { None }))
+    .bind(column(steps, |step| if let End::Keep(epoch) = step.end { Some(epoch.0) } else { None }))
+    .bind(column(steps, |step| step.end.token()))
+    .fetch_one(db)
+    .await?)
+}
+
+/// Keeps the runs that failed. Waits are not kept, as there is no bound on their number.
+async fn note_runs(db: &mut Db, holder: Holder<'_>, steps: &[&Step]) -> Result<()> {
+    let failed = |step: &&&Step| matches!(step.end, End::Failed { .. } | End::Wait { reason: WaitReason::Retry, .. });
+    let runs: Vec<_> = steps.iter().filter(failed).filter_map(|step| Some((step, step.ran_for?))).collect();
+    if runs.is_empty() {
+        return Ok(());
+    }
+    sqlx::query(
+        "insert into ackwell.command_runs (worker, host, outcome, seq, started_at, error)
+         select $1, $2, 'Failed', seq, now() - make_interval(secs => ran_for), error
+         from unnest($3::bigint[], $4::float8[], $5::text[]) as run (seq, ran_for, error)",
+    )
+    .bind(holder.worker)
+    .bind(holder.host)
+    .bind(column(&runs, |(step, _)| step.seq))
+    .bind(column(&runs, |(_, ran_for)| ran_for.as_secs_f64()))
+    .bind(column(&runs, |(step, _)| step.end.note()))
+    .execute(db)
+    .await?;
+    Ok(())
+}

@@ -1,0 +1,53 @@
+//! Transactions in which handlers' SQL runs. They have the database's own settings until their last step.
+
+use sqlx::AssertSqlSafe;
+
+use super::{Lane, LeaseId};
+use crate::{Db, Result, Store, Tx};
+
+impl LeaseId {
+    /// The `application_name` by which a take-over finds this lease's open transaction.
+    pub(super) fn tag(self) -> String {
+        format!("ackwell command {} epoch {}", self.seq.0, self.epoch.0)
+    }
+}
+
+/// A transaction for one command. It may last as long as the lease.
+pub async fn begin_own(store: &Store, lease: LeaseId) -> Result<Tx, sqlx::Error> {
+    store
+        .handler_pool()
+        .begin_with(AssertSqlSafe(format!("begin; set local application_name = '{}'", lease.tag())))
+        .await
+}
+
+/// A transaction for the buffered effects of many commands. A statement that is slow or has to wait fails, and is then
+/// run on its own.
+pub async fn begin_shared(store: &Store) -> Result<Tx> {
+    let begin = format!(
+        "begin isolation level read committed; set local lock_timeout = '100ms'; set local statement_timeout = '2s';
+         set local idle_in_transaction_session_timeout = {}",
+        store.options.idle_timeout.as_millis()
+    );
+    Ok(store.handler_pool().begin_with(AssertSqlSafe(begin)).await?)
+}
+
+/// Gives the rest of the transaction the settings of bookkeeping. With `patient`, it waits for locks. `lane` is that of
+/// a command whose handler could choose the isolation level.
+pub async fn enter_last_step(db: &mut Db, store: &Store, patient: bool, lane: Option<Lane>) -> Result<()> {
+    let fresh_snapshots: bool = sqlx::query_scalar(
+        "select current_setting('transaction_isolation') = 'read committed',
+                set_config('enable_seqscan', 'off', true), set_config('enable_bitmapscan', 'off', true),
+                set_config('enable_hashjoin', 'off', true), set_config('enable_mergejoin', 'off', true),
+                set_config('jit', 'off', true), set_config('plan_cache_mode', 'force_generic_plan', true),
+                set_config('idle_in_transaction_session_timeout', $1, true),
+                case when $2 then set_config('lock_timeout', '0', true) || set_config('statement_timeout', '25s', true) end",
+    )
+    .bind(store.options.idle_timeout.as_millis().to_string())
+    .bind(patient)
+    .fetch_one(&mut *db)
+    .await?;
+    if let Some(lane) = lane.filter(|_| !fresh_snapshots) {
+        sqlx::query("insert into ackwell.command_lanes_to_check (lane) values ($1)").bind(lane).execute(db).await?;
+    }
+    Ok(())
+}

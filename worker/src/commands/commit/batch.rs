@@ -1,0 +1,186 @@
+//! The loop that commits whatever is waiting in one transaction, and finds the culprit if that fails.
+
+use std::{collections::VecDeque, sync::Arc, time::Duration};
+
+use ackwell_store::{Fault, Result, StoreError, commands, within};
+use tokio::{
+    sync::{mpsc, oneshot},
+    time::{Instant, sleep},
+};
+
+use super::{Refusal, Refused, Submission, Verdict, write};
+use crate::{
+    commands::{PATIENCE, engine::Engine},
+    handler::Problem,
+    runtime::Retry,
+};
+
+const MAX_ENDINGS: usize = 2000;
+const MAX_BYTES: usize = 8 * 1024 * 1024;
+
+/// Handlers' statements hold their locks until the commit, so a batch takes no more of them after this long.
+const MAX_SQL_TIME: Duration = Duration::from_millis(250);
+
+/// How long a worker that is ending keeps trying.
+const LAST_TRIES: Duration = Duration::from_secs(3);
+
+pub(super) struct Waiting {
+    pub submission: Submission,
+    /// With no verdict, it must be committed on its own.
+    pub answer: oneshot::Sender<(Submission, Option<Verdict>)>,
+}
+
+impl Waiting {
+    fn answer(self, verdict: Option<Verdict>) {
+        let _ = self.answer.send((self.submission, verdict));
+    }
+}
+
+pub(in crate::commands) struct Queue {
+    receiver: mpsc::UnboundedReceiver<Waiting>,
+    with_sql: bool,
+}
+
+enum Tried {
+    /// The first so many have committed.
+    Committed(usize),
+    Refused(Refused),
+    /// A statement of this submission failed, perhaps only because it had company.
+    Alone(usize),
+}
+
+impl Queue {
+    pub(super) fn new(receiver: mpsc::UnboundedReceiver<Waiting>, with_sql: bool) -> Self {
+        Self { receiver, with_sql }
+    }
+
+    pub async fn run(mut self, engine: Arc<Engine>) {
+        let mut retry = Retry::new("commit commands");
+        // The parts of a batch that has been split.
+        let mut parts: VecDeque<Vec<Waiting>> = VecDeque::new();
+        loop {
+            let mut batch = match parts.pop_front() {
+                Some(part) if part.is_empty() => continue,
+                Some(part) => part,
+                None => match self.gather().await {
+                    Some(batch) => batch,
+                    None => return,
+                },
+            };
+            let submissions: Vec<_> = batch.iter().map(|waiting| &waiting.submission).collect();
+            let tried = self.commit(&engine, &submissions).await;
+            if tried.is_ok() {
+                retry.succeeded();
+            }
+            match tried {
+                Ok(Tried::Committed(count)) => {
+                    parts.push_front(batch.split_off(count));
+                    batch.into_iter().for_each(|waiting| waiting.answer(Some(Verdict::Committed)));
+                }
+                Ok(Tried::Refused(refused)) => {
+                    for (outer, inner, refusal) in refused.into_iter().rev() {
+                        batch.remove(outer).answer(Some(Verdict::Refused(inner, refusal)));
+                    }
+                    parts.push_front(batch);
+                }
+                Ok(Tried::Alone(culprit)) => {
+                    // Those before it go first, so that no statement is run more than twice.
+                    parts.push_front(batch.split_off(culprit + 1));
+                    batch.remove(culprit).answer(None);
+                    parts.push_front(batch);
+                }
+                Err(error) => match self.fault(&error) {
+                    Fault::Data if batch.len() > 1 => {
+                        parts.push_front(batch.split_off(batch.len() / 2));
+                        parts.push_front(batch);
+                    }
+                    Fault::Data if self.with_sql => batch.remove(0).answer(None),
+                    Fault::Data if first_with_effects(&batch[0].submission).is_some() => {
+                        let index = first_with_effects(&batch[0].submission).unwrap_or(0);
+                        batch
+                            .remove(0)
+                            .answer(Some(Verdict::Refused(index, Refusal::Problem(Problem::of_store(error)))));
+                    }
+                    Fault::Contention => {
+                        sleep(Duration::from_millis(fastrand::u64(1..20))).await;
+                        parts.push_front(batch);
+                    }
+                    _ if engine.node.stopping.is_cancelled() && retry.failing_for() > LAST_TRIES => {
+                        batch.into_iter().for_each(|waiting| waiting.answer(Some(Verdict::Abandoned)));
+                    }
+                    // If the commit went through and only its reply was lost, the next try is fenced out.
+                    Fault::Data | Fault::Outage => {
+                        retry.failed(error).await;
+                        parts.push_front(batch);
+                    }
+                },
+            }
+        }
+    }
+
+    /// Waits for one submission, and takes those that are ready with it.
+    async fn gather(&mut self) -> Option<Vec<Waiting>> {
+        let mut next = Some(self.receiver.recv().await?);
+        // Lanes that were claimed together are about to end together.
+        tokio::task::yield_now().await;
+        let (mut batch, mut endings, mut bytes) = (Vec::new(), 0, 0);
+        while let Some(waiting) = next {
+            for ending in &waiting.submission.endings {
+                let result =
+                    if let commands::End::Completed(Some(result)) = &ending.step.end { result.len() } else { 0 };
+                (endings, bytes) = (endings + 1, bytes + ending.effects.bytes() + result);
+            }
+            batch.push(waiting);
+            next = (endings < MAX_ENDINGS && bytes < MAX_BYTES).then(|| self.receiver.try_recv().ok()).flatten();
+        }
+        Some(batch)
+    }
+
+    /// With handlers' SQL in the transaction, any error but the loss of the database may be their doing.
+    fn fault(&self, error: &StoreError) -> Fault {
+        match error {
+            StoreError::Database(error) if self.with_sql && Fault::of_handler(error) != Fault::Outage => Fault::Data,
+            error => error.fault(),
+        }
+    }
+
+    async fn commit(&self, engine: &Engine, mut submissions: &[&Submission]) -> Result<Tried> {
+        let store = &engine.node.store;
+        let _turn = if self.with_sql { Some(engine.database().turn().await) } else { None };
+        within(PATIENCE, async {
+            let mut tx = if self.with_sql { commands::begin_shared(store).await? } else { store.begin().await? };
+            if self.with_sql {
+                let began = Instant::now();
+                for (index, submission) in submissions.iter().enumerate() {
+                    for statement in submission.endings.iter().flat_map(|ending| &ending.effects.statements) {
+                        match statement.execute(&mut tx).await {
+                            Ok(()) if began.elapsed() < MAX_SQL_TIME * 10 => {}
+                            _ => return Ok(Tried::Alone(index)),
+                        }
+                    }
+                    if began.elapsed() > MAX_SQL_TIME {
+                        submissions = &submissions[..=index];
+                        break;
+                    }
+                }
+                commands::enter_last_step(&mut tx, store, true, None).await?;
+            }
+            Ok(match write(engine, &mut tx, submissions).await? {
+                Ok(wake) => {
+                    tx.commit().await?;
+                    if wake {
+                        engine.news.tell();
+                    }
+                    Tried::Committed(submissions.len())
+                }
+                Err(refused) => Tried::Refused(refused),
+            })
+        })
+        .await
+    }
+}
+
+/// Only what a handler has made can be a value that the database refuses.
+fn first_with_effects(submission: &Submission) -> Option<usize> {
+    submission.endings.iter().position(|ending| matches!(ending.step.end, commands::End::Completed(_)))
+}

@@ -1,0 +1,154 @@
+//! What the parts that run commands share, and how they start and stop.
+
+use std::{
+    collections::HashMap,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+    time::Duration,
+};
+
+use ackwell_store::{commands::Holder, notify::Topic};
+use tokio::{
+    sync::Semaphore,
+    task::{JoinError, JoinSet},
+};
+
+use super::{
+    commit::Committer,
+    dispatch,
+    metrics::TypeMetrics,
+    pool::{self, Pool},
+    registry::Registration,
+    sink::CommandSink,
+    upkeep::{self, Alarm, News},
+};
+use crate::{
+    handler::{Database, Environment, Sender},
+    intake,
+    leases::Leases,
+    queues::Role,
+    runtime::Node,
+};
+
+pub(super) struct Engine {
+    pub node: Arc<Node>,
+    pub environment: Arc<Environment>,
+    /// This worker's handlers, by the key of their type.
+    pub served: HashMap<i64, Arc<Served>>,
+    pub leases: Arc<Leases>,
+    pub committer: Committer,
+    pub pool: Pool,
+    /// Whether the store may have ordinary commands for this worker.
+    pub news: News,
+    pub alarm: Alarm,
+    /// A worker runs one suspect at a time, so that the command that kills workers is found alone.
+    pub suspect: Arc<Semaphore>,
+}
+
+/// A handler at work.
+pub(super) struct Served {
+    registration: Arc<Registration>,
+    pub metrics: TypeMetrics,
+    /// A moving average of its runs, in microseconds.
+    pace: AtomicU64,
+}
+
+impl std::ops::Deref for Served {
+    type Target = Registration;
+
+    fn deref(&self) -> &Registration {
+        &self.registration
+    }
+}
+
+impl Served {
+    pub fn note_run(&self, took: Duration) {
+        self.metrics.duration.observe(took.as_secs_f64());
+        let micros = u64::try_from(took.as_micros()).unwrap_or(u64::MAX >> 8);
+        let pace = self.pace.load(Relaxed);
+        self.pace.store(if pace == u64::MAX { micros } else { (pace * 7 + micros) / 8 }, Relaxed);
+    }
+
+    /// False until it has run once.
+    pub fn usually_ends_within(&self, time: Duration) -> bool {
+        u128::from(self.pace.load(Relaxed)) < time.as_micros()
+    }
+}
+
+impl Engine {
+    pub fn holder(&self) -> Holder<'_> {
+        Holder { worker: self.node.id, host: &self.node.host, grace: self.node.settings.commands.grace }
+    }
+
+    pub fn database(&self) -> &Database {
+        self.environment.database.as_ref().expect("a worker has a database")
+    }
+}
+
+/// Starts tasks that end by themselves once the worker is stopping.
+pub(crate) fn spawn(node: &Arc<Node>, tasks: &mut JoinSet<()>) {
+    let (settings, registry) = (&node.settings, &node.handlers);
+    let sender = Sender {
+        fleet: settings.fleet.clone(),
+        commands_queue: settings.queues.commands.clone(),
+        heavy_queue: settings.queues.heavy.clone(),
+        routings: registry.routings().into_iter().map(|routing| (routing.name.clone(), routing)).collect(),
+    };
+    let serve = |registration: &Arc<Registration>| {
+        let metrics = node.metrics.commands.of_type(&registration.name);
+        (registration.key, Arc::new(Served { registration: registration.clone(), metrics, pace: u64::MAX.into() }))
+    };
+    let (committer, queues) = Committer::new();
+    let engine = Arc::new(Engine {
+        node: node.clone(),
+        environment: Arc::new(Environment {
+            sender,
+            states: registry.states.clone(),
+            database: Some(Database::new(node.store.clone())),
+            node: Arc::downgrade(node),
+        }),
+        served: registry.handlers.values().map(serve).collect(),
+        leases: Arc::new(Leases::new(settings.commands.grace)),
+        committer,
+        pool: Pool::new(node),
+        news: News::default(),
+        alarm: Alarm::default(),
+        suspect: Arc::new(Semaphore::new(1)),
+    });
+    for (queue, role) in [(&settings.queues.commands, Role::Commands), (&settings.queues.heavy, Role::Heavy)] {
+        intake::spawn(tasks, node, queue, role, CommandSink::new(engine.clone(), queue, role));
+    }
+
+    tasks.spawn(async move {
+        let node = &engine.node;
+        let control = node.signals.subscribe(Topic::Control);
+        let _renewing = engine.leases.clone().keep(node.store.clone(), control).expect("a thread for renewals");
+        let (mut work, mut support) = (JoinSet::new(), JoinSet::new());
+        work.spawn(dispatch::run(engine.clone()));
+        work.spawn(pool::run(engine.clone()));
+        support.spawn(upkeep::run(engine.clone()));
+        support.spawn(halt_in_time(engine.clone()));
+        for queue in queues {
+            support.spawn(queue.run(engine.clone()));
+        }
+        while !work.is_empty() {
+            tokio::select! {
+                Some(ended) = work.join_next() => propagate(ended),
+                Some(ended) = support.join_next() => propagate(ended),
+            }
+        }
+    });
+}
+
+async fn halt_in_time(engine: Arc<Engine>) {
+    engine.node.stopping.cancelled().await;
+    tokio::time::sleep(engine.node.settings.commands.shutdown_timeout).await;
+    engine.leases.halt.cancel();
+}
+
+/// A panic of Ackwell's own stops the worker. Handlers' panics never get here.
+pub(super) fn propagate<T>(ended: Result<T, JoinError>) -> T {
+    ended.unwrap_or_else(|error| panic!("running commands: {error}"))
+}

@@ -1,0 +1,67 @@
+//! What a run wants committed with its completion.
+
+use ackwell_store::{Db, outbox};
+use sqlx::{Arguments, Execute, Postgres, SqlStr, postgres::PgArguments, query::Query};
+
+use super::{HandlerError, HandlerResult};
+use crate::aggregates::Changes;
+
+const MAX_COUNT: usize = 100_000;
+const MAX_BYTES: usize = 64 * 1024 * 1024;
+
+#[derive(Default)]
+pub(crate) struct Effects {
+    pub statements: Vec<Statement>,
+    pub outgoing: Vec<outbox::Entry>,
+    pub changes: Changes,
+    count: usize,
+    bytes: usize,
+}
+
+impl Effects {
+    /// Counts one more effect against the bounds of a run.
+    pub fn admit(&mut self, bytes: usize) -> HandlerResult {
+        if self.count >= MAX_COUNT || self.bytes + bytes > MAX_BYTES {
+            let problem = format!("one run may have {MAX_COUNT} effects, of {} MiB in all", MAX_BYTES >> 20);
+            return Err(HandlerError::failed("Ackwell.InvalidEffect", problem));
+        }
+        self.count += 1;
+        self.bytes += bytes;
+        Ok(())
+    }
+
+    /// Adds a message of Ackwell's own, which no bound refuses.
+    pub fn add_own(&mut self, entry: outbox::Entry) {
+        self.bytes += entry.outgoing.message.size();
+        self.outgoing.push(entry);
+    }
+
+    /// About how much memory they take.
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+}
+
+/// A buffered SQL statement. It can be run more than once, as its transaction may be rolled back for another's sake.
+pub(crate) struct Statement {
+    pub sql: SqlStr,
+    arguments: PgArguments,
+}
+
+impl Statement {
+    pub fn new(mut query: Query<'_, Postgres, PgArguments>) -> HandlerResult<Self> {
+        let arguments = query.take_arguments().map_err(|error| {
+            HandlerError::failed("Ackwell.InvalidEffect", format!("a statement's argument is wrong: {error}"))
+        })?;
+        Ok(Self { arguments: arguments.unwrap_or_default(), sql: query.sql() })
+    }
+
+    /// sqlx does not tell the size of the arguments.
+    pub fn size(&self) -> usize {
+        self.sql.as_str().len() + 16 * self.arguments.len()
+    }
+
+    pub async fn execute(&self, db: &mut Db) -> Result<(), sqlx::Error> {
+        sqlx::query_with(self.sql.clone(), self.arguments.clone()).execute(db).await.map(drop)
+    }
+}

@@ -1,0 +1,42 @@
+//! What all runs of one worker share. It knows no broker, so a test can make one.
+
+use std::{
+    any::{Any, TypeId},
+    collections::HashMap,
+    sync::{Arc, Weak},
+};
+
+use ackwell_store::Store;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+use super::Sender;
+use crate::runtime::Node;
+
+/// The values that handlers share, by type.
+pub(crate) type States = HashMap<TypeId, Arc<dyn Any + Send + Sync>>;
+
+pub(crate) struct Environment {
+    pub sender: Sender,
+    pub states: States,
+    pub database: Option<Database>,
+    /// For the built-in handlers.
+    pub node: Weak<Node>,
+}
+
+pub(crate) struct Database {
+    pub store: Store,
+    connections: Arc<Semaphore>,
+}
+
+impl Database {
+    pub fn new(store: Store) -> Self {
+        let connections = store.handler_pool().options().get_max_connections() as usize;
+        Self { store, connections: Arc::new(Semaphore::new(connections)) }
+    }
+
+    /// Waits until one of the handlers' connections is free. The pool's own wait would end in an error, which could not
+    /// be told from an outage.
+    pub async fn turn(&self) -> OwnedSemaphorePermit {
+        self.connections.clone().acquire_owned().await.expect("the semaphore is never closed")
+    }
+}

@@ -1,0 +1,96 @@
+//! What can be set for one handler.
+
+use std::time::Duration;
+
+use ackwell_messages::time::MAX_DURATION;
+
+use crate::settings::Commands;
+
+/// Options of one handler. What is left unset comes from the `[commands]` settings.
+///
+/// ```
+/// let options = ackwell::HandlerOptions::new().aggregate("/order_id").max_attempts(5);
+/// ```
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct HandlerOptions {
+    pub(crate) heavy: bool,
+    pub(crate) aggregate: Option<String>,
+    pub(crate) timeout: Option<Duration>,
+    pub(crate) max_attempts: Option<u32>,
+    pub(crate) retry_delay: Option<Duration>,
+    pub(crate) hold_after_failure: bool,
+}
+
+impl HandlerOptions {
+    /// The defaults.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Runs its commands under `heavy.cluster_limit`, and outside the order of their aggregates.
+    pub fn heavy(self) -> Self {
+        Self { heavy: true, ..self }
+    }
+
+    /// Takes the aggregate from this JSON pointer into the body, unless the message has the header `ackwell-aggregate`.
+    pub fn aggregate(self, pointer: impl Into<String>) -> Self {
+        Self { aggregate: Some(pointer.into()), ..self }
+    }
+
+    /// How long one run may take.
+    pub fn timeout(self, timeout: Duration) -> Self {
+        Self { timeout: Some(timeout), ..self }
+    }
+
+    /// The number of failed attempts after which a command goes to the error queue.
+    pub fn max_attempts(self, attempts: u32) -> Self {
+        Self { max_attempts: Some(attempts), ..self }
+    }
+
+    /// The wait after the first failed attempt. It doubles with each further one.
+    pub fn retry_delay(self, delay: Duration) -> Self {
+        Self { retry_delay: Some(delay), ..self }
+    }
+
+    /// Keeps an aggregate's later commands behind one that has failed, until that is replayed, archived or canceled.
+    pub fn hold_after_failure(self) -> Self {
+        Self { hold_after_failure: true, ..self }
+    }
+
+    /// Fills in the defaults, or says what is wrong.
+    pub(crate) fn resolve(self, defaults: &Commands) -> Result<Policy, &'static str> {
+        let policy = Policy {
+            heavy: self.heavy,
+            aggregate: self.aggregate,
+            timeout: self.timeout.unwrap_or(defaults.timeout).min(MAX_DURATION),
+            max_attempts: self.max_attempts.unwrap_or(defaults.max_attempts),
+            retry_delay: self.retry_delay.unwrap_or(defaults.retry_delay).min(MAX_DURATION),
+            hold_after_failure: self.hold_after_failure,
+            max_conflicts: defaults.max_conflicts,
+            unavailable_after: defaults.unavailable_after,
+        };
+        if policy.aggregate.as_ref().is_some_and(|pointer| !pointer.starts_with('/')) {
+            Err("`aggregate` must be a JSON pointer, such as /order_id")
+        } else if policy.timeout.is_zero() {
+            Err("`timeout` must be above zero")
+        } else if policy.max_attempts == 0 {
+            Err("`max_attempts` must be at least 1")
+        } else {
+            Ok(policy)
+        }
+    }
+}
+
+/// A handler's options, with the defaults filled in.
+#[derive(Clone, Debug)]
+pub(crate) struct Policy {
+    pub heavy: bool,
+    pub aggregate: Option<String>,
+    pub timeout: Duration,
+    pub max_attempts: u32,
+    pub retry_delay: Duration,
+    pub hold_after_failure: bool,
+    pub max_conflicts: u32,
+    pub unavailable_after: Duration,
+}
