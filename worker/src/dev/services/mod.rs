@@ -29,7 +29,8 @@ use self::{
 };
 
 /// The administrator's name on both services.
-const USER: &str = "ackwell";
+/// Not `ackwell`: PostgreSQL puts a user's tables in the schema of the same name, if there is one.
+const USER: &str = "app";
 
 /// A private RabbitMQ and PostgreSQL, on loopback and with a random password.
 ///
