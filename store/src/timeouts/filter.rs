@@ -44,8 +44,8 @@ pub(super) struct Selection {
     pub filter: Filter,
     /// Those that may have matches.
     pub lanes: Vec<Lane>,
-    /// Every match has these in its correlation value.
-    grams: Vec<i16>,
+    /// What the words that must be in the correlation value have.
+    grams: Option<grams::Lookup>,
     cutoff: DateTime<Utc>,
 }
 
@@ -54,14 +54,14 @@ impl Snapshot<'_> {
         let (mut filter, mut lanes) = (filter.clone(), self.census(filter).await?);
         lanes.retain(|lane| lane.count(filter.standing) > 0);
         filter.words.retain(|word| !lanes.iter().all(|lane| lane.is_named(word)));
-        let mut selection = Selection { filter, lanes, grams: Vec::new(), cutoff: self.cutoff };
+        let mut selection = Selection { filter, lanes, grams: None, cutoff: self.cutoff };
         let is_in_no_name = |word: &&String| !selection.lanes.iter().any(|lane| lane.is_named(word));
-        let words: Vec<_> = selection.filter.words.iter().filter(is_in_no_name).collect();
+        let words: Vec<_> = selection.filter.words.iter().filter(is_in_no_name).map(String::as_str).collect();
         if !words.is_empty() && !selection.is_narrow() {
             // Keys are hashes, so the first few are a random sample.
             let statement = "select correlation_grams from ackwell.timeouts order by key limit 64";
             let sample: Vec<Vec<i16>> = sqlx::query_scalar(statement).fetch_all(&mut *self.tx).await?;
-            selection.grams = grams::rarest(words.into_iter(), &sample);
+            selection.grams = grams::lookup(&words, &sample);
         }
         Ok(selection)
     }
@@ -87,7 +87,7 @@ impl Selection {
     /// Whether another index leads straight to the few matches.
     fn is_narrow(&self) -> bool {
         let Filter { saga_id, correlation_value, standing, .. } = &self.filter;
-        saga_id.is_some() || correlation_value.is_some() || *standing == Standing::Failed || !self.grams.is_empty()
+        saga_id.is_some() || correlation_value.is_some() || *standing == Standing::Failed || self.grams.is_some()
     }
 
     /// Adds the conditions on the row `t`.
@@ -103,8 +103,9 @@ impl Selection {
         if let Some(value) = &filter.correlation_value {
             sql.push(" and t.correlation_key = ").push_bind(text::key(value));
         }
-        if !self.grams.is_empty() {
-            sql.push(" and t.correlation_grams <> '{}' and t.correlation_grams @> ").push_bind(&self.grams);
+        if let Some(grams::Lookup { short, long }) = &self.grams {
+            sql.push(" and t.correlation_grams <> '{}' and (t.correlation_grams @> ").push_bind(short);
+            sql.push(" or t.correlation_grams @> ").push_bind(long).push(")");
         }
         for word in &filter.words {
             let named: Vec<_> = lanes.iter().filter(|lane| lane.is_named(word)).map(|lane| lane.group_key).collect();

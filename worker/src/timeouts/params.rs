@@ -33,6 +33,11 @@ pub(super) fn date(field: &str, text: &str) -> ApiResult<DateTime<Utc>> {
     })
 }
 
+/// A day alone means its start, in UTC.
+fn date_or_day(field: &str, text: &str) -> ApiResult<DateTime<Utc>> {
+    date(field, text).or_else(|error| time::parse(&format!("{text}T00:00:00Z")).map_err(|_| error))
+}
+
 /// Which timeouts. Every condition that is given must hold.
 #[derive(Clone, Debug, Default, Deserialize, IntoParams, ToSchema)]
 #[into_params(parameter_in = Query)]
@@ -98,8 +103,8 @@ impl TimeoutFilter {
             saga_id: self.saga_id,
             correlation_value: storable(&self.correlation_value),
             words,
-            due_after: self.due_after.as_ref().map(|text| date("due_after", text)).transpose()?,
-            due_before: self.due_before.as_ref().map(|text| date("due_before", text)).transpose()?,
+            due_after: self.due_after.as_ref().map(|text| date_or_day("due_after", text)).transpose()?,
+            due_before: self.due_before.as_ref().map(|text| date_or_day("due_before", text)).transpose()?,
         })
     }
 }

@@ -69,6 +69,9 @@ async fn any_id_reaches_its_record_and_its_endpoint() {
         let request = desk.stage.receive(SATELLITE).await;
         assert_eq!(request.headers.text("NServiceBus.SagaTimeoutManagement.TimeoutId").unwrap(), id);
     }
+    for word in [&long[100..104], &long[200..240]] {
+        assert_eq!(desk.list(&format!("q={word}")).await, json!([long]));
+    }
     desk.report([Sample::new("nul\0").requested()]).await;
     assert_eq!(desk.timeout("nul\0").await["timeout_id"], r"nul\x00");
 }
