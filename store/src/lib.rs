@@ -3,6 +3,7 @@
 //! Functions take a connection, so that the caller decides what commits together. This crate serves the `ackwell`
 //! crate, and may change with it.
 
+pub mod alerts;
 pub mod audit;
 pub mod commands;
 pub mod doctor;
@@ -12,6 +13,7 @@ pub mod fleet;
 pub mod jobs;
 pub mod notify;
 pub mod outbox;
+pub mod overview;
 pub mod schema;
 pub mod streams;
 pub mod timeouts;

@@ -14,6 +14,7 @@ const MIGRATIONS: &[(&str, &str)] = &[
     ("timeouts", include_str!("../migrations/0003_timeouts.sql")),
     ("failures", include_str!("../migrations/0004_failures.sql")),
     ("streams", include_str!("../migrations/0005_streams.sql")),
+    ("overview", include_str!("../migrations/0006_overview.sql")),
 ];
 
 /// The newest migration that this program knows.

@@ -4,6 +4,7 @@
 
 mod access;
 mod aggregates;
+mod alerts;
 mod api;
 mod broker;
 #[cfg(feature = "cli")]
@@ -23,6 +24,7 @@ mod leases;
 mod logging;
 mod metrics;
 mod outbox;
+mod overview;
 mod queues;
 mod runtime;
 mod settings;

@@ -14,6 +14,7 @@ pub(crate) struct Metrics {
     pub other_traffic: Counter,
     messages: Family<Labels, Counter>,
     relayed: Family<Labels, Counter>,
+    webhook_posts: Family<Labels, Counter>,
 }
 
 impl Default for Metrics {
@@ -25,6 +26,7 @@ impl Default for Metrics {
             other_traffic: add(&mut registry, "other_traffic", "Messages on the reports queue that are no reports"),
             messages: add(&mut registry, "messages", "Messages taken in, by queue and outcome"),
             relayed: add(&mut registry, "relayed", "Messages that left the outbox, by outcome"),
+            webhook_posts: add(&mut registry, "webhook_posts", "Tries to notify the webhook, by outcome"),
             registry,
         }
     }
@@ -42,6 +44,11 @@ impl Metrics {
             let labels = vec![("queue", queue.to_owned()), ("outcome", outcome.to_owned())];
             self.messages.get_or_create(&labels).inc_by(count as u64);
         }
+    }
+
+    pub fn webhook_posted(&self, delivered: bool) {
+        let outcome = if delivered { "delivered" } else { "failed" };
+        self.webhook_posts.get_or_create(&vec![("outcome", outcome.to_owned())]).inc();
     }
 
     pub fn relayed(&self, confirmed: usize, undeliverable: usize) {

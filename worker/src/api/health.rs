@@ -1,20 +1,14 @@
-//! Health routes and metrics.
+//! Health routes.
 
-use axum::{
-    Json,
-    extract::State,
-    http::{StatusCode, header},
-    response::IntoResponse,
-};
+use axum::{Json, extract::State, http::StatusCode};
 use serde::Serialize;
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 
 use super::{ApiError, ApiResult, Routes, Shared};
-use crate::access::Permission;
 
 pub(super) fn routes() -> Routes {
-    Routes::default().add_open(routes!(live)).add_open(routes!(ready)).add(Permission::ViewFleet, routes!(metrics))
+    Routes::default().add_open(routes!(live)).add_open(routes!(ready))
 }
 
 #[derive(Serialize, ToSchema)]
@@ -39,13 +33,4 @@ async fn ready(State(node): Shared) -> ApiResult<Json<Healthy>> {
         problems if problems.is_empty() => Ok(Json(Healthy { status: "ready", notices: node.health.notices() })),
         problems => Err(ApiError::new(StatusCode::SERVICE_UNAVAILABLE, problems.join("; "))),
     }
-}
-
-/// This worker's metrics, for Prometheus.
-#[utoipa::path(get, path = "/metrics", tag = "health", responses((status = 200, body = String)))]
-async fn metrics(State(node): Shared) -> ApiResult<impl IntoResponse> {
-    let mut text = String::new();
-    prometheus_client::encoding::text::encode(&mut text, &node.metrics.registry)
-        .map_err(|error| ApiError::new(StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))?;
-    Ok(([(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], text))
 }

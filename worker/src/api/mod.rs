@@ -55,6 +55,7 @@ fn routes() -> Routes {
         .merge(timeouts::routes())
         .merge(errors::routes())
         .merge(access::routes())
+        .merge(crate::overview::routes())
 }
 
 /// Serves until `closing`, and then for as long as the requests under way need, within a bound.

@@ -36,6 +36,10 @@ impl Health {
         self.notices.borrow().values().cloned().collect()
     }
 
+    pub fn notice(&self, part: &str) -> Option<String> {
+        self.notices.borrow().get(part).cloned()
+    }
+
     pub async fn ready(&self) {
         let _ = self.problems.subscribe().wait_for(BTreeMap::is_empty).await;
     }

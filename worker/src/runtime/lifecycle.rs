@@ -118,6 +118,8 @@ async fn run(node: Arc<Node>, listener: TcpListener, options: StartOptions) -> R
     support.spawn(heartbeat::run(node.clone()));
     support.spawn(signals::listen(node.clone()));
     support.spawn(sweeps::run(node.clone()));
+    support.spawn(crate::overview::sample(node.clone()));
+    support.spawn(crate::alerts::run(node.clone()));
     last.spawn(outbox::relay(node.clone(), flush.clone()));
     commands::spawn(&node, &mut work);
     timeouts::spawn(&node, &mut work);

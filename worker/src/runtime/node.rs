@@ -19,9 +19,11 @@ use uuid::Uuid;
 use super::{Duties, Health, Signals};
 use crate::{
     access::Access,
+    alerts::Webhook,
     broker::Broker,
     commands::Registry,
     metrics::Metrics,
+    overview::Snapshots,
     settings::{SettingsError, Values},
 };
 
@@ -39,6 +41,8 @@ pub(crate) struct Node {
     pub signals: Signals,
     pub duties: Duties,
     pub metrics: Metrics,
+    pub snapshots: Snapshots,
+    pub webhook: Option<Webhook>,
     /// Take no new work, and finish what is under way.
     pub stopping: CancellationToken,
 }
@@ -52,6 +56,7 @@ impl Node {
             store: connect_store(&settings)?,
             broker: connect_broker(&settings, &format!("{}@{host}", settings.fleet))?,
             access: Access::new(&settings)?,
+            webhook: Webhook::new(&settings.alerts)?,
             host,
             started: std::time::Instant::now(),
             settings,
@@ -60,6 +65,7 @@ impl Node {
             signals: Signals::default(),
             duties: Duties::default(),
             metrics: Metrics::default(),
+            snapshots: Snapshots::default(),
             stopping: CancellationToken::new(),
         })
     }

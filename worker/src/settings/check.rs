@@ -65,6 +65,7 @@ impl Values {
             );
             return Err(SettingsError::of("heavy.queued_limit", problem));
         }
+        at_least("metrics.sample_interval", self.metrics.sample_interval, Duration::from_millis(100))?;
         at_least("commands.grace", commands.grace, Duration::from_secs(1))?;
         [
             ("commands.timeout", commands.timeout),
@@ -73,6 +74,7 @@ impl Values {
             ("retention.commands", self.retention.commands),
             ("retention.errors", self.retention.errors),
             ("retention.audit", self.retention.audit),
+            ("alerts.stalled_after", self.alerts.stalled_after),
         ]
         .into_iter()
         .try_for_each(|(key, value)| at_least(key, value, Duration::from_millis(1)))

@@ -12,7 +12,7 @@ pub use load::SettingsError;
 use values::optional_duration;
 pub(crate) use values::{Secret, duration, list};
 
-use crate::access::AuthSettings;
+use crate::{access::AuthSettings, alerts::AlertSettings, overview::MetricSettings};
 
 const fn secs(seconds: u64) -> Duration {
     Duration::from_secs(seconds)
@@ -40,6 +40,8 @@ pub(crate) struct Values {
     pub errors: Errors,
     pub retention: Retention,
     pub auth: AuthSettings,
+    pub metrics: MetricSettings,
+    pub alerts: AlertSettings,
     pub handlers: Vec<RemoteHandler>,
 }
 
@@ -65,6 +67,8 @@ impl Default for Values {
             errors: Errors::default(),
             retention: Retention::default(),
             auth: AuthSettings::default(),
+            metrics: MetricSettings::default(),
+            alerts: AlertSettings::default(),
             handlers: Vec::new(),
         }
     }
