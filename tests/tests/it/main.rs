@@ -5,5 +5,6 @@ mod cli;
 mod commands;
 mod errors;
 mod harness;
+mod observability;
 mod services;
 mod timeouts;

@@ -1,0 +1,59 @@
+# promtool test rules alerts.test.yml
+rule_files: [alerts.yml]
+
+tests:
+  - name: a busy, healthy fleet raises nothing
+    interval: 1m
+    input_series:
+      - {series: 'ackwell_ready{job="ackwell",instance="a"}', values: 1x30}
+      - {series: 'ackwell_fleet_readable{job="ackwell",instance="a"}', values: 1x30}
+      - {series: 'ackwell_fleet_oldest_waiting_seconds{job="ackwell",instance="a"}', values: 2x30}
+      - {series: 'ackwell_fleet_outbox_messages{job="ackwell",instance="a"}', values: 40x30}
+      - {series: 'ackwell_relayed_total{job="ackwell",instance="a"}', values: 0+900x30}
+      - {series: 'ackwell_fleet_unresolved_failures{job="ackwell",instance="a"}', values: 7x30}
+      - {series: 'ackwell_fleet_overdue_timeouts{job="ackwell",instance="a"}', values: 0x30}
+    promql_expr_test:
+      - {expr: ALERTS, eval_time: 30m, exp_samples: []}
+
+  - name: a fleet in trouble raises each alert once
+    interval: 1m
+    input_series:
+      - {series: 'ackwell_ready{job="ackwell",instance="a"}', values: 1x70}
+      - {series: 'ackwell_ready{job="ackwell",instance="b"}', values: 0x70}
+      - {series: 'ackwell_fleet_oldest_waiting_seconds{job="ackwell",instance="a"}', values: 0+60x70}
+      - {series: 'ackwell_fleet_oldest_waiting_seconds{job="ackwell",instance="b"}', values: 0+60x70}
+      - {series: 'ackwell_fleet_outbox_messages{job="ackwell",instance="a"}', values: 40x70}
+      - {series: 'ackwell_fleet_unresolved_failures{job="ackwell",instance="a"}', values: 0+1x70}
+      - {series: 'ackwell_fleet_overdue_timeouts{job="ackwell",instance="a"}', values: 3x70}
+      - {series: 'ackwell_fleet_held_aggregates{job="ackwell",instance="a"}', values: 1x70}
+      - {series: 'ackwell_fleet_permits_in_use{job="ackwell",instance="a"}', values: 8x70}
+      - {series: 'ackwell_fleet_permit_limit{job="ackwell",instance="a"}', values: 8x70}
+      - {series: 'ackwell_webhook_posts_total{job="ackwell",instance="a",outcome="failed"}', values: 0+1x70}
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 70m
+        exp_samples:
+          - {labels: '{alertname="AckwellWorkerNotReady"}', value: 1}
+          - {labels: '{alertname="AckwellBacklogStalled"}', value: 1}
+          - {labels: '{alertname="AckwellOutboxNotDraining"}', value: 1}
+          - {labels: '{alertname="AckwellFailuresGrowing"}', value: 1}
+          - {labels: '{alertname="AckwellTimeoutsOverdue"}', value: 1}
+          - {labels: '{alertname="AckwellAggregatesHeld"}', value: 1}
+          - {labels: '{alertname="AckwellHeavyLimitReached"}', value: 1}
+          - {labels: '{alertname="AckwellWebhookFailing"}', value: 1}
+
+  - name: an outage is noticed, also once the workers are gone
+    interval: 1m
+    input_series:
+      - {series: 'ackwell_ready{job="ackwell",instance="a"}', values: 0x10}
+      - {series: 'ackwell_fleet_readable{job="ackwell",instance="a"}', values: 0x10}
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 10m
+        exp_samples:
+          - {labels: '{alertname="AckwellNoWorkerReady"}', value: 1}
+          - {labels: '{alertname="AckwellGaugesUnreadable"}', value: 1}
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 30m
+        exp_samples:
+          - {labels: '{alertname="AckwellNoWorkerReady"}', value: 1}

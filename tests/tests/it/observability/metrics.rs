@@ -1,0 +1,69 @@
+//! What Prometheus scrapes.
+
+use std::{collections::BTreeSet, path::Path};
+
+use ackwell_tests::{Api, Proxy, Stage, eventually};
+
+use super::{COMMANDS, GOOD, Recorder, command, start};
+
+/// Waits for a scrape that has all these lines.
+async fn scrape_with(api: &Api, lines: &[&str]) -> String {
+    eventually(&format!("a scrape with {lines:?}"), async || {
+        let text = api.get("/metrics").await.expect(200).text().into_owned();
+        lines.iter().all(|wanted| text.lines().any(|line| line == *wanted)).then_some(text)
+    })
+    .await
+}
+
+fn metric_names(text: &str) -> BTreeSet<&str> {
+    text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').filter(|word| word.starts_with("ackwell_")).collect()
+}
+
+#[tokio::test]
+async fn a_scrape_has_what_the_rules_the_dashboard_and_the_manual_name_and_no_label_from_a_message() {
+    let (stage, receiver) = (Stage::new().await, Recorder::answering(200, "").await);
+    let settings = format!("alerts = {{ webhook_url = '{}', webhook_secret = 'sixteen-bytes-long' }}", receiver.url);
+    let (_worker, api) = start(&stage, &settings).await;
+
+    let commands = [command("1", GOOD), command("2", "Stray.A;Go\"od"), command("3", "Bad"), command("4", "Stray.B")];
+    stage.publish_all(COMMANDS, commands).await;
+    let lines = [
+        r#"ackwell_command_outcomes_total{type="Go\"od",outcome="completed"} 2"#,
+        r#"ackwell_command_run_seconds_count{type="Bad"} 1"#,
+        r#"ackwell_fleet_ended_commands_total{status="completed"} 2"#,
+        r#"ackwell_fleet_ended_commands_total{status="failed"} 1"#,
+        r#"ackwell_fleet_queue_messages{queue="ackwell.commands",role="commands"} 0"#,
+        r#"ackwell_webhook_posts_total{outcome="delivered"} 1"#,
+        "ackwell_fleet_backlog_commands 1",
+        "ackwell_fleet_unresolved_failures 1",
+    ];
+    let scrape = scrape_with(&api, &lines).await;
+    assert!(!scrape.contains("Stray"), "{scrape}");
+
+    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
+    for file in ["compose/prometheus/alerts.yml", "compose/grafana/dashboards/ackwell.json", "docs/observability.md"] {
+        let text = std::fs::read_to_string(root.join(file)).unwrap();
+        let (named, scraped) = (metric_names(&text), metric_names(&scrape));
+        let unknown: Vec<_> = named.difference(&scraped).filter(|name| !name.ends_with('_')).collect();
+        assert!(named.len() > 5 && unknown.is_empty(), "{file} names {unknown:?}");
+    }
+    // `.ci/run` gives this to promtool.
+    std::fs::write(Path::new(env!("CARGO_TARGET_TMPDIR")).join("metrics.txt"), scrape).unwrap();
+}
+
+#[tokio::test]
+async fn an_outage_takes_out_only_the_gauges_that_cannot_be_read() {
+    let stage = Stage::new().await;
+    let database = Proxy::before(&stage.database_url()).await;
+    let (_worker, api) = start(&stage, &format!("database_url = '{}'", database.url())).await;
+    scrape_with(&api, &["ackwell_fleet_readable 1", "ackwell_ready 1"]).await;
+
+    database.refuse();
+    database.cut();
+    let scrape = scrape_with(&api, &["ackwell_fleet_readable 0", "ackwell_ready 0"]).await;
+    assert!(scrape.contains("ackwell_fleet_queue_messages{") && !scrape.contains("ackwell_fleet_backlog"), "{scrape}");
+    assert!(api.get("/api/overview").await.expect(503).text().contains("database"));
+
+    database.heal();
+    scrape_with(&api, &["ackwell_fleet_readable 1", "ackwell_fleet_backlog_commands 0"]).await;
+}
