@@ -31,7 +31,7 @@ pub use self::{
     read::*,
     record::{Arrival, Recorded, Recording, lock_intake, record},
     settle::{End, Settled, Step, WaitReason, settle},
-    transactions::{begin_own, begin_shared, enter_last_step},
+    transactions::{begin_own, begin_shared, enter_last_step, join_bookkeeping},
     types::{Routing, fleet_queues, note_types, register, reroute, routings, set_paused},
     upkeep::{Outlook, Unavailable, expire, look, merge_tally, unavailable, vacuum_queue},
 };

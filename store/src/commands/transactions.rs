@@ -31,6 +31,13 @@ pub async fn begin_shared(store: &Store) -> Result<Tx> {
     Ok(store.handler_pool().begin_with(AssertSqlSafe(begin)).await?)
 }
 
+/// Makes a command's own transaction, which has run no statement yet, one of Ackwell's. It then takes locks that others
+/// wait for, so it needs their isolation level and their bound on idling.
+pub async fn join_bookkeeping(db: &mut Db, store: &Store) -> Result<()> {
+    sqlx::raw_sql("set transaction isolation level read committed").execute(&mut *db).await?;
+    enter_last_step(db, store, true, None).await
+}
+
 /// Gives the rest of the transaction the settings of bookkeeping. With `patient`, it waits for locks. `lane` is that of
 /// a command whose handler could choose the isolation level.
 pub async fn enter_last_step(db: &mut Db, store: &Store, patient: bool, lane: Option<Lane>) -> Result<()> {

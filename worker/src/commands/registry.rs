@@ -42,7 +42,7 @@ impl Registry {
     /// A program's own handlers, with those that are built in and those that the settings list.
     pub fn new(offers: Vec<Offer>, states: States, settings: &Values) -> Result<Self, SettingsError> {
         let mut handlers = BTreeMap::new();
-        for Offer { command_type, handler, options } in offers {
+        for Offer { command_type, handler, options } in crate::timeouts::handlers().into_iter().chain(offers) {
             let wrong = |problem| SettingsError::of("handlers", format!("the handler for `{command_type}`: {problem}"));
             let is_full_name = type_name::full_names(&command_type).next() == Some(&command_type);
             if !is_full_name || command_type.len() > MAX_NAME_BYTES {

@@ -85,11 +85,19 @@ pub(super) struct Plan {
 }
 
 impl Action {
-    fn names(&self) -> (operations::Change, &'static str) {
+    fn change(&self) -> operations::Change {
         match self {
-            Self::Reschedule { .. } | Self::Move(_) => (operations::Change::Reschedule, "timeout.reschedule"),
-            Self::Trigger => (operations::Change::Trigger, "timeout.trigger"),
-            Self::Cancel => (operations::Change::Cancel, "timeout.cancel"),
+            Self::Reschedule { .. } | Self::Move(_) => operations::Change::Reschedule,
+            Self::Trigger => operations::Change::Trigger,
+            Self::Cancel => operations::Change::Cancel,
+        }
+    }
+
+    pub(super) fn audit_name(&self) -> &'static str {
+        match self.change() {
+            operations::Change::Reschedule => "timeout.reschedule",
+            operations::Change::Trigger => "timeout.trigger",
+            operations::Change::Cancel => "timeout.cancel",
         }
     }
 }
@@ -159,14 +167,14 @@ pub(crate) async fn act(node: &Node, db: &mut Db, actor: &str, orders: &[Order])
         let plan = plan(order, timeouts.get(timeout_id).copied(), pending.get(timeout_id).copied(), Utc::now());
         verdicts.push(verdict(order, plan.as_ref()));
         results.push(plan.map(|Plan { operation_id: id, due_time, request }| {
-            let (change, _) = order.action.names();
+            let change = order.action.change();
             new.push(NewOperation { id, timeout_id, change, expected_version, requested_due_time: due_time, place });
             requests.push(outbox::Entry::new(request, Purpose::Request(id)));
             id
         }));
     }
     let entries = orders.iter().zip(&verdicts).map(|(order, (outcome, detail))| {
-        let (_, action) = order.action.names();
+        let action = order.action.audit_name();
         audit::Entry { actor, action, target: &order.timeout_id, outcome: *outcome, detail: Some(detail) }
     });
     audit::record_all(db, &entries.collect::<Vec<_>>()).await?;

@@ -2,6 +2,7 @@
 
 pub(crate) mod actions;
 pub(crate) mod bulk;
+mod commands;
 mod news;
 pub(crate) mod overview;
 pub(crate) mod params;
@@ -17,6 +18,7 @@ use tokio::task::JoinSet;
 
 pub(crate) use self::{
     bulk::{CANCEL, RESCHEDULE, TRIGGER},
+    commands::handlers,
     routes::routes,
     upkeep::{failures_arrived, requests_undeliverable, sweep},
 };

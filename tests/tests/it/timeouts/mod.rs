@@ -3,6 +3,7 @@
 mod actions;
 mod bulk;
 mod captures;
+mod commands;
 mod desk;
 mod failures;
 mod fleet;

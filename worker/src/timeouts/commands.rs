@@ -1,0 +1,74 @@
+//! The three built-in commands, which reach the handler of the HTTP routes from the commands queue.
+
+use ackwell_messages::{failure::Cause, json, text};
+use ackwell_store::{audit, commands::join_bookkeeping};
+use futures_util::future::BoxFuture;
+use serde::{Deserialize, de::DeserializeOwned};
+
+use super::{
+    actions::{self, Action, Order},
+    params::{ExpectedVersion, Reschedule},
+};
+use crate::{
+    Context, HandlerError, HandlerOptions, HandlerResult,
+    commands::Offer,
+    handler::{Handler, Problem, result_json},
+    runtime::Node,
+};
+
+/// Reads a command's body, given the timeout's id in it.
+struct BuiltIn(fn(&[u8], String) -> Result<Order, String>);
+
+pub(crate) fn handlers() -> [Offer; 3] {
+    let offer = |command_type, read| Offer::new(command_type, BuiltIn(read), HandlerOptions::new());
+    [
+        offer("Ackwell.RescheduleTimeout", |body, id| decode::<Reschedule>(body)?.order(id).map_err(|it| it.detail)),
+        offer("Ackwell.TriggerTimeout", |body, id| Ok(decode::<ExpectedVersion>(body)?.order(id, Action::Trigger))),
+        offer("Ackwell.CancelTimeout", |body, id| Ok(decode::<ExpectedVersion>(body)?.order(id, Action::Cancel))),
+    ]
+}
+
+fn decode<T: DeserializeOwned>(body: &[u8]) -> Result<T, String> {
+    json::decode(body).map_err(|error| error.to_string())
+}
+
+#[derive(Deserialize)]
+struct Target {
+    timeout_id: String,
+}
+
+impl Handler for BuiltIn {
+    fn call(&self, context: Context) -> BoxFuture<'_, HandlerResult<Option<String>>> {
+        Box::pin(async move {
+            let order = decode(context.body())
+                .and_then(|Target { timeout_id }| self.0(context.body(), text::storable(&timeout_id).into_owned()))
+                .map_err(|error| Cause::invalid(format!("the body is not a `{}`: {error}", context.command_type())))
+                .map_err(|cause| Problem::GaveUp(cause).into_error())?;
+            let node = context.environment().node.upgrade().ok_or_else(HandlerError::later)?;
+            run(&node, &context, &order).await
+        })
+    }
+}
+
+async fn run(node: &Node, context: &Context, order: &Order) -> HandlerResult<Option<String>> {
+    let actor = format!("command {}", context.id());
+    let of_store = |error| Problem::of_store(error).into_error();
+    let (outcome, reason) = if node.settings.timeouts.commands {
+        let mut tx = context.transaction().await?;
+        join_bookkeeping(&mut tx, &node.store).await.map_err(of_store)?;
+        match actions::act_on(node, &mut tx, &actor, order).await.map_err(of_store)? {
+            Ok(operation_id) => return result_json(&serde_json::json!({ "operation_id": operation_id })),
+            Err(refusal) => (audit::Outcome::Refused, refusal.to_string()),
+        }
+    } else {
+        (audit::Outcome::Denied, "the built-in commands are turned off by the setting `timeouts.commands`".to_owned())
+    };
+    // Nothing of a failed run commits, so the audit entry is written apart, once the saga's lock is free.
+    if let Some(own) = context.take_transaction()? {
+        own.tx.rollback().await?;
+    }
+    let (action, target) = (order.action.audit_name(), &order.timeout_id);
+    let entry = audit::Entry { actor: &actor, action, target, outcome, detail: Some(&reason) };
+    audit::record(&mut *node.store.connection().await.map_err(of_store)?, entry).await.map_err(of_store)?;
+    Err(Problem::GaveUp(Cause::new("Ackwell.TimeoutActionRefused", reason)).into_error())
+}
