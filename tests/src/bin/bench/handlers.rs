@@ -1,0 +1,60 @@
+//! The handlers that are measured, and their commands.
+
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use ackwell::{Command, Context, HandlerResult, Worker};
+use ackwell_messages::{Message, names};
+use serde::Deserialize;
+
+pub const EMPTY: &str = "Bench.Empty";
+pub const BUFFERED: &str = "Bench.Buffered";
+pub const OWN: &str = "Bench.Own";
+pub const EVENT: &str = "Bench.Event";
+/// Sleeps for `n` milliseconds. Its result is when it began and ended.
+pub const WAIT: &str = "Bench.Wait";
+/// `n` is the time of publishing. Its result is the microseconds since then.
+pub const PING: &str = "Bench.Ping";
+
+const INSERT: &str = "insert into inserted (id, n) values ($1, $2)";
+
+#[derive(Deserialize)]
+struct Body<const KIND: usize> {
+    n: i64,
+}
+
+impl<const KIND: usize> Command for Body<KIND> {
+    const TYPE: &str = [EMPTY, BUFFERED, OWN, EVENT, WAIT, PING][KIND];
+}
+
+pub fn command(id: &str, command_type: &str, aggregate: Option<usize>, n: i64) -> Message {
+    let mut message = Message::json(id, command_type, format!("{{\"n\":{n}}}"));
+    message.headers.extend(aggregate.map(|aggregate| (names::AGGREGATE, format!("account-{aggregate}"))));
+    message
+}
+
+/// Microseconds on the clock that all processes share.
+pub fn now() -> i64 {
+    SystemTime::now().duration_since(UNIX_EPOCH).expect("a clock past 1970").as_micros() as i64
+}
+
+pub fn worker() -> Worker {
+    Worker::new()
+        .handle(async |_: Body<0>, _| Ok(()))
+        .handle(async |body: Body<1>, context: Context| {
+            context.sql(sqlx::query(INSERT).bind(context.id()).bind(body.n))
+        })
+        .handle(own_transaction)
+        .handle(wait)
+        .handle(async |body: Body<5>, _| Ok(now() - body.n))
+}
+
+async fn own_transaction(body: Body<2>, context: Context) -> HandlerResult {
+    sqlx::query(INSERT).bind(context.id()).bind(body.n).execute(&mut *context.transaction().await?).await?;
+    Ok(())
+}
+
+async fn wait(body: Body<4>, _: Context) -> HandlerResult<[i64; 2]> {
+    let began = now();
+    tokio::time::sleep(Duration::from_millis(body.n.unsigned_abs())).await;
+    Ok([began, now()])
+}

@@ -1,0 +1,123 @@
+//! Measures Ackwell and its peers in one run, on the same services. `docs/performance.md` has the method.
+//!
+//! The workers under test are this same program, started as `bench worker`: the whole of `ackwell`, with the handlers
+//! of [`handlers`].
+
+mod capacity;
+mod commands;
+mod failures;
+mod fleet;
+mod floors;
+mod handlers;
+mod latency;
+mod peers;
+mod reports;
+mod results;
+mod rig;
+mod searches;
+
+use std::{process::ExitCode, sync::Arc};
+
+use clap::{Parser, ValueEnum};
+
+use self::{results::Results, rig::Rig};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+enum Part {
+    /// Reports, commands and failures against the floors and the peers.
+    Rates,
+    /// Reports against the floors.
+    Reports,
+    /// Commands against the floor and the peers.
+    Commands,
+    /// Failures and their replay against the floor.
+    Failures,
+    /// From publish to handler in an idle fleet, and what an idle worker costs.
+    Latency,
+    /// 40,000 heavy commands against a limit of 4.
+    Heavy,
+    /// HTTP and program handlers, and fleets of 1 to 8 workers.
+    Fleet,
+    /// A backlog of 1,000,000.
+    Backlog,
+    /// Pages and searches over 1,000,000 failures and timeouts.
+    Searches,
+    /// Ten minutes of load, with retention running.
+    Steady,
+}
+
+/// Measures Ackwell against the floors of broker and database, and against Dramatiq and Celery. All of it takes about
+/// 40 minutes, and needs the machine to itself.
+#[derive(Debug, Parser)]
+struct Options {
+    /// Print the results as JSON.
+    #[arg(long)]
+    json: bool,
+    /// Run only these parts.
+    #[arg(long, value_delimiter = ',', default_value = "rates,latency,heavy,fleet,backlog,searches,steady")]
+    only: Vec<Part>,
+    /// The rounds of which rates and latencies are the median.
+    #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u8).range(1..))]
+    rounds: u8,
+    /// A factor on every size and duration, for a quick look.
+    #[arg(long, default_value_t = 1.0)]
+    scale: f64,
+    /// Of the rates, measure only those whose name has one of these words.
+    #[arg(long, value_delimiter = ',')]
+    named: Vec<String>,
+}
+
+#[tokio::main]
+async fn main() -> ExitCode {
+    if std::env::args().nth(1).as_deref() == Some("worker") {
+        return handlers::worker().run_cli().await;
+    }
+    let options = Options::parse();
+    if cfg!(debug_assertions) {
+        eprintln!("This is a debug build, so its figures mean nothing. Add --release.");
+    }
+    let services = ackwell_tests::services_builder().fsync(true).on_progress(|line| eprintln!("{line}")).start().await;
+    let services = Arc::new(services.unwrap_or_else(|error| panic!("{error}")));
+    let rig = Rig { services, rounds: options.rounds.into(), scale: options.scale };
+    let mut results = Results::new(&rig).await;
+    let has = |part| options.only.contains(&part);
+
+    let mut contenders = Vec::new();
+    if has(Part::Rates) || has(Part::Reports) {
+        contenders.extend(reports::contenders());
+    }
+    if has(Part::Rates) || has(Part::Commands) {
+        contenders.extend(commands::contenders().into_iter().chain(peers::contenders()));
+    }
+    if has(Part::Rates) || has(Part::Failures) {
+        contenders.extend(failures::contenders());
+    }
+    if !contenders.is_empty() {
+        contenders.insert(0, floors::BATCH);
+    }
+    contenders.retain(|(name, _)| options.named.is_empty() || options.named.iter().any(|word| name.contains(word)));
+    rig.race(&contenders, &mut results).await;
+    if has(Part::Latency) {
+        rig.race(&latency::contenders(), &mut results).await;
+        results.add(latency::idle_cost(&rig).await);
+    }
+    if has(Part::Heavy) {
+        results.add(fleet::heavy(&rig).await);
+    }
+    if has(Part::Fleet) {
+        results.add(fleet::remote_handlers(&rig).await);
+        results.add(fleet::growth(&rig).await);
+    }
+    if has(Part::Backlog) {
+        results.add(capacity::backlog(&rig).await);
+    }
+    if has(Part::Searches) {
+        results.add(searches::failures(&rig).await);
+        results.add(searches::timeouts(&rig).await);
+    }
+    if has(Part::Steady) {
+        results.add(capacity::steady(&rig).await);
+    }
+    println!("{}", if options.json { results.json() } else { results.table() });
+    ExitCode::SUCCESS
+}
