@@ -98,7 +98,8 @@ pub(super) async fn resolved(node: &Node, db: &mut Db, records: &[Record], resol
 
 /// Logs that `what` happened to these failures.
 pub(super) async fn changed(db: &mut Db, event_type: &'static str, what: &str, records: &[Record]) -> Result<()> {
-    let failures: Vec<_> = records.iter().map(|record| (record.id, what)).collect();
+    let texts: Vec<_> = records.iter().map(|record| format!("{what}: the message {}", record.message_id)).collect();
+    let failures: Vec<_> = records.iter().zip(&texts).map(|(record, text)| (record.id, text.as_str())).collect();
     let summary = format!("failures: {}", what.to_lowercase());
     event_log::record(db, &entries(event_type, Severity::Info, &failures, summary)).await
 }

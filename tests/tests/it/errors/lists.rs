@@ -22,6 +22,8 @@ async fn failures_fall_into_their_causes_and_the_counts_follow_every_change() {
     assert_eq!(scene.groups("Message%20Type").await, json!([["Shop.Order", 9]]));
     assert_eq!(scene.groups("Endpoint%20Address").await, json!([["Billing", 5], ["Sales", 4]]));
 
+    assert_eq!(scene.get("/api/recoverability/groups/cause?page=9").await.header("total-count"), Some("3"));
+
     let group = &scene.array("/api/recoverability/groups/Endpoint%20Name").await[1];
     assert_eq!(group["id"], failure_id("Endpoint Name", "Sales"));
     let shown = ["type", "first", "last", "operation_status"].map(|field| text(&group[field]));

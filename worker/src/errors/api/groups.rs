@@ -115,7 +115,11 @@ async fn read(
     let groups = failures::groups(&mut db, classifier, &statuses, only, page).await?;
     let (kinds, open) = ([REPLAY.name, ARCHIVE.name, UNARCHIVE.name], [jobs::Status::Running, jobs::Status::Paused]);
     let (open_jobs, _) = jobs::list(&mut db, &kinds, &open, (0, 1000)).await?;
-    let total = groups.first().map_or(0, |group| group.total);
+    let total = match groups.first() {
+        Some(group) => group.total,
+        None if page.0 == 0 => 0,
+        None => failures::groups(&mut db, classifier, &statuses, only, (0, 1)).await?.pop().map_or(0, |it| it.total),
+    };
     Ok((groups.into_iter().map(|group| FailureGroup::new(classifier, group, &open_jobs)).collect(), total))
 }
 
