@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use ackwell_messages::failure::Status;
 use ackwell_store::{
-    Db, Result, StoreError,
+    Db, Result, StoreError, commands,
     failures::{self, Record},
     jobs::{Handled, Item, Job},
 };
@@ -155,10 +155,19 @@ async fn set_status(node: &Node, db: &mut Db, mut records: Vec<Record>, status: 
         (record.status, record.replay_id) = (status, None);
     }
     failures::save(db, &records).await?;
+    if status != Status::Unresolved {
+        release_holds(db, &records).await?;
+    }
     match status {
         Status::Resolved => news::resolved(node, db, &records, Resolution::Operator).await?,
         Status::Archived => news::changed(db, "FailedMessageArchived", "Archived", &records).await?,
         _ => news::changed(db, "FailedMessageUnArchived", "Unarchived", &records).await?,
     }
     Ok(vec![Handled::succeeded(); records.len()])
+}
+
+/// Lets aggregates go on that wait for these failures, of which no replay is to come.
+pub(super) async fn release_holds(db: &mut Db, records: &[Record]) -> Result<()> {
+    let tokens: Vec<_> = records.iter().filter_map(|record| record.token).collect();
+    if tokens.is_empty() { Ok(()) } else { commands::release_holds(db, &tokens).await }
 }

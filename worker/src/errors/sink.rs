@@ -9,7 +9,7 @@ use ackwell_messages::{
 use ackwell_store::{Db, Result, failures};
 use chrono::Utc;
 
-use super::news;
+use super::{actions, news};
 use crate::{
     intake::{Decoded, Sink},
     runtime::Node,
@@ -48,5 +48,7 @@ pub(super) async fn write(node: &Node, db: &mut Db, arrivals: &[Arrival]) -> Res
     let messages: Vec<_> = recorded.failed.iter().map(|attempt| &attempt.message).collect();
     timeouts::failures_arrived(node, db, &messages).await?;
     news::failed(node, db, &recorded.failed).await?;
+    // A command that was replayed to another queue never comes back to take its place.
+    actions::release_holds(db, &recorded.resolved).await?;
     news::resolved(node, db, &recorded.resolved, news::Resolution::Replay).await
 }

@@ -5,6 +5,7 @@ mod edits;
 mod intake;
 mod jobs;
 mod lists;
+mod own;
 mod pulse;
 mod replays;
 mod transfer;
@@ -12,7 +13,7 @@ mod upkeep;
 
 use std::ops::Deref;
 
-use ackwell::{Running, Settings, Worker};
+use ackwell::{Running, Worker};
 use ackwell_messages::{
     Message,
     failure::{acknowledgement, deterministic_id},
@@ -24,7 +25,7 @@ use serde_json::{Value, json};
 
 /// A stage with a worker on it.
 struct Scene {
-    worker: Running,
+    _worker: Running,
     client: Client,
     stage: Stage,
 }
@@ -35,9 +36,8 @@ impl Scene {
     }
 
     async fn on(stage: Stage, worker: Worker, settings: &str) -> Self {
-        let worker = worker.start(Settings::from_toml(&stage.settings(settings)).unwrap()).await.unwrap();
-        assert!(within_deadline("the worker to be ready", worker.ready()).await);
-        Self { client: Client(Api::new(format!("http://{}", worker.address()))), worker, stage }
+        let started = stage.start(worker, settings).await;
+        Self { _worker: started.running, client: Client(started.api), stage }
     }
 
     /// Puts messages that are each a new failure in the error queue, and waits until they are listed.

@@ -46,5 +46,4 @@ async fn resolved_and_archived_failures_expire_and_open_ones_never_do() {
     let left = "select array[(select count(*) from ackwell.failure_attempts), (select count(*) from ackwell.replays),
                              (select count(*) from ackwell.job_items), (select count(*) from ackwell.job_tallies)]";
     assert_eq!(sqlx::query_scalar::<_, Vec<i64>>(left).fetch_one(scene.stage.db()).await.unwrap(), [2, 1, 0, 0]);
-    scene.worker.stop().await.unwrap();
 }

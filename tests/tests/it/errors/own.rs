@@ -1,0 +1,195 @@
+//! Ackwell's own failures: the whole round from a handler's error to a resolved failure.
+
+use std::sync::{
+    Arc, Mutex,
+    atomic::{AtomicBool, Ordering},
+};
+
+use ackwell::{Command, Context, HandlerOptions, HandlerResult};
+use serde::Deserialize;
+
+use super::*;
+
+const COMMANDS: &str = "ackwell.commands";
+
+#[derive(Deserialize)]
+struct Charge {
+    /// A negative amount always fails, and a positive one while the gateway is down.
+    cents: i64,
+}
+
+impl Command for Charge {
+    const TYPE: &str = "Shop.Charge";
+}
+
+#[derive(Default)]
+struct Gateway {
+    is_up: AtomicBool,
+    charged: Mutex<Vec<i64>>,
+}
+
+impl Gateway {
+    fn repair(&self) {
+        self.is_up.store(true, Ordering::SeqCst);
+    }
+
+    async fn until_charged(&self, expected: &[i64]) {
+        until("the charges", async || self.charged.lock().unwrap().len() >= expected.len()).await;
+        assert_eq!(*self.charged.lock().unwrap(), expected);
+    }
+}
+
+async fn handle(Charge { cents }: Charge, context: Context) -> HandlerResult<()> {
+    let gateway = context.state::<Arc<Gateway>>()?;
+    if cents < 0 || (cents > 0 && !gateway.is_up.load(Ordering::SeqCst)) {
+        return Err(format!("cannot charge {cents} cents").into());
+    }
+    gateway.charged.lock().unwrap().push(cents);
+    Ok(())
+}
+
+async fn shop(settings: &str) -> (Scene, Arc<Gateway>) {
+    let gateway = Arc::new(Gateway::default());
+    let worker = Worker::new().state(gateway.clone()).handle_with(handle, HandlerOptions::new().hold_after_failure());
+    let settings = format!("{settings}\n[commands]\nmax_attempts = 2\nretry_delay = '10ms'");
+    (Scene::on(Stage::new().await, worker, &settings).await, gateway)
+}
+
+fn charge(id: &str, cents: i64) -> Message {
+    Message::json(id, Charge::TYPE, json!({"cents": cents}).to_string())
+}
+
+/// Sends a command that fails, and two of its aggregate that it then holds back.
+async fn hold(scene: &Scene, cents: i64) {
+    let commands = [charge("first", cents), charge("second", 0), charge("third", 3)];
+    scene.stage.publish_all(COMMANDS, commands.map(|command| with_header(command, names::AGGREGATE, "card-7"))).await;
+    scene.failure_once("first", "/status", "unresolved").await;
+    scene.once("/api/commands/third", "/status", "Waiting").await;
+}
+
+#[tokio::test]
+async fn a_command_fails_is_replayed_with_fresh_budgets_and_is_resolved_once_it_works() {
+    let (scene, gateway) = shop("").await;
+    scene.stage.publish(COMMANDS, &charge("c-1", 500)).await;
+    let failure = scene.failure_once("c-1", "/status", "unresolved").await;
+    assert_eq!((text(&failure["id"]), text(&failure["queue_address"])), (&*failure_id("c-1", "ackwell"), COMMANDS));
+    assert_says(&failure["exception"]["message"], "cannot charge 500 cents");
+
+    scene.replay("c-1").await;
+    assert_eq!(scene.failure_once("c-1", "/number_of_processing_attempts", 2).await["status"], "unresolved");
+    assert_eq!(scene.json("/api/commands/c-1").await["attempts"], 2);
+
+    gateway.repair();
+    scene.replay("c-1").await;
+    let failure = scene.failure_once("c-1", "/status", "resolved").await;
+    assert_eq!(column(failure["replays"].as_array().unwrap(), "outcome"), ["FailedAgain", "Succeeded"]);
+    let command = scene.json("/api/commands/c-1").await;
+    assert_eq!((text(&command["status"]), &command["attempts"], scene.count("").await), ("Completed", &json!(1), 1));
+    gateway.until_charged(&[500]).await;
+}
+
+#[tokio::test]
+async fn a_held_aggregate_goes_on_in_order_after_a_replay() {
+    let (scene, gateway) = shop("").await;
+    hold(&scene, 1).await;
+    gateway.repair();
+    scene.replay("first").await;
+    gateway.until_charged(&[1, 0, 3]).await;
+    scene.failure_once("first", "/status", "resolved").await;
+}
+
+#[tokio::test]
+async fn an_edit_keeps_the_place_of_a_held_command_even_when_it_fails_and_is_edited_again() {
+    let (scene, gateway) = shop("").await;
+    hold(&scene, -1).await;
+    gateway.repair();
+    let edited = scene.post("/api/edit/first", json!({"message_body": r#"{"cents":-2}"#})).await.expect(202).json();
+    let id = text(&edited["message_id"]);
+    scene.failure_once(id, "/edit_of", failure_id("first", "ackwell")).await;
+
+    scene.post(&format!("/api/edit/{id}"), json!({"message_body": r#"{"cents":2}"#})).await.expect(202);
+    gateway.until_charged(&[2, 0, 3]).await;
+    assert_eq!((scene.count("").await, scene.count("status=resolved").await), (2, 2));
+}
+
+#[tokio::test]
+async fn archiving_or_resolving_a_failure_lets_its_aggregate_go_on() {
+    let (scene, gateway) = shop("").await;
+    hold(&scene, -1).await;
+    scene.post_empty("/api/errors/first/archive").await.expect(202);
+    gateway.until_charged(&[0]).await;
+
+    scene.stage.publish(COMMANDS, &with_header(charge("fourth", 4), names::AGGREGATE, "card-7")).await;
+    scene.failure_once("third", "/status", "unresolved").await;
+    gateway.repair();
+    scene.post("/api/errors/actions", json!({"action": "resolve", "ids": ["third"]})).await.expect(202);
+    gateway.until_charged(&[0, 4]).await;
+}
+
+#[tokio::test]
+async fn a_held_command_that_succeeds_in_another_queue_lets_its_aggregate_go_on() {
+    let (scene, gateway) = shop("").await;
+    scene.stage.declare_queue("rescue").await;
+    hold(&scene, -1).await;
+    gateway.repair();
+    scene.post_empty("/api/errors/first/retry?queue=rescue").await.expect(202);
+    scene.succeed(&scene.stage.receive("rescue").await).await;
+    gateway.until_charged(&[0, 3]).await;
+}
+
+#[tokio::test]
+async fn without_ingest_failures_stay_in_the_queue_and_another_tools_replay_is_acknowledged() {
+    let (scene, gateway) = shop("errors.ingest = false").await;
+    scene.stage.publish(COMMANDS, &charge("c-1", 500)).await;
+    let mut replay = scene.stage.receive("error").await;
+    assert_eq!((scene.stage.consumers("error").await, scene.count("").await), (0, 0));
+
+    // What ServiceControl does.
+    gateway.repair();
+    scene.stage.declare_queue("answers").await;
+    let queue = replay.headers.text(names::FAILED_QUEUE).unwrap().into_owned();
+    replay.headers.retain(|name| !ackwell_messages::failure::is_failure_header(name));
+    replay.headers.set(names::ACKNOWLEDGEMENT_QUEUE, "answers");
+    scene.stage.publish(&queue, &replay).await;
+
+    let answer = scene.stage.receive("answers").await;
+    assert_eq!(answer.headers.text(names::UNIQUE_MESSAGE_ID).unwrap(), failure_id("c-1", "ackwell"));
+    assert!(time::parse(&answer.headers.text(names::RETRY_SUCCESSFUL).unwrap()).is_ok() && answer.body.is_empty());
+    gateway.until_charged(&[500]).await;
+}
+
+#[tokio::test]
+async fn a_command_that_cannot_be_read_stays_one_failure_however_often_it_is_replayed() {
+    let (scene, _) = shop("").await;
+    scene.stage.publish_raw(COMMANDS, &Message::default()).await;
+    scene.until_count("status=unresolved", 1).await;
+    let id = text(&scene.json("/api/errors").await[0]["id"]).to_owned();
+    scene.replay(&id).await;
+    assert_eq!(scene.failure_once(&id, "/number_of_processing_attempts", 2).await["status"], "unresolved");
+    assert_eq!(scene.count("").await, 1);
+}
+
+#[tokio::test]
+async fn a_replayed_or_edited_report_is_folded() {
+    const REPORTS: &str = "Particular.ServiceControl";
+    let body = |id: &str, due: &str| {
+        let report = json!({
+            "EndpointName": "Sales", "SagaType": "Shop.OrderSaga", "SagaId": uuid::Uuid::max(),
+            "ChangedAt": "2026-03-01T10:15:30Z", "TimeoutId": id, "TimeoutType": "Shop.Overdue", "Version": 1,
+            "TriggerId": "t1", "DueTime": due, "PayloadContentType": "application/json", "Payload": "e30=",
+        });
+        report.to_string()
+    };
+    let report = |id, due| Message::json(id, "NServiceBus.SagaTimeoutRequested", body(id, due));
+    let scene = Scene::new().await;
+
+    scene.take_in([with_failure(report("sound", "2099-03-01T00:00:00Z"), REPORTS, "disk full", Utc::now())]).await;
+    scene.replay("sound").await;
+    scene.failure_once("sound", "/status", "resolved").await;
+    assert_eq!(scene.json("/api/timeouts/sound").await["status"], "Pending");
+
+    scene.stage.publish(REPORTS, &report("bad", "01.03.2099")).await;
+    assert_says(&scene.failure_once("bad", "/status", "unresolved").await["exception"]["message"], "DueTime");
+    scene.post("/api/edit/bad", json!({"message_body": body("bad", "2099-03-01T00:00:00Z")})).await.expect(202);
+    scene.once("/api/timeouts/bad", "/status", "Pending").await;
+}
