@@ -54,10 +54,11 @@ pub fn to_wire(time: DateTime<Utc>) -> String {
 /// The longest duration that is read, so that adding one to a date cannot overflow.
 pub const MAX_DURATION: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
 
-/// Reads `90s`, `2h`, `1h 30m`, `1.5 Hours` and the like. A bare number has no unit and is refused, and so is `5M`,
-/// which is minutes to some and months to others.
+/// Reads `90s`, `2h`, `1h 30m`, `1.5 Hours`, `PT90S`, `00:01:30` and the like. A bare number has no unit and is
+/// refused, and so is `5M`, which is minutes to some and months to others.
 pub fn parse_duration(text: &str) -> Result<Duration, TimeError> {
-    let trimmed = text.trim();
+    let spelled_out = with_units(text.trim());
+    let trimmed = spelled_out.as_deref().unwrap_or(text.trim());
     if trimmed.split(|c: char| !c.is_alphabetic()).any(|unit| unit == "M") {
         return Err(TimeError::new(text, "clear: write `m` for minutes, or `d` for days"));
     }
@@ -66,6 +67,16 @@ pub fn parse_duration(text: &str) -> Result<Duration, TimeError> {
         Ok(_) => Err(TimeError::new(text, "a duration of at most 100 years")),
         Err(_) => Err(TimeError::new(text, "a duration with a unit, such as 500ms, 90s, 2h or 7d")),
     }
+}
+
+/// ISO 8601's `P1DT2H` and .NET's `1.02:00:00`, as `1d2h`.
+fn with_units(text: &str) -> Option<String> {
+    if let Some(iso) = text.to_ascii_uppercase().strip_prefix('P') {
+        let (date, time) = iso.split_once('T').unwrap_or((iso, ""));
+        return Some(format!("{date}{}", time.to_ascii_lowercase()));
+    }
+    let [hours, minutes, seconds] = text.split(':').collect::<Vec<_>>()[..] else { return None };
+    Some(format!("{}h {minutes}m {seconds}s", hours.replacen('.', "d ", 1)))
 }
 
 #[cfg(test)]
@@ -104,7 +115,10 @@ mod tests {
         for (text, seconds) in [("90s", 90), (" 2H ", 7200), ("1h 30m", 5400), ("5 Minutes", 300), ("1.5h", 5400)] {
             assert_eq!(parse_duration(text), Ok(Duration::from_secs(seconds)), "{text}");
         }
-        for text in ["90", "5M", "-1s", "soon", "", "9999999999999999999999s", "101years"] {
+        for (text, seconds) in [("PT1M30S", 90), ("p1dt1h", 90_000), ("00:01:30", 90), ("1.01:00:00", 90_000)] {
+            assert_eq!(parse_duration(text), Ok(Duration::from_secs(seconds)), "{text}");
+        }
+        for text in ["90", "5M", "P1M", "01:30", "-1s", "soon", "", "9999999999999999999999s", "101years"] {
             assert!(parse_duration(text).is_err(), "{text}");
         }
     }

@@ -3,7 +3,7 @@
 use serde::Deserialize;
 
 use super::Role;
-use crate::settings::{Secret, list};
+use crate::settings::{Secret, keyword, list};
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -25,6 +25,7 @@ impl AuthSettings {
 #[serde(deny_unknown_fields)]
 pub(crate) struct StaticToken {
     pub name: String,
+    #[serde(deserialize_with = "keyword")]
     pub role: Role,
     pub token: Secret,
 }

@@ -24,6 +24,9 @@ impl Values {
         self.check_numbers()?;
         for (index, handler) in self.handlers.iter().enumerate() {
             handler.check(&format!("handlers[{index}]"))?;
+            if self.handlers[..index].iter().any(|earlier| earlier.command_type == handler.command_type) {
+                return Err(SettingsError::of(&format!("handlers[{index}].type"), "an earlier handler has this type"));
+            }
         }
         Ok(self)
     }
@@ -83,6 +86,14 @@ impl Values {
 
 impl RemoteHandler {
     fn check(&self, key: &str) -> Checked {
+        if self.command_type.is_empty() || self.command_type.trim() != self.command_type {
+            return Err(SettingsError::of(&format!("{key}.type"), "expected a type's name, with no space at its ends"));
+        }
+        if self.aggregate.as_ref().is_some_and(|pointer| !pointer.is_empty() && !pointer.starts_with('/')) {
+            return Err(SettingsError::of(&format!("{key}.aggregate"), "expected a JSON pointer, such as /order/id"));
+        }
+        between(&format!("{key}.max_attempts"), self.max_attempts.unwrap_or(1), 1..=1_000_000)?;
+        at_least(&format!("{key}.timeout"), self.timeout.unwrap_or(Duration::MAX), Duration::from_millis(1))?;
         let problem = match (&self.url, &self.exec) {
             (Some(_), Some(_)) | (None, None) => "a handler has either `url` or `exec`",
             (Some(_), None) if !self.env.is_empty() => "`env` goes with `exec`; a `url` takes `headers`",

@@ -2,6 +2,7 @@
 
 mod check;
 mod load;
+mod sources;
 mod values;
 
 use std::{collections::BTreeMap, net::SocketAddr, path::PathBuf, time::Duration};
@@ -9,8 +10,8 @@ use std::{collections::BTreeMap, net::SocketAddr, path::PathBuf, time::Duration}
 use serde::Deserialize;
 
 pub use load::SettingsError;
-use values::optional_duration;
-pub(crate) use values::{Secret, duration, list};
+pub(crate) use values::{Secret, duration, keyword, list};
+use values::{address, optional_duration};
 
 use crate::{access::AuthSettings, alerts::AlertSettings, overview::MetricSettings};
 
@@ -77,6 +78,7 @@ impl Default for Values {
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Http {
+    #[serde(deserialize_with = "address")]
     pub listen: SocketAddr,
     #[serde(deserialize_with = "list")]
     pub allowed_origins: Vec<String>,
@@ -91,6 +93,7 @@ impl Default for Http {
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Log {
+    #[serde(deserialize_with = "keyword")]
     pub format: LogFormat,
     /// A level, or a filter in the form of `RUST_LOG`.
     pub level: Option<String>,
@@ -200,6 +203,7 @@ pub(crate) struct Timeouts {
     pub ingest: bool,
     /// Whether the three built-in commands act.
     pub commands: bool,
+    #[serde(deserialize_with = "keyword")]
     pub changed_events: ChangedEvents,
     #[serde(deserialize_with = "duration")]
     pub overdue_after: Duration,

@@ -1,10 +1,13 @@
 //! How secrets, durations and lists are written.
 
-use std::{fmt, path::Path, time::Duration};
+use std::{fmt, net::SocketAddr, path::Path, time::Duration};
 
 use ackwell_messages::time::parse_duration;
 use secrecy::{ExposeSecret, SecretString};
-use serde::{Deserialize, Deserializer, de::Error};
+use serde::{
+    Deserialize, Deserializer,
+    de::{Error, IntoDeserializer},
+};
 
 use crate::text_file;
 
@@ -36,19 +39,37 @@ impl fmt::Debug for Secret {
     }
 }
 
-impl<'de> Deserialize<'de> for Secret {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        #[derive(Deserialize)]
-        #[serde(untagged, expecting = "expected a string, or { file = \"path\" }")]
-        enum Written {
-            Text(String),
-            File { file: String },
-        }
-        match Written::deserialize(deserializer)? {
-            Written::Text(text) => Ok(text.into()),
-            Written::File { file } => text_file::read(Path::new(&file)).map(Self::from).map_err(D::Error::custom),
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "expected a string, or { file = \"path\" }")]
+enum WrittenText {
+    Text(String),
+    File { file: String },
+}
+
+impl WrittenText {
+    fn read<E: Error>(self) -> Result<Secret, E> {
+        match self {
+            Self::Text(text) => Ok(text.into()),
+            Self::File { file } => text_file::read(Path::new(&file)).map(Secret::from).map_err(E::custom),
         }
     }
+}
+
+impl<'de> Deserialize<'de> for Secret {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        WrittenText::deserialize(deserializer)?.read()
+    }
+}
+
+/// One of an enum's lower-case names, in any case.
+pub(crate) fn keyword<'de, D: Deserializer<'de>, T: Deserialize<'de>>(deserializer: D) -> Result<T, D::Error> {
+    T::deserialize(String::deserialize(deserializer)?.trim().to_lowercase().into_deserializer())
+}
+
+pub(super) fn address<'de, D: Deserializer<'de>>(deserializer: D) -> Result<SocketAddr, D::Error> {
+    let written = String::deserialize(deserializer)?.trim().to_lowercase().replace("localhost", "127.0.0.1");
+    let expected = "expected an address and a port, such as 127.0.0.1:33333, or 0.0.0.0:33333 for every interface";
+    written.parse().map_err(|_| D::Error::custom(expected))
 }
 
 pub(crate) fn duration<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {
@@ -66,15 +87,15 @@ where
     T: From<String>,
 {
     #[derive(Deserialize)]
-    #[serde(untagged, expecting = "expected a string or a list of strings, or a file that can be read")]
+    #[serde(untagged, expecting = "expected a string or a list of strings")]
     enum Written {
-        One(Secret),
-        Many(Vec<Secret>),
+        One(WrittenText),
+        Many(Vec<WrittenText>),
     }
-    Ok(match Written::deserialize(deserializer)? {
-        Written::Many(items) => items.iter().map(|item| item.expose().to_owned().into()).collect(),
-        Written::One(text) => split(text.expose()).into_iter().map(T::from).collect(),
-    })
+    match Written::deserialize(deserializer)? {
+        Written::Many(items) => items.into_iter().map(|item| Ok(item.read()?.expose().to_owned().into())).collect(),
+        Written::One(text) => Ok(split(text.read()?.expose()).into_iter().map(T::from).collect()),
+    }
 }
 
 fn split(text: &str) -> Vec<String> {

@@ -1,0 +1,96 @@
+//! Gathers what the file and the environment say into one tree, in which each setting has one spelling.
+
+use std::path::Path;
+
+use ackwell_messages::text::printable;
+use config::{Config, File, FileFormat};
+use serde_json::{Map, Value};
+
+use super::SettingsError;
+use crate::text_file;
+
+/// Other variables that start with `ACKWELL_` are left alone: the command line has some, and Kubernetes adds more.
+pub(super) const TOP_LEVEL: [&str; 6] =
+    ["fleet", "database_url", "database_connections", "amqp_url", "amqp_ca_file", "handlers"];
+
+/// Tables whose keys are the user's own names.
+const VERBATIM: [&str; 2] = ["headers", "env"];
+
+/// The error says where and why, and quotes nothing, as the line may hold a password.
+pub(super) fn from_toml(toml: &str) -> Result<Value, String> {
+    let toml = toml.replace("\r\n", "\n").replace('\r', "\n");
+    let parsed = Config::builder().add_source(File::from_str(&toml, FileFormat::Toml)).build();
+    let tree = parsed.and_then(Config::try_deserialize).map_err(|error| {
+        let text = error.to_string();
+        let quoted = |line: &&str| line.trim_start_matches(|c: char| c.is_ascii_digit() || c == ' ').starts_with('|');
+        let kept: Vec<_> = text.lines().filter(|line| !quoted(line) && !line.trim().is_empty()).collect();
+        let line = text.lines().filter(quoted).find_map(|line| Some(line.split_once("| ")?.1)).unwrap_or_default();
+        let backslash = line.contains('\\').then_some("write text that has backslashes in single quotes");
+        let hint = text_file::oddity(line).or(backslash).map(|hint| format!("; {hint}")).unwrap_or_default();
+        printable(&(kept.join(": ") + &hint)).into_owned()
+    })?;
+    tidy(tree, false)
+}
+
+/// Keys are put in lower case. Numbers become text, which is read strictly: as a number, 1.5 would be rounded to fit.
+fn tidy(tree: Value, keep_keys: bool) -> Result<Value, String> {
+    Ok(match tree {
+        Value::Number(number) => number.to_string().into(),
+        Value::Array(items) => items.into_iter().map(|item| tidy(item, false)).collect::<Result<_, _>>()?,
+        Value::Object(table) => {
+            let mut tidied = Map::new();
+            for (key, value) in table {
+                let key = if keep_keys { key } else { key.to_lowercase().replace('-', "_") };
+                let value = tidy(value, VERBATIM.contains(&key.as_str()))?;
+                if tidied.insert(key.clone(), value).is_some() {
+                    return Err(format!("`{}` is there twice, in different spellings", printable(&key)));
+                }
+            }
+            tidied.into()
+        }
+        other => other,
+    })
+}
+
+/// Sets a dotted key.
+pub(super) fn set(tree: &mut Value, key: &str, value: Value) {
+    let place = key.split('.').fold(tree, |table, name| {
+        if !table.is_object() {
+            *table = Map::new().into();
+        }
+        &mut table[name]
+    });
+    *place = value;
+}
+
+/// `ACKWELL_HEAVY__CLUSTER_LIMIT` gives `heavy.cluster_limit`.
+pub(super) fn key_of(variable: &str) -> Option<String> {
+    variable.strip_prefix("ACKWELL_").map(|key| key.to_lowercase().replace("__", "."))
+}
+
+/// The setting that a variable gives, if any. With `_FILE` after its name, it names a file that holds the value.
+pub(super) fn from_variable(name: &str, value: &str) -> Result<Option<(String, Value)>, SettingsError> {
+    let is_setting = |key: &str| key.contains('.') || TOP_LEVEL.contains(&key);
+    let (Some(key), value) = (key_of(name), unquoted(value.trim())) else { return Ok(None) };
+    let bad = |problem| SettingsError::new(format!("{}: {problem}", printable(name)));
+    let (key, value) = match key.strip_suffix("_file") {
+        _ if value.is_empty() => return Ok(None),
+        Some(key) if is_setting(key) => (key.to_owned(), text_file::read(Path::new(value)).map_err(bad)?),
+        _ if is_setting(&key) => (key, value.to_owned()),
+        _ => return Ok(None),
+    };
+    let value = value.trim();
+    if !value.starts_with('[') || ["http.listen", "log.level"].contains(&key.as_str()) {
+        return Ok(Some((key, value.into())));
+    }
+    let list = match serde_json::from_str(value) {
+        Ok(json) => tidy(json, false),
+        Err(_) => from_toml(&format!("a={value}")).map(|mut table| table["a"].take()),
+    };
+    Ok(Some((key, list.map_err(|problem| bad(format!("expected a list in TOML or JSON: {problem}")))?)))
+}
+
+/// `docker run --env-file` keeps the quotes that a shell would take off.
+fn unquoted(value: &str) -> &str {
+    ['"', '\''].into_iter().find_map(|quote| value.strip_prefix(quote)?.strip_suffix(quote)).unwrap_or(value)
+}
