@@ -159,7 +159,11 @@ impl Splitter {
 
 fn not_json(text: &str, error: &serde_json::Error) -> String {
     let cause = error.to_string().replace("at line 1 column", "at column");
-    let hint = if error.is_eof() { "; each line must hold one whole value, as `jq -c` writes them" } else { "" };
+    let cut_short = error.is_eof().then_some(match text.starts_with('[') {
+        true => "turn an array into lines with `jq -c '.[]'`",
+        false => "each line must hold one whole value, as `jq -c` writes them",
+    });
+    let hint = crate::text_file::oddity(text).or(cut_short).map(|hint| format!("; {hint}")).unwrap_or_default();
     format!("is not JSON ({cause}): `{}`{hint}", printable(truncate(text, 60)))
 }
 

@@ -110,12 +110,16 @@ pub(super) async fn run(target: &Target, args: Args) -> Outcome {
             None => args.print_ids([id]),
         };
     };
-    let mut file = FileSend { args: &args, id: &id, skipped: 0, sent: 0, next_line: args.from_line.unwrap_or(1) };
+    let next_line = args.from_line.unwrap_or(1);
+    let mut file = FileSend { args: &args, id: &id, skipped: 0, sent: 0, next_line, ends_with_array: false };
     let stop = stop_signal()?;
     let sent = file.send(Lines::open(path, MAX_BODY_BYTES, file.next_line)?, &mut outlet, &stop).await;
     outlet.close().await;
     sent.map_err(|stop| file.how_far(stop))?;
     output::say(format!("Sent {}.", count(file.sent, "command")));
+    if file.sent == 1 && file.ends_with_array {
+        output::note("its body is an array. For a command for each item, pipe the file through `jq -c '.[]'`");
+    }
     let Some(waiter) = waiter else { return Ok(()) };
     let waiting = waiter.many((0..file.sent).map(|index| file.id(index)), file.sent);
     stop.run_until_cancelled(waiting)
@@ -156,6 +160,7 @@ struct FileSend<'a> {
     skipped: u64,
     sent: u64,
     next_line: u64,
+    ends_with_array: bool,
 }
 
 impl FileSend<'_> {
@@ -167,6 +172,7 @@ impl FileSend<'_> {
         let interrupted = || Exit::Interrupted.because("interrupted");
         while let Some(mut batch) = stop.run_until_cancelled(lines.next_batch()).await.ok_or_else(interrupted)?? {
             self.skipped += batch.extract_if(.., |line| line.number < self.next_line).count() as u64;
+            self.ends_with_array = batch.last().is_some_and(|line| line.text.starts_with('['));
             let numbers: Vec<_> = batch.iter().map(|line| line.number).collect();
             let messages =
                 (self.sent..).zip(batch).map(|(index, line)| self.args.message(&self.id(index), Body::json(line.text)));
