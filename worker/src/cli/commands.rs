@@ -101,13 +101,14 @@ pub(super) fn state(command: &Json) -> String {
     let status = command.text("status").to_lowercase();
     match detail(command) {
         detail if detail.is_empty() => status,
+        detail if status == "waiting" => format!("{status} {detail}"),
         detail => format!("{status}: {detail}"),
     }
 }
 
 fn detail(command: &Json) -> String {
     match command.text("status").as_str() {
-        "Waiting" => waiting_for(command),
+        "Waiting" => format!("for {}", waiting_for(command)),
         "Running" => command.text("progress"),
         "Failed" => command.text("error"),
         _ => String::new(),
@@ -115,8 +116,7 @@ fn detail(command: &Json) -> String {
 }
 
 fn waiting_for(command: &Json) -> String {
-    let [reason, detail, until] = ["reason", "detail", "until"].map(|field| command.get("waiting_for").text(field));
-    let what = if detail.is_empty() { reason } else { detail };
+    let (what, until) = (command.text("waiting_for.detail"), command.text("waiting_for.until"));
     if until.is_empty() { what } else { format!("{what} ({})", when::relative(&until)) }
 }
 
@@ -206,10 +206,15 @@ pub(super) async fn workers(session: &Session) -> Outcome {
     let row = |worker: &Json| {
         let [host, pid, version, running, holds, permits] =
             ["host", "pid", "version", "running", "holds", "permits"].map(|field| worker.text(field));
-        let [started, seen] = ["started_at", "seen_at"].map(|field| when::relative(&worker.text(field)));
-        let handlers: Vec<_> = worker.get("handlers").items().iter().map(Json::as_text).collect();
-        [host, pid, version, started, seen, running, holds, permits, handlers.join(", ")]
+        let unreachable: Vec<_> = worker.get("unreachable").items().iter().map(Json::as_text).collect();
+        let state = match (worker.get("alive").is_true(), unreachable.join(", ")) {
+            (false, _) => format!("last seen {}", when::relative(&worker.text("seen_at"))),
+            (true, types) if types.is_empty() => "alive".into(),
+            (true, types) => format!("cannot reach {types}"),
+        };
+        let handlers = worker.get("handlers").items().len().to_string();
+        [host, pid, version, when::relative(&worker.text("started_at")), handlers, running, holds, permits, state]
     };
-    let header = ["HOST", "PID", "VERSION", "STARTED", "SEEN", "RUNNING", "HOLDS", "PERMITS", "HANDLERS"];
+    let header = ["HOST", "PID", "VERSION", "STARTED", "HANDLERS", "RUNNING", "HOLDS", "PERMITS", "STATE"];
     session.print_list(&session.client.get("workers").await?.items(), Columns { noun: "worker", header, row })
 }

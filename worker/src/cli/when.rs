@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use ackwell_messages::time;
-use chrono::{DateTime, SecondsFormat, Utc};
+use chrono::{DateTime, SecondsFormat, TimeDelta, Utc};
 
 /// Reads `now`, `+2h`, `in 2h`, `-30m`, `30m ago`, a date, or a date and time. With no offset, it is UTC.
 pub(super) fn parse(text: &str) -> Result<DateTime<Utc>, String> {
@@ -38,6 +38,18 @@ fn parse_at(text: &str, now: DateTime<Utc>) -> Result<DateTime<Utc>, String> {
 
 pub(super) fn duration(text: &str) -> Result<Duration, String> {
     time::parse_duration(text.trim().trim_start_matches('+')).map_err(|error| error.to_string())
+}
+
+/// A duration that may have a sign.
+pub(super) fn shift(text: &str) -> Result<TimeDelta, String> {
+    let (sign, length) = text.trim().strip_prefix('-').map_or((1, text), |length| (-1, length));
+    TimeDelta::from_std(duration(length)?).map(|length| length * sign).map_err(|error| error.to_string())
+}
+
+/// What [`shift`] reads.
+pub(super) fn signed(shift: TimeDelta) -> String {
+    let length = humantime::format_duration(shift.abs().to_std().unwrap_or_default());
+    format!("{}{length}", if shift < TimeDelta::zero() { "-" } else { "" })
 }
 
 pub(super) fn iso(at: DateTime<Utc>) -> String {

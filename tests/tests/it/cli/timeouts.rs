@@ -11,7 +11,7 @@ const SATELLITE: &str = "Sales.SagaTimeouts";
 
 async fn report(fleet: &Fleet, kind: &str, id: &str, more: Value) {
     let mut body = json!({
-        "TimeoutId": id, "TimeoutType": "Deadline", "Version": 1, "TriggerId": "t", "DueTime": "2090-01-01T00:00:00Z",
+        "TimeoutId": id, "TimeoutType": "Deadline", "Version": 1, "TriggerId": "t", "DueTime": "2020-01-01T00:00:00Z",
         "EndpointName": "Sales", "SagaType": "Order", "SagaId": text::key(id), "CorrelationPropertyValue": ESCAPES,
         "ChangedAt": Utc::now(), "ManagementAddress": SATELLITE, "Payload": "G1sySg==",
     });
@@ -26,8 +26,8 @@ async fn fleet_with(ids: &[&str]) -> Fleet {
     for id in ids {
         report(&fleet, "Requested", id, json!({})).await;
     }
-    let pending = async || fleet.api.get("/api/timeouts/counts").await.json()["pending"] == ids.len();
-    until("the timeouts to be listed", pending).await;
+    let listed = async || fleet.api.get("/api/timeouts/counts").await.json()["overdue"] == ids.len();
+    until("the timeouts to be listed", listed).await;
     fleet
 }
 
@@ -61,6 +61,24 @@ async fn odd_ids_reach_their_timeouts_and_escapes_stay_text() {
     fleet.run(&["timeouts", "forget", "50%2F"]).await.exits(0);
     fleet.api.get(&format!("/api/timeouts/{}", Api::escape("50%2F"))).await.expect(404);
     fleet.run(&["timeouts", "forget", "50%2F"]).await.exits(3);
+}
+
+#[tokio::test]
+async fn a_filter_moves_many_after_a_yes() {
+    let fleet = fleet_with(&["a", "b"]).await;
+    let saga = text::key("b").to_string();
+    fleet.run(&["timeouts", "cancel", "--yes"]).await.exits(2).says("--all");
+    fleet.run(&["timeouts", "cancel", "a", "--endpoint", "Sales"]).await.exits(2);
+    fleet.run(&["timeouts", "reschedule", "--all", "--by", "1d", "--payload", "{}"]).await.exits(2);
+    fleet.run(&["timeouts", "cancel", "--endpoint", "Sales"]).await.exits(4).says("Cancel 2 timeouts");
+    fleet.run(&["timeouts", "trigger", "--all", "--dry-run"]).await.exits(0).prints("Deadline").says("2 timeouts");
+
+    let args = ["timeouts", "reschedule", "--saga-id", &saga, "--by", "-36h", "--yes"];
+    let (ran, request) = answered(&fleet, &args, "Rescheduled", json!({ "Version": 2 })).await;
+    ran.exits(0).says("1 succeeded");
+    let header = |name| request.headers.text(&format!("NServiceBus.SagaTimeoutManagement.{name}")).unwrap();
+    assert_eq!([header("TimeoutId"), header("DueTime")], ["b", "2019-12-30 12:00:00:000000 Z"]);
+    assert_eq!(fleet.stage.depth(SATELLITE).await, 0);
 }
 
 #[tokio::test]

@@ -3,14 +3,14 @@
 use std::time::Duration;
 
 use base64::{Engine, engine::general_purpose::STANDARD};
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use super::filter::Filter;
 use crate::cli::{
     body::Body,
     client::segment,
     exit::{Exit, Outcome},
-    jobs::{Follow, Pace},
+    jobs::{Bulk, Order, Pace},
     json::Json,
     listing::Session,
     output::{self, count},
@@ -33,21 +33,8 @@ pub(in crate::cli) struct Selection {
     /// The failures, by their ids or their messages'. Or else give a filter, or --all
     #[arg(value_name = "ID", conflicts_with_all = ["Filter", "all"])]
     ids: Vec<String>,
-    /// Every failure that the action applies to
-    #[arg(long)]
-    all: bool,
-    /// Only this many, from the oldest
-    #[arg(long, short = 'n', value_name = "NUMBER", value_parser = clap::value_parser!(u32).range(1..))]
-    limit: Option<u32>,
-    /// Say how many there are, and change nothing
-    #[arg(long)]
-    dry_run: bool,
-    /// Don't ask before a bulk action
-    #[arg(long, short)]
-    yes: bool,
-    /// Start the job, print its id, and don't follow it
-    #[arg(long)]
-    detach: bool,
+    #[command(flatten)]
+    bulk: Bulk,
     #[command(flatten)]
     filter: Filter,
 }
@@ -95,8 +82,8 @@ pub(super) async fn edit(session: &Session, args: Edit) -> Outcome {
 }
 
 pub(super) async fn replay(session: &Session, args: Replay) -> Outcome {
-    let mut request = json!(args.pace);
-    request["queue"] = args.to.into();
+    let mut request = json!({ "queue": args.to });
+    args.pace.add_to(&mut request);
     act(session, args.selection, REPLAY, request, args.wait.then_some(args.timeout)).await
 }
 
@@ -104,77 +91,39 @@ pub(super) async fn mark(session: &Session, selection: Selection, verb: Verb) ->
     act(session, selection, verb, json!({}), None).await
 }
 
-async fn act(session: &Session, which: Selection, verb: Verb, mut request: Value, wait: Option<Duration>) -> Outcome {
-    let (client, action, named) = (&session.client, verb.name.to_lowercase(), which.ids.len());
-    request["action"] = action.as_str().into();
-    request["limit"] = which.limit.into();
-    if named > 0 {
-        request["ids"] = which.ids.into();
-        // A limit makes a job of it, and only a job counts answers.
-        if wait.is_some() || which.detach {
-            request["limit"] = which.limit.map_or(named.into(), Value::from);
-        }
+async fn act(
+    session: &Session,
+    which: Selection,
+    verb: Verb,
+    mut request: Value,
+    answers: Option<Duration>,
+) -> Outcome {
+    if which.ids.is_empty() {
+        request["filter"] = which.bulk.filter(which.filter.query(&session.client).await?, verb.name)?;
     } else {
-        let parts = which.filter.query(client).await?.into_iter();
-        let filter: Map<_, _> = parts.filter_map(|(name, value)| Some((name.to_owned(), value?.into()))).collect();
-        if filter.is_empty() && !which.all {
-            return Err(
-                Exit::BadInput.because(format!("say what to {action}: ids, a filter such as --group, or --all"))
-            );
-        }
-        request["filter"] = filter.into();
+        // A limit makes a job of it, and only a job counts answers.
+        request["limit"] = (answers.is_some() || which.bulk.detach).then_some(which.ids.len()).into();
+        request["ids"] = which.ids.into();
     }
-
-    if which.dry_run || named == 0 {
-        let mut trial = request.clone();
-        trial["dry_run"] = true.into();
-        let plan = client.post("errors/actions", &trial).await?;
-        let found = plan.number("count");
-        if found == 0 {
-            return session.done(&plan, format!("There is nothing to {action}."));
-        } else if which.dry_run {
-            session.done(&plan, format!("This would {action} {}.", count(found, "failure")))?;
-            return if session.json { Ok(()) } else { print_queues(&plan) };
-        }
-        output::confirm(&question(verb, &plan, request["queue"].as_str()), which.yes).await?;
-        // What fails while the question is open is not part of the answer.
-        request["limit"] = found.into();
-    }
-
-    let follow = Follow::own_job(wait)?;
-    let answer = client.post("errors/actions", &request).await?;
-    let job = answer.get("job");
-    if job.is_null() {
-        return report(session, verb, &answer);
-    }
-    let (id, total) = (job.text("id"), job.number("total"));
-    if total == 0 && named > 0 {
-        return Err(Exit::Refused.because(format!("nothing to {action}: `errors show` has the status of each")));
-    }
-    output::say(format!("Job {id} will {action} {}.", count(total, "failure")));
-    match which.detach {
-        true if session.json => output::json(&job),
-        true => output::print(id + "\n"),
-        false => follow.to_the_end(session, job).await,
-    }
+    let order = Order { path: "errors/actions", noun: "failure", verb: verb.name, request, details, preview, answers };
+    which.bulk.run(session, order).await?.map_or(Ok(()), |answer| report(session, verb, &answer))
 }
 
 fn origin(queue: &Json) -> String {
     Some(queue.text("queue")).filter(|name| !name.is_empty()).unwrap_or("an unknown queue".into())
 }
 
-fn print_queues(plan: &Json) -> Outcome {
+fn preview(plan: &Json) -> String {
     let rows = plan.get("queues").items().into_iter().map(|queue| [origin(&queue), queue.text("count")]);
-    output::print(view::table(["FAILED IN", "COUNT"], rows))
+    view::table(["FAILED IN", "COUNT"], rows)
 }
 
-fn question(verb: Verb, plan: &Json, to: Option<&str>) -> String {
+fn details(request: &Value, plan: &Json) -> String {
     let from = match &plan.get("queues").items()[..] {
         [only] => origin(only),
         several => count(several.len() as u64, "queue"),
     };
-    let to = to.map(|queue| format!(" to {queue}")).unwrap_or_default();
-    format!("{} {} from {from}{to}", verb.name, count(plan.number("count"), "failure"))
+    format!(" from {from}{}", request["queue"].as_str().map(|queue| format!(" to {queue}")).unwrap_or_default())
 }
 
 /// For named failures, which the worker has dealt with at once.

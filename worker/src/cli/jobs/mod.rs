@@ -1,6 +1,7 @@
 //! `jobs`: bulk actions, which run on the workers and outlive the terminal.
 
 mod follow;
+mod start;
 
 use clap::Subcommand;
 use reqwest::Method;
@@ -14,7 +15,8 @@ use super::{
     view::Page,
     when,
 };
-pub(super) use follow::Follow;
+use follow::Follow;
+pub(super) use start::{Bulk, Order};
 
 pub(super) const EXAMPLES: &str = "\
 Examples:
@@ -75,6 +77,12 @@ pub(super) struct Pace {
     #[arg(long, value_name = "NUMBER")]
     #[serde(skip_serializing_if = "Option::is_none")]
     pause_after: Option<u32>,
+}
+
+impl Pace {
+    pub fn add_to(&self, request: &mut serde_json::Value) {
+        (request["rate"], request["pause_after"]) = (self.rate.into(), self.pause_after.into());
+    }
 }
 
 /// JSON has no NaN, and would turn one into no limit at all.

@@ -2,28 +2,31 @@
 
 use std::{path::Path, time::Duration};
 
-use chrono::{DateTime, Utc};
+use ackwell_messages::time;
+use chrono::{DateTime, TimeDelta, Utc};
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
-use super::path;
+use super::{Filter, path};
 use crate::{
     cli::{
         exit::{Exit, Outcome},
+        jobs::{Bulk, Order, Pace},
         json::Json,
         listing::Session,
         output::{self, quoted},
-        when,
+        view, when,
     },
     text_file,
 };
 
 #[derive(clap::Args)]
 pub(in crate::cli) struct Which {
-    /// The timeout's id
-    id: String,
+    /// The timeout's id. Or else give a filter, or --all
+    #[arg(conflicts_with_all = ["Filter", "Pace", "all", "limit", "dry_run", "detach"])]
+    id: Option<String>,
     /// Refuse if the timeout has another version [default: the one that it has now]
-    #[arg(long, value_name = "NUMBER")]
+    #[arg(long, value_name = "NUMBER", requires = "id", conflicts_with_all = ["Filter", "all"])]
     expected_version: Option<i64>,
     /// Don't wait for the endpoint's answer
     #[arg(long)]
@@ -31,24 +34,44 @@ pub(in crate::cli) struct Which {
     /// Wait this long for the endpoint's answer
     #[arg(long, value_name = "DURATION", value_parser = when::duration, default_value = "30s")]
     timeout: Duration,
+    #[command(flatten)]
+    bulk: Bulk,
+    #[command(flatten)]
+    pace: Pace,
+    #[command(flatten)]
+    filter: Filter,
 }
 
 #[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("when").args(["time", "to", "by"]).required(true))]
+#[command(override_usage = "ackwell timeouts reschedule [OPTIONS] <ID> <TIME|--by DURATION>
+       ackwell timeouts reschedule [OPTIONS] <FILTER|--all> <--to TIME|--by DURATION>")]
 pub(in crate::cli) struct Reschedule {
     #[command(flatten)]
     which: Which,
     /// The new due time, such as +2h (from now) or 2027-03-06T12:00Z
-    #[arg(value_name = "TIME", value_parser = when::parse_future)]
-    time: DateTime<Utc>,
+    #[arg(value_name = "TIME", value_parser = when::parse_future, help_heading = None)]
+    time: Option<DateTime<Utc>>,
+    /// The same as TIME, for use with a filter
+    #[arg(long, value_name = "TIME", value_parser = when::parse_future, allow_hyphen_values = true, help_heading = None)]
+    to: Option<DateTime<Utc>>,
+    /// Move the due time by this much, such as 2d or -90m
+    #[arg(long, value_name = "DURATION", value_parser = when::shift, allow_hyphen_values = true, help_heading = None)]
+    by: Option<TimeDelta>,
     /// A new payload, or @FILE [default: keep it]
-    #[arg(long)]
+    #[arg(long, requires = "id", conflicts_with_all = ["Filter", "all"], help_heading = None)]
     payload: Option<String>,
     /// The new payload's content type [default: application/json]
-    #[arg(long, value_name = "TYPE", requires = "payload")]
+    #[arg(long, value_name = "TYPE", requires = "payload", help_heading = None)]
     content_type: Option<String>,
 }
 
-pub(super) async fn reschedule(session: &Session, args: Reschedule) -> Outcome {
+pub(super) async fn reschedule(session: &Session, mut args: Reschedule) -> Outcome {
+    let (due, by) = (args.time.or(args.to), args.by.unwrap_or_default());
+    let Some(id) = args.which.id.clone() else {
+        let by = args.by.map(when::signed);
+        return many(session, args.which, "Reschedule", json!({ "due_time": due.map(when::iso), "by": by })).await;
+    };
     let payload = args.payload.map(|payload| match payload.strip_prefix('@') {
         Some(file) => text_file::read(Path::new(file)).map_err(|problem| Exit::BadInput.because(problem)),
         None => Ok(payload),
@@ -59,19 +82,52 @@ pub(super) async fn reschedule(session: &Session, args: Reschedule) -> Outcome {
         let problem = Exit::BadInput.because(format!("the payload is not JSON: {error}"));
         return Err(problem.note("If it is something else, say what with --content-type."));
     }
-    let due_time = when::iso(args.time);
+    let due_time = when::iso(match due {
+        Some(due) => due,
+        None => {
+            let timeout = session.client.get(&path(&id)?).await?;
+            args.which.expected_version.get_or_insert(timeout.number("version").cast_signed());
+            time::parse(&timeout.text("due_time")).map_err(|_| Exit::Refused.because("it has no due time to move"))?
+                + by
+        }
+    });
     let body = json!({ "due_time": due_time, "payload": payload, "payload_content_type": args.content_type });
-    let done = format!("Rescheduled {} to {}.", args.which.id, when::full(&due_time));
-    request(session, args.which, "reschedule", body, done).await
+    let done = format!("Rescheduled {id} to {}.", when::full(&due_time));
+    one(session, &id, &args.which, "reschedule", body, done).await
 }
 
-pub(super) async fn simple(session: &Session, which: Which, verb: &str) -> Outcome {
-    let done = format!("{} {}.", if verb == "cancel" { "Canceled" } else { "Triggered" }, which.id);
-    request(session, which, verb, json!({}), done).await
+/// `verb` and `past` begin with a capital.
+pub(super) async fn simple(session: &Session, which: Which, verb: &'static str, past: &str) -> Outcome {
+    match &which.id {
+        Some(id) => one(session, id, &which, &verb.to_lowercase(), json!({}), format!("{past} {id}.")).await,
+        None => many(session, which, verb, json!({})).await,
+    }
 }
 
-async fn request(session: &Session, which: Which, verb: &str, mut body: Value, done: String) -> Outcome {
-    let (client, id) = (&session.client, &which.id);
+async fn many(session: &Session, which: Which, verb: &'static str, mut request: Value) -> Outcome {
+    request["filter"] = which.bulk.filter(which.filter.query(), verb)?;
+    request["filter"]["status"] = which.filter.status().into();
+    which.pace.add_to(&mut request);
+    let details = |request: &Value, _: &Json| match (request["due_time"].as_str(), request["by"].as_str()) {
+        (Some(due), _) => format!(" to {}", when::full(due)),
+        (_, Some(by)) => format!(" by {by}"),
+        _ => String::new(),
+    };
+    let answers = (!which.no_wait).then_some(which.timeout);
+    let order = Order { path: "timeouts/actions", noun: "timeout", verb, request, details, preview, answers };
+    which.bulk.run(session, order).await.map(drop)
+}
+
+fn preview(plan: &Json) -> String {
+    let rows = plan.get("timeouts").items().into_iter().map(|timeout| {
+        let [due, new] = ["due_time", "requested_due_time"].map(|field| when::relative(&timeout.text(field)));
+        [timeout.text("timeout_id"), timeout.text("timeout_type"), due, new, timeout.text("refusal")]
+    });
+    view::table(["ID", "TYPE", "DUE", "WOULD BE", "LEFT OUT BECAUSE"], rows)
+}
+
+async fn one(session: &Session, id: &str, which: &Which, verb: &str, mut body: Value, done: String) -> Outcome {
+    let client = &session.client;
     body["expected_version"] = match which.expected_version {
         Some(version) => version.into(),
         None => client.get(&path(id)?).await?.number("version").into(),

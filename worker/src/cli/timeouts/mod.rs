@@ -22,15 +22,15 @@ pub(super) const EXAMPLES: &str = "\
 Examples:
   ackwell timeouts list --status overdue
   ackwell timeouts list --search order-7 --due-before +1d
-  ackwell timeouts reschedule 0b6c1e52 +2h
-  ackwell timeouts cancel 0b6c1e52 --expected-version 3";
+  ackwell timeouts reschedule ID +2h
+  ackwell timeouts cancel ID --expected-version 3
+  ackwell timeouts reschedule --endpoint Sales --due-before +1d --by 2d --dry-run
+  ackwell timeouts trigger --status overdue --rate 20";
 
 #[derive(Subcommand)]
 pub(super) enum Action {
     /// List timeouts, the next due first
     List {
-        #[command(flatten)]
-        filter: Filter,
         /// Sort by this
         #[arg(long, ignore_case = true, value_parser = ["due_time", "last_changed_at", "endpoint", "saga_type", "timeout_type"])]
         sort: Option<String>,
@@ -39,6 +39,8 @@ pub(super) enum Action {
         desc: bool,
         #[command(flatten)]
         limit: Limit,
+        #[command(flatten)]
+        filter: Filter,
     },
     /// Show a timeout, with its payload and history
     Show {
@@ -47,11 +49,13 @@ pub(super) enum Action {
     },
     /// Count timeouts by status
     Counts,
-    /// Ask the endpoint to fire a timeout at another time
+    /// Count open timeouts by endpoint, saga and type
+    Groups,
+    /// Ask the endpoint to fire timeouts at another time
     Reschedule(change::Reschedule),
-    /// Ask the endpoint to fire a timeout now
+    /// Ask the endpoint to fire timeouts now
     Trigger(change::Which),
-    /// Ask the endpoint not to fire a timeout
+    /// Ask the endpoint not to fire timeouts
     Cancel(change::Which),
     /// Delete Ackwell's record of a timeout. The endpoint is not told, and still fires it
     Forget {
@@ -90,9 +94,13 @@ pub(super) struct Filter {
 }
 
 impl Filter {
+    fn status(&self) -> &str {
+        self.status.as_deref().unwrap_or("open")
+    }
+
     fn query(&self) -> Query {
         vec![
-            ("status", self.status.clone().or(Some("open".into()))),
+            ("status", self.status.clone()),
             ("endpoint", self.endpoint.clone()),
             ("saga_type", self.saga_type.clone()),
             ("saga_id", self.saga_id.map(|id| id.to_string())),
@@ -109,6 +117,7 @@ pub(super) async fn run(session: &Session, action: Action) -> Outcome {
         Action::List { filter, sort, desc, limit } => {
             let order = [("sort", sort), ("direction", desc.then(|| "desc".into()))];
             let header = ["ID", "STATUS", "DUE", "TYPE", "CORRELATION", "ENDPOINT"];
+            let filter = Filter { status: Some(filter.status().into()), ..filter };
             let query = [filter.query(), order.into()].concat();
             session.list("timeouts", &query, &limit, Columns { noun: "timeout", header, row }).await
         }
@@ -117,9 +126,17 @@ pub(super) async fn run(session: &Session, action: Action) -> Outcome {
             if session.json { output::json(&timeout) } else { show(&timeout) }
         }
         Action::Counts => session.counts("timeouts/counts").await,
+        Action::Groups => {
+            let row = |group: &Json| {
+                ["timeout_type", "saga_type", "endpoint_name", "pending", "overdue", "failed"].map(|it| group.text(it))
+            };
+            let header = ["TYPE", "SAGA", "ENDPOINT", "PENDING", "OVERDUE", "FAILED"];
+            let groups = session.client.get("timeouts/groups").await?.items();
+            session.print_list(&groups, Columns { noun: "open timeout", header, row })
+        }
         Action::Reschedule(args) => change::reschedule(session, args).await,
-        Action::Trigger(which) => change::simple(session, which, "trigger").await,
-        Action::Cancel(which) => change::simple(session, which, "cancel").await,
+        Action::Trigger(which) => change::simple(session, which, "Trigger", "Triggered").await,
+        Action::Cancel(which) => change::simple(session, which, "Cancel", "Canceled").await,
         Action::Forget { id } => {
             // The route answers the same for an id with a typing error.
             session.client.get(&path(&id)?).await?;
