@@ -28,6 +28,8 @@ mod overview;
 mod queues;
 mod runtime;
 mod settings;
+#[cfg(feature = "cli")]
+mod shell;
 mod telemetry;
 mod text_file;
 mod timeouts;

@@ -15,6 +15,7 @@ use super::{
     json::Json,
 };
 use crate::logging::{has_colour, inert_json};
+pub(super) use crate::shell::quoted;
 
 pub(super) const BOLD: &str = "1";
 pub(super) const DIM: &str = "2";
@@ -65,12 +66,6 @@ pub(super) fn note(text: impl Display) {
 /// `3 failures`, `1 failure`, `50,000 failures`.
 pub(super) fn count(number: u64, noun: &str) -> String {
     format!("{} {noun}{}", indicatif::HumanCount(number), if number == 1 { "" } else { "s" })
-}
-
-/// A word as a shell needs it.
-pub(super) fn quoted(word: &str) -> String {
-    let plain = !word.is_empty() && word.chars().all(|c| c.is_alphanumeric() || "_-./:=@+,%".contains(c));
-    if plain { word.to_owned() } else { format!("'{}'", word.replace('\'', r"'\''")) }
 }
 
 /// This program as the user called it, for commands that they can paste.

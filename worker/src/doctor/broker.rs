@@ -7,6 +7,7 @@ use crate::{
     broker::{Broker, BrokerError, QueueKind, Topology},
     queues::{Role, virtual_host},
     settings::Values,
+    shell::quoted,
 };
 
 const OLDEST_VERSION: (u32, u32) = (3, 10);
@@ -146,7 +147,7 @@ fn policy(host: &str, queue: &str) -> String {
     let pattern = format!("^{}$", queue.chars().map(escape).collect::<String>());
     let words =
         [host, &format!("{queue}-no-delivery-limit"), &pattern, &json!({ "delivery-limit": i32::MAX }).to_string()];
-    let [host, name, pattern, definition] = words.map(|word| format!("'{}'", word.replace('\'', r"'\''")));
+    let [host, name, pattern, definition] = words.map(quoted);
     format!(
         "Add delivery-limit to the queue's policy, or if it has none: \
          rabbitmqctl set_policy -p {host} --apply-to queues {name} {pattern} {definition}"

@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use ackwell_store::{Db, Result, doctor, fleet};
+use ackwell_store::{Db, Result, commands, doctor, fleet};
 
 use super::{Findings, Known};
-use crate::{queues::virtual_host, settings::Values};
+use crate::{queues::virtual_host, settings::Values, shell::quoted};
 
 /// The outbox keeps no times, so a stall shows as a first message that is still the first after this long.
 const OUTBOX_WATCH: Duration = Duration::from_secs(3);
@@ -59,12 +59,23 @@ async fn outbox(found: &mut Findings, db: &mut Db, state: &doctor::Fleet) -> Res
 async fn handlers(found: &mut Findings, db: &mut Db) -> Result<()> {
     const CHECK: &str = "fleet.handlers";
     let before = found.0.len();
+    for kind in commands::types(db).await? {
+        let (name, waiting) = (&kind.name, kind.waiting);
+        if kind.paused {
+            let summary = format!("{name} is paused; commands that wait: {waiting}");
+            found.advice(CHECK, summary, format!("To let them run: ackwell commands resume {}", quoted(name)));
+        } else if kind.workers == 0 && waiting > 0 {
+            let summary = format!("no worker has a handler for {name}; commands that wait: {waiting}");
+            let remedy = "Start a worker that has it, or cancel them. They fail after `commands.unavailable_after`.";
+            found.advice(CHECK, summary, remedy);
+        }
+    }
     for name in doctor::unreachable_handlers(db).await? {
         let remedy = "Start the service or install the program, or correct the handler's `url` or `exec`.";
         found.advice(CHECK, format!("a worker cannot reach its handler for {name}"), remedy);
     }
     if found.0.len() == before {
-        found.ok(CHECK, "none is known to be out of reach");
+        found.ok(CHECK, "every waiting command has one");
     }
     Ok(())
 }
