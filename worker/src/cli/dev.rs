@@ -85,6 +85,7 @@ pub(super) async fn run(worker: Worker, target: &Target, args: Args) -> Outcome 
         amqp_ca_file: None,
         ..settings
     };
+    let worker = if args.demo { demo::add_handlers(worker) } else { worker };
     let ended = Session { target, args, services: &services, stop }.run(worker, settings, &mut folder).await;
     services.shutdown().await;
     ended.inspect(|()| output::say(format!("Stopped. The data stays in {}.", target.data_dir.display())))

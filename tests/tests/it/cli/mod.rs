@@ -1,6 +1,8 @@
 //! The command line, run as a user runs it.
 
 mod client;
+mod commands;
+mod dev;
 mod doctor;
 mod errors;
 mod send;

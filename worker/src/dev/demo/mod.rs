@@ -1,9 +1,11 @@
 //! `dev --demo`: a small shop that sends commands, and whose sagas report their timeouts and take requests.
 
+mod handlers;
 mod orders;
 mod saga;
 mod shop;
 
+pub(crate) use handlers::add_handlers;
 pub(crate) use shop::Shop;
 
 /// A timeout that is pending after every start, for the tips to name.

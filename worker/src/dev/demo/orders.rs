@@ -1,9 +1,13 @@
 //! The commands that the demo's shop sends for an order. Its number decides what goes wrong with it.
 
 use ackwell_messages::{Message, names};
+use serde::Serialize;
 use serde_json::json;
 
-const CUSTOMERS: [&str; 5] = ["ada", "bo", "chen", "dara", "emeka"];
+use super::handlers::{ChargeCard, PlaceOrder, RenderInvoice};
+use crate::Command;
+
+const CUSTOMERS: [&str; 3] = ["customer", "buyer", "guest"];
 const GOODS: [(&str, u64); 4] = [("teapot", 2450), ("lamp", 5900), ("notebook", 650), ("kettle", 3499)];
 
 pub(super) struct Step {
@@ -11,22 +15,24 @@ pub(super) struct Step {
     pub heavy: bool,
 }
 
-pub(super) fn steps(number: u64) -> Vec<Step> {
-    let order = format!("order-{number}");
-    let (customer, (item, cents)) = (CUSTOMERS[number as usize % 5], GOODS[number as usize % 4]);
-    let email = format!("{customer}{}example.com", if number % 13 == 3 { '.' } else { '@' });
-    let step = |name: &str, command_type: &str, body: serde_json::Value| {
-        let mut message = Message::json(&format!("{order}-{name}"), command_type, body.to_string());
-        message.headers.extend([(names::AGGREGATE, order.as_str()), (names::CORRELATION_ID, order.as_str())]);
-        Step { message, heavy: false }
-    };
-    let mut steps = vec![
-        step("place", "Demo.PlaceOrder", json!({ "order": number, "item": item, "email": email })),
-        step("charge", "Demo.ChargeCard", json!({ "order": number, "cents": cents })),
-    ];
-    if number.is_multiple_of(3) {
-        let invoice = step("invoice", "Demo.RenderInvoice", json!({ "order": number, "pages": 4 + number % 17 }));
-        steps.push(Step { heavy: true, ..invoice });
+pub(super) fn steps(order: u64) -> Vec<Step> {
+    let (customer, (item, cents)) = (CUSTOMERS[order as usize % 3], GOODS[order as usize % 4]);
+    let email = format!("{customer}{order}{}example.com", if order % 13 == 3 { '.' } else { '@' });
+    let mut charge = step(order, "charge", &ChargeCard { order, cents });
+    if order % 23 == 16 {
+        // A sender that writes the price as text, which the handler's type does not take.
+        charge.message.body = json!({ "order": order, "cents": cents.to_string() }).to_string().into();
+    }
+    let mut steps = vec![step(order, "place", &PlaceOrder { order, item: item.into(), email }), charge];
+    if order.is_multiple_of(2) {
+        steps.push(Step { heavy: true, ..step(order, "invoice", &RenderInvoice { order, pages: 6 + order % 17 }) });
     }
     steps
+}
+
+fn step<C: Command + Serialize>(number: u64, name: &str, command: &C) -> Step {
+    let order = format!("order-{number}");
+    let mut message = Message::json(&format!("{order}-{name}"), C::TYPE, json!(command).to_string());
+    message.headers.extend([(names::AGGREGATE, order.as_str()), (names::CORRELATION_ID, order.as_str())]);
+    Step { message, heavy: false }
 }

@@ -25,9 +25,9 @@ use crate::{
 type Fallible<T = ()> = Result<T, Box<dyn Error + Send + Sync>>;
 
 const TICK: Duration = Duration::from_millis(250);
-const ORDER_EVERY: Duration = Duration::from_secs(5);
+const ORDER_EVERY: Duration = Duration::from_secs(3);
 /// Enough for every kind of failure to be there from the start.
-const ORDERS_AT_START: u64 = 14;
+const ORDERS_AT_START: u64 = 24;
 /// A demo that is left running overnight should not fill the disk.
 const ORDERS_PER_RUN: u64 = 2000;
 

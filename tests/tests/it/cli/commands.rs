@@ -1,0 +1,80 @@
+//! `send --wait`, `commands` and `workers`, against handlers that run.
+
+use ackwell::{Command, Context, HandlerError, HandlerResult, Running, Settings, Worker};
+use ackwell_tests::{Stage, until, within_deadline};
+use serde_json::Value;
+
+use super::{ESCAPES, ODD_IDS, Shell};
+
+#[derive(serde::Deserialize)]
+struct Echo(Value);
+
+impl Command for Echo {
+    const TYPE: &str = "Echo";
+}
+
+async fn echo(Echo(body): Echo, _: Context) -> HandlerResult<Value> {
+    match body.as_str() {
+        Some("fail") => Err(HandlerError::give_up(ESCAPES)),
+        Some("hang") => std::future::pending().await,
+        _ => Ok(body),
+    }
+}
+
+/// The shell has the worker's settings, and nothing else.
+async fn fleet() -> (Shell, Running, Stage) {
+    let stage = Stage::new().await;
+    let tokens = "auth.tokens = [{ name = 'ops', role = 'writer', token = 'a-long-enough-writer-token' }]";
+    let worker = Worker::new().handle(echo).start(Settings::from_toml(&stage.settings(tokens)).unwrap()).await.unwrap();
+    assert!(within_deadline("the worker to be ready", worker.ready()).await);
+    let settings = stage.settings(&format!("{tokens}\nhttp.listen = '{}'", worker.address()));
+    (Shell::with_settings(&settings), worker, stage)
+}
+
+#[tokio::test]
+async fn wait_prints_the_result_and_exits_0_only_on_completion() {
+    let (shell, _worker, _stage) = fleet().await;
+    assert_eq!(shell.run(&["send", "Echo", "[7]", "--wait", "--id", "a"]).await.exits(0).out, "[7]\n");
+    assert_eq!(shell.run(&["send", "Echo", "[8]", "--wait", "--id", "a"]).await.exits(0).out, "[7]\n");
+    shell.run(&["send", "Other", "--wait", "--id", "a"]).await.exits(1).says("earlier command");
+    shell.run(&["send", "Echo", r#""fail""#, "--wait"]).await.exits(1).says("[2J").harms_no_terminal();
+    shell.run(&["send", "Echo", "--delay", "1h", "--wait", "--timeout", "100ms"]).await.exits(7).says("commands show");
+
+    let ran = shell.pipe(b"1\n\"fail\"\n3\n", &["send", "Echo", "--jsonl", "-", "--wait"]).await;
+    assert_eq!(ran.exits(1).says("1 of 3").out, "1\nnull\n3\n");
+}
+
+#[tokio::test]
+async fn odd_ids_reach_their_commands_and_escapes_stay_text() {
+    let (shell, _worker, _stage) = fleet().await;
+    let shell = shell.export("ACKWELL_TOKEN", "a-long-enough-writer-token");
+    for id in ODD_IDS {
+        let body = Value::from(id).to_string();
+        let ran = shell.run(&["send", "Echo", &body, "--id", id, "--aggregate", id, "--wait"]).await;
+        assert_eq!(ran.exits(0).harms_no_terminal().json(), id);
+        assert_eq!(shell.run(&["commands", "show", id, "--json"]).await.exits(0).json()["result"], id);
+    }
+    shell.run(&["commands", "show", ESCAPES]).await.exits(0).harms_no_terminal();
+    let table = shell.run(&["commands", "list", "--status", "Completed"]).await.exits(0).harms_no_terminal().out;
+    assert_eq!(table.lines().count(), 1 + ODD_IDS.len());
+    shell.run(&["commands", "show", "a"]).await.exits(3);
+}
+
+#[tokio::test]
+async fn a_type_is_paused_and_resumed_and_a_running_command_is_canceled() {
+    let (shell, _worker, _stage) = fleet().await;
+    let shell = shell.export("ACKWELL_TOKEN", "a-long-enough-writer-token");
+    let shows = async |words| shell.run(&["commands", "show", "slow"]).await.out.contains(words);
+    shell.run(&["commands", "pause", "Echo"]).await.exits(0);
+    shell.run(&["send", "Orphan"]).await.exits(0);
+    shell.run(&["send", "Echo", r#""hang""#, "--id", "slow"]).await.exits(0);
+    until("the command to wait", async || shows("resumed").await).await;
+    shell.run(&["commands", "types"]).await.exits(0).prints("paused");
+    shell.run(&["doctor"]).await.exits(0).prints("commands resume Echo").prints("no worker has a handler for Orphan");
+
+    shell.run(&["commands", "resume", "Echo"]).await.exits(0);
+    until("the command to run", async || shows("Running").await).await;
+    shell.run(&["workers"]).await.exits(0).prints(&std::process::id().to_string());
+    shell.run(&["commands", "cancel", "slow"]).await.exits(0).says("Canceled");
+    assert_eq!(shell.run(&["commands", "counts", "--json"]).await.exits(0).json()["canceled"], 1);
+}

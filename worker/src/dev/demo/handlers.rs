@@ -1,0 +1,129 @@
+//! The demo's handlers. Some orders fail on purpose, each for one of four causes. A replay mends two of those, and the
+//! others need an edit.
+
+use std::time::Duration;
+
+use ackwell_messages::names;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use tokio::time::sleep;
+
+use super::GREET;
+use crate::{Command, Context, Envelope, HandlerError, HandlerOptions, HandlerResult, Worker};
+
+pub(crate) fn add_handlers(worker: Worker) -> Worker {
+    (worker.handle(greet).handle(place_order).handle(send_receipt).handle(ask_for_review))
+        .handle_with(charge_card, HandlerOptions::new().retry_delay(Duration::from_millis(400)))
+        .handle_with(render_invoice, HandlerOptions::new().heavy())
+}
+
+/// Whatever was down is up again by the time someone replays.
+fn is_replay(context: &Context) -> bool {
+    [names::UNIQUE_MESSAGE_ID, names::EDIT_OF].iter().any(|name| context.header(name).is_some())
+}
+
+#[derive(Deserialize)]
+struct Greet {
+    name: String,
+}
+
+impl Command for Greet {
+    const TYPE: &str = GREET;
+}
+
+async fn greet(Greet { name }: Greet, _: Context) -> HandlerResult<Value> {
+    Ok(json!({ "greeting": format!("Hello, {name}!") }))
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct PlaceOrder {
+    pub order: u64,
+    pub item: String,
+    pub email: String,
+}
+
+impl Command for PlaceOrder {
+    const TYPE: &str = "Demo.PlaceOrder";
+}
+
+async fn place_order(PlaceOrder { order, item, email }: PlaceOrder, context: Context) -> HandlerResult<Value> {
+    sleep(Duration::from_millis(fastrand::u64(20..120))).await;
+    context.send(Envelope::from(&SendReceipt { order, email: email.clone() }).id(format!("order-{order}-receipt")))?;
+    if order.is_multiple_of(4) {
+        let review = Envelope::from(&AskForReview { email }).id(format!("order-{order}-review"));
+        context.schedule(Duration::from_secs(120), review)?;
+    }
+    Ok(json!({ "reserved": item }))
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct ChargeCard {
+    pub order: u64,
+    pub cents: u64,
+}
+
+impl Command for ChargeCard {
+    const TYPE: &str = "Demo.ChargeCard";
+}
+
+async fn charge_card(ChargeCard { order, cents }: ChargeCard, context: Context) -> HandlerResult<Value> {
+    sleep(Duration::from_millis(fastrand::u64(100..400))).await;
+    // Every fifth order meets an outage, and some others a hiccup that the second attempt gets past.
+    if (order % 5 == 2 && !is_replay(&context)) || (order % 7 == 3 && context.attempt() == 1) {
+        let problem = format!("the payment gateway did not answer request {} in time", fastrand::u32(100_000..999_999));
+        return Err(HandlerError::failed("Demo.GatewayTimeout", problem));
+    }
+    Ok(json!({ "charged_cents": cents }))
+}
+
+#[derive(Serialize, Deserialize)]
+struct SendReceipt {
+    order: u64,
+    email: String,
+}
+
+impl Command for SendReceipt {
+    const TYPE: &str = "Demo.SendReceipt";
+}
+
+async fn send_receipt(SendReceipt { order, email }: SendReceipt, _: Context) -> HandlerResult {
+    if !email.contains('@') {
+        return Err(HandlerError::give_up(format!("the address for order {order} has no @; edit it and replay")));
+    }
+    sleep(Duration::from_millis(fastrand::u64(50..250))).await;
+    Ok(())
+}
+
+#[derive(Serialize, Deserialize)]
+struct AskForReview {
+    email: String,
+}
+
+impl Command for AskForReview {
+    const TYPE: &str = "Demo.AskForReview";
+}
+
+async fn ask_for_review(AskForReview { email }: AskForReview, _: Context) -> HandlerResult<Value> {
+    Ok(json!({ "asked": email }))
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct RenderInvoice {
+    pub order: u64,
+    pub pages: u64,
+}
+
+impl Command for RenderInvoice {
+    const TYPE: &str = "Demo.RenderInvoice";
+}
+
+async fn render_invoice(RenderInvoice { order, pages }: RenderInvoice, context: Context) -> HandlerResult<Value> {
+    if order % 8 == 6 && !is_replay(&context) {
+        return Err(HandlerError::failed("Demo.StorageFull", format!("no room for invoices/{order}.pdf")));
+    }
+    for page in 1..=pages {
+        context.progress(json!({ "page": page, "of": pages }));
+        sleep(Duration::from_millis(600)).await;
+    }
+    Ok(json!({ "file": format!("invoices/{order}.pdf") }))
+}
