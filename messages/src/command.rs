@@ -109,7 +109,8 @@ fn due(message: &Message) -> Result<Due, Cause> {
     }
 }
 
-/// The text or number at a JSON pointer in a body. Numbers keep their digits, so that long ids stay apart.
+/// The text or number at a JSON pointer in a body. Numbers keep their digits, so that long ids stay apart. Text
+/// before the pointer's first `/` is put in front of what is found.
 pub fn aggregate_at(body: &[u8], pointer: &str) -> Option<String> {
     let mut value: &RawValue = serde_json::from_slice(json::without_bom(body)).ok()?;
     for step in pointer.split('/').skip(1) {
@@ -127,7 +128,9 @@ pub fn aggregate_at(body: &[u8], pointer: &str) -> Option<String> {
         b'-' | b'0'..=b'9' => raw.to_owned(),
         _ => return None,
     };
-    (!found.is_empty()).then(|| text::identifier(text::truncate(&found, MAX_NAME_BYTES)).into_owned())
+    let prefix = pointer.split('/').next().unwrap_or_default();
+    (!found.is_empty())
+        .then(|| text::identifier(text::truncate(&format!("{prefix}{found}"), MAX_NAME_BYTES)).into_owned())
 }
 
 #[cfg(test)]

@@ -8,6 +8,7 @@ mod headers;
 pub mod json;
 mod message;
 pub mod names;
+pub mod streams;
 pub mod text;
 pub mod time;
 pub mod timeouts;

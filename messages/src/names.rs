@@ -27,6 +27,9 @@ pub const RETRY_SUCCESSFUL: &str = "ServiceControl.Retry.Successful";
 pub const EDIT_OF: &str = "ServiceControl.EditOf";
 
 pub const AGGREGATE: &str = "ackwell-aggregate";
+/// On a published event: its revision in the stream that [`AGGREGATE`] names, and its metadata as JSON.
+pub const REVISION: &str = "ackwell-revision";
+pub const METADATA: &str = "ackwell-metadata";
 pub const DELIVER_AT: &str = "ackwell-deliver-at";
 pub const DELAY: &str = "ackwell-delay";
 /// The token that lets a failed command's copy restart it.

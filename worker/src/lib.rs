@@ -35,6 +35,7 @@ mod text_file;
 mod timeouts;
 mod worker;
 
+pub use aggregates::{Aggregate, Loaded};
 pub use handler::{
     Command, Context, EnqueueError, Envelope, HandlerError, HandlerOptions, HandlerResult, Transaction, enqueue,
 };

@@ -10,6 +10,7 @@ type Labels = Vec<(&'static str, String)>;
 pub(crate) struct Metrics {
     pub registry: Registry,
     pub commands: crate::commands::CommandMetrics,
+    pub projection: crate::aggregates::ProjectionMetrics,
     pub heavy_nacks: Counter,
     pub other_traffic: Counter,
     messages: Family<Labels, Counter>,
@@ -22,6 +23,7 @@ impl Default for Metrics {
         let mut registry = Registry::with_prefix("ackwell");
         Self {
             commands: crate::commands::CommandMetrics::new(&mut registry),
+            projection: crate::aggregates::ProjectionMetrics::new(&mut registry),
             heavy_nacks: add(&mut registry, "heavy_nacks", "Deliveries that a full pool gave back"),
             other_traffic: add(&mut registry, "other_traffic", "Messages on the reports queue that are no reports"),
             messages: add(&mut registry, "messages", "Messages taken in, by queue and outcome"),

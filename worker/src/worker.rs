@@ -8,7 +8,8 @@ use std::{
 use serde::{Serialize, de::DeserializeOwned};
 
 use crate::{
-    Command, Context, HandlerOptions, HandlerResult, Running, Settings, StartError,
+    Aggregate, Command, Context, HandlerOptions, HandlerResult, Running, Settings, StartError,
+    aggregates::{Kind, Kinds},
     commands::{Offer, Registry},
     handler::{States, Typed},
     runtime::{self, StartOptions},
@@ -41,6 +42,7 @@ use crate::{
 pub struct Worker {
     pub(crate) offers: Vec<Offer>,
     pub(crate) states: States,
+    pub(crate) kinds: Vec<Kind>,
 }
 
 impl Worker {
@@ -72,6 +74,13 @@ impl Worker {
         self
     }
 
+    /// Adds an aggregate. Handlers can then [load](Context::load) it, and the worker keeps its states up to date with
+    /// what other services append.
+    pub fn aggregate<A: Aggregate>(mut self) -> Self {
+        self.kinds.push(Kind::of::<A>());
+        self
+    }
+
     /// Shares a value with all handlers, which get it by its type from [`Context::state`].
     pub fn state<T: Any + Send + Sync>(mut self, value: T) -> Self {
         self.states.insert(TypeId::of::<T>(), Arc::new(value));
@@ -84,7 +93,8 @@ impl Worker {
     }
 
     pub(crate) async fn start_with(self, settings: Settings, options: StartOptions) -> Result<Running, StartError> {
-        let registry = Registry::new(self.offers, self.states, &settings.0)?;
+        let mut registry = Registry::new(self.offers, self.states, &settings.0)?;
+        registry.kinds = Arc::new(Kinds::new(self.kinds, &settings.0)?);
         runtime::start(settings.0, registry, options).await
     }
 }

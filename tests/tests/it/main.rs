@@ -1,6 +1,7 @@
 //! Ackwell's integration tests. They are one program, so that they link once and share one broker and database.
 
 mod access;
+mod aggregates;
 mod cli;
 mod commands;
 mod errors;

@@ -52,6 +52,7 @@ fn routes() -> Routes {
     health::routes()
         .merge(openapi::routes())
         .merge(commands::routes())
+        .merge(crate::aggregates::routes())
         .merge(timeouts::routes())
         .merge(errors::routes())
         .merge(access::routes())

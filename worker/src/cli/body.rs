@@ -54,6 +54,12 @@ impl Body {
         Ok(Self::as_it_is(bytes))
     }
 
+    /// For what must be JSON.
+    pub fn read_json(argument: Option<&str>) -> Outcome<String> {
+        let bytes = Self::read(argument, true)?.bytes;
+        as_json(&bytes).map_err(|problem| Exit::BadInput.because(format!("the data is not JSON: {problem}")))
+    }
+
     fn as_it_is(bytes: Vec<u8>) -> Self {
         let content_type = match str::from_utf8(&bytes) {
             Ok(_) if Json::parse(ackwell_messages::json::without_bom(&bytes)).is_ok() => "application/json",

@@ -17,6 +17,7 @@ mod listing;
 mod output;
 mod send;
 mod serve;
+mod streams;
 mod target;
 mod timeouts;
 mod view;
@@ -63,6 +64,9 @@ enum Command {
     /// Look at commands, cancel one, or pause a type
     #[command(after_help = commands::EXAMPLES)]
     Commands(Group<commands::Action>),
+    /// Look at event streams, append to one, or rebuild read models
+    #[command(after_help = streams::EXAMPLES)]
+    Streams(Group<streams::Action>),
     /// Look at saga timeouts, and move, fire or cancel them
     #[command(after_help = timeouts::EXAMPLES)]
     Timeouts(Box<Group<timeouts::Action>>),
@@ -110,6 +114,7 @@ async fn run(worker: Worker, Cli { command, target }: Cli) -> Outcome {
         Command::Health(args) => health::run(&target, args).await,
         Command::Send(args) => send::run(&target, *args).await,
         Command::Commands(group) => commands::run(&group.remote.session(&target)?, group.action).await,
+        Command::Streams(group) => streams::run(&group.remote.session(&target)?, group.action).await,
         Command::Timeouts(group) => timeouts::run(&group.remote.session(&target)?, group.action).await,
         Command::Errors(group) => errors::run(&group.remote.session(&target)?, group.action).await,
         Command::Jobs(group) => jobs::run(&group.remote.session(&target)?, group.action).await,

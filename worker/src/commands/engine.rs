@@ -106,6 +106,7 @@ pub(crate) fn spawn(node: &Arc<Node>, tasks: &mut JoinSet<()>) {
         environment: Arc::new(Environment {
             sender,
             states: registry.states.clone(),
+            kinds: registry.kinds.clone(),
             database: Some(Database::new(node.store.clone())),
             node: Arc::downgrade(node),
         }),

@@ -8,6 +8,7 @@ use ackwell_store::commands::Routing;
 use super::circuit::Circuit;
 use crate::{
     HandlerOptions, SettingsError,
+    aggregates::Kinds,
     handler::{Handler, Policy, States},
     settings::Values,
 };
@@ -36,6 +37,7 @@ pub(super) struct Registration {
 pub(crate) struct Registry {
     pub(super) handlers: BTreeMap<String, Arc<Registration>>,
     pub(super) states: States,
+    pub kinds: Arc<Kinds>,
 }
 
 impl Registry {
@@ -61,7 +63,7 @@ impl Registry {
                 return Err(wrong("that type has a handler already"));
             }
         }
-        Ok(Self { handlers, states })
+        Ok(Self { handlers, states, kinds: Arc::default() })
     }
 
     pub fn types(&self) -> Vec<String> {

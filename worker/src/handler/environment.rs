@@ -10,7 +10,10 @@ use ackwell_store::Store;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::Sender;
-use crate::runtime::Node;
+use crate::{
+    aggregates::{Kinds, Reader},
+    runtime::Node,
+};
 
 /// The values that handlers share, by type.
 pub(crate) type States = HashMap<TypeId, Arc<dyn Any + Send + Sync>>;
@@ -18,6 +21,7 @@ pub(crate) type States = HashMap<TypeId, Arc<dyn Any + Send + Sync>>;
 pub(crate) struct Environment {
     pub sender: Sender,
     pub states: States,
+    pub kinds: Arc<Kinds>,
     pub database: Option<Database>,
     /// For the built-in handlers.
     pub node: Weak<Node>,
@@ -25,13 +29,14 @@ pub(crate) struct Environment {
 
 pub(crate) struct Database {
     pub store: Store,
+    pub reader: Arc<Reader>,
     connections: Arc<Semaphore>,
 }
 
 impl Database {
     pub fn new(store: Store) -> Self {
         let connections = store.handler_pool().options().get_max_connections() as usize;
-        Self { store, connections: Arc::new(Semaphore::new(connections)) }
+        Self { reader: Reader::new(store.clone()), store, connections: Arc::new(Semaphore::new(connections)) }
     }
 
     /// Waits until one of the handlers' connections is free. The pool's own wait would end in an error, which could not

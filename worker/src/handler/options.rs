@@ -16,6 +16,7 @@ use crate::settings::Commands;
 pub struct HandlerOptions {
     pub(crate) heavy: bool,
     pub(crate) aggregate: Option<String>,
+    pub(crate) aggregate_kind: Option<&'static str>,
     pub(crate) timeout: Option<Duration>,
     pub(crate) max_attempts: Option<u32>,
     pub(crate) retry_delay: Option<Duration>,
@@ -35,7 +36,13 @@ impl HandlerOptions {
 
     /// Takes the aggregate from this JSON pointer into the body, unless the message has the header `ackwell-aggregate`.
     pub fn aggregate(self, pointer: impl Into<String>) -> Self {
-        Self { aggregate: Some(pointer.into()), ..self }
+        Self { aggregate: Some(pointer.into()), aggregate_kind: None, ..self }
+    }
+
+    /// Like [`HandlerOptions::aggregate`], for the id of an [`Aggregate`](crate::Aggregate). It puts the kind in front,
+    /// so that the command's aggregate is the id of the stream: `account-7` for `7`.
+    pub fn aggregate_of<A: crate::Aggregate>(self, pointer: impl Into<String>) -> Self {
+        Self { aggregate_kind: Some(A::KIND), ..self.aggregate(pointer) }
     }
 
     /// How long one run may take.
@@ -77,7 +84,8 @@ impl HandlerOptions {
         } else if policy.max_attempts == 0 {
             Err("`max_attempts` must be at least 1")
         } else {
-            Ok(policy)
+            let prefix = self.aggregate_kind.map(|kind| format!("{kind}-")).unwrap_or_default();
+            Ok(Policy { aggregate: policy.aggregate.map(|pointer| prefix + &pointer), ..policy })
         }
     }
 }

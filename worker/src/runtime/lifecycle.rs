@@ -122,6 +122,7 @@ async fn run(node: Arc<Node>, listener: TcpListener, options: StartOptions) -> R
     support.spawn(crate::alerts::run(node.clone()));
     last.spawn(outbox::relay(node.clone(), flush.clone()));
     commands::spawn(&node, &mut work);
+    crate::aggregates::spawn(&node, &mut work);
     timeouts::spawn(&node, &mut work);
     errors::spawn(&node, &mut work);
     node.health.set_problem("worker", None);

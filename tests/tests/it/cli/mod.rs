@@ -6,6 +6,7 @@ mod dev;
 mod doctor;
 mod errors;
 mod send;
+mod streams;
 mod timeouts;
 mod worker;
 

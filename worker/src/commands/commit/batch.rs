@@ -78,9 +78,14 @@ impl Queue {
                     batch.into_iter().for_each(|waiting| waiting.answer(Some(Verdict::Committed)));
                 }
                 Ok(Tried::Refused(refused)) => {
+                    let mut later = Vec::new();
                     for (outer, inner, refusal) in refused.into_iter().rev() {
-                        batch.remove(outer).answer(Some(Verdict::Refused(inner, refusal)));
+                        match refusal {
+                            Refusal::Crowded => later.insert(0, batch.remove(outer)),
+                            refusal => batch.remove(outer).answer(Some(Verdict::Refused(inner, refusal))),
+                        }
                     }
+                    parts.push_front(later);
                     parts.push_front(batch);
                 }
                 Ok(Tried::Alone(culprit)) => {

@@ -20,7 +20,7 @@ use tokio_util::sync::CancellationToken;
 use self::batch::{Queue, Waiting};
 use super::{PATIENCE, engine::Engine};
 use crate::{
-    aggregates,
+    aggregates::{self, Objection},
     handler::{Effects, OwnTransaction, Problem},
 };
 
@@ -58,6 +58,8 @@ pub(super) enum Refusal {
     FencedOut,
     /// Its run counts as if it had ended in this way.
     Problem(Problem),
+    /// It has to be tried after the others of its batch. No lane is told this.
+    Crowded,
 }
 
 /// The way to the loops that commit in batches. Their queues hold at most one submission for each lease.
@@ -179,12 +181,15 @@ async fn write(engine: &Engine, db: &mut Db, submissions: &[&Submission]) -> Res
         Ok(Err(refused))
     };
 
-    let changes: Vec<_> = endings.iter().map(|ending| &ending.effects.changes).collect();
-    let conflicts = aggregates::append(&engine.environment, db, &changes).await?;
-    if !conflicts.is_empty() {
-        let refusal =
-            |(at, conflict): (usize, _)| (places[at].0, places[at].1, Refusal::Problem(Problem::Conflict(conflict)));
-        return first_of_each(conflicts.into_iter().map(refusal).collect());
+    let changes: Vec<_> =
+        places.iter().zip(&endings).map(|(place, ending)| (*place, &ending.effects.changes)).collect();
+    let objections = aggregates::append(&engine.environment.kinds, db, &changes).await?;
+    if !objections.is_empty() {
+        let refusal = |((outer, inner), objection)| match objection {
+            Objection::Problem(problem) => (outer, inner, Refusal::Problem(problem)),
+            Objection::Crowded => (outer, inner, Refusal::Crowded),
+        };
+        return first_of_each(objections.into_iter().map(refusal).collect());
     }
     let steps: Vec<&Step> = endings.iter().map(|ending| &ending.step).collect();
     let promoted = match commands::settle(db, engine.holder(), &steps).await? {

@@ -305,6 +305,7 @@ impl Lane {
             };
             self.carry = Carry::default();
             let mut undone = self.finished.split_off(index.min(self.finished.len())).into_iter();
+            self.finished.iter().for_each(|kept| self.carry.absorb(&kept.ending.effects.changes));
             match (refusal, undone.next()) {
                 (Refusal::Problem(problem), Some(Finished { mut command, ending })) => {
                     command.refused = Some((problem, ending.step.ran_for));

@@ -1,0 +1,128 @@
+//! `streams`.
+
+use ackwell_messages::json;
+use clap::Subcommand;
+use serde::Serialize;
+use serde_json::{json, value::RawValue};
+
+use super::{
+    body::Body,
+    client::segment,
+    exit::{Exit, Outcome},
+    json::Json,
+    listing::Session,
+    output::{self, count},
+    view::Page,
+    when,
+};
+
+pub(super) const EXAMPLES: &str = r#"Examples:
+  ackwell streams show account-7
+  ackwell streams append account-7 Credited '{"cents": 500}' --expected-revision 3
+  ackwell streams rebuild --kind account"#;
+
+#[derive(Subcommand)]
+pub(super) enum Action {
+    /// Show a stream: its read model and its latest events
+    Show {
+        /// The stream's id, such as account-7
+        id: String,
+        /// Show the events from this revision on
+        #[arg(long, value_name = "REVISION")]
+        from: Option<u64>,
+        /// Show at most this many events
+        #[arg(long, short = 'n', default_value_t = 50, value_parser = clap::value_parser!(u64).range(1..=1000))]
+        limit: u64,
+    },
+    /// Append an event, as another service would
+    Append {
+        /// The stream's id
+        id: String,
+        #[arg(value_name = "TYPE")]
+        event_type: String,
+        /// JSON, @FILE, or - for standard input [default: {}]
+        data: Option<String>,
+        /// Append only if the stream is at this revision; -1 for a new stream
+        #[arg(long, value_name = "REVISION", allow_negative_numbers = true)]
+        expected_revision: Option<i64>,
+    },
+    /// Fold read models anew from their events
+    Rebuild {
+        /// The stream's id
+        #[arg(required_unless_present = "kind", conflicts_with = "kind")]
+        id: Option<String>,
+        /// All streams of this kind, such as account
+        #[arg(long)]
+        kind: Option<String>,
+    },
+}
+
+pub(super) async fn run(session: &Session, action: Action) -> Outcome {
+    match action {
+        Action::Show { id, from, limit } => show(session, &id, from, limit).await,
+        Action::Append { id, event_type, data, expected_revision } => {
+            append(session, &id, &event_type, data.as_deref(), expected_revision).await
+        }
+        Action::Rebuild { id, kind } => {
+            let route = if kind.is_some() { "aggregates" } else { "streams" };
+            let path = format!("{route}/{}/rebuild", segment(&kind.or(id).unwrap_or_default())?);
+            let answer = session.client.post(&path, &json!({})).await?;
+            session.done(&answer, format!("The projector will rebuild {}.", count(answer.number("streams"), "stream")))
+        }
+    }
+}
+
+async fn show(session: &Session, id: &str, from: Option<u64>, limit: u64) -> Outcome {
+    let path = format!("streams/{}", segment(id)?);
+    let page = async |from: u64| session.client.get(&format!("{path}?from={from}&per_page={limit}")).await;
+    let mut stream = page(from.unwrap_or(0)).await?;
+    if stream.text("revision") == "-1" {
+        let stop = Exit::NotFound.because(format!("the stream {id} has no events"));
+        return Err(stop.note("The id of an aggregate's stream starts with its kind, as in account-7."));
+    }
+    let total = stream.number("revision") + 1;
+    if from.is_none() && total > limit {
+        stream = page(total - limit).await?;
+    }
+    if session.json {
+        return output::json(&stream);
+    }
+    let (events, state) = (stream.get("events").items(), stream.get("read_model").get("state"));
+    let row = |event: &Json| {
+        let [revision, kind, command] = ["revision", "type", "command_id"].map(|field| event.text(field));
+        [revision, kind, when::relative(&event.text("recorded_at")), command, event.get("data").layout(false)]
+    };
+    let reached = stream.get("read_model").text("revision");
+    Page::default()
+        .fields([("Id", stream.text("id")), ("Revision", stream.text("revision"))])
+        .block("Projection stopped", stream.text("projection_error"))
+        .block(
+            &format!("Read model at revision {reached}"),
+            if reached.is_empty() { reached.clone() } else { state.layout(false) },
+        )
+        .table("Events", ["REVISION", "TYPE", "RECORDED", "COMMAND", "DATA"], events.iter().map(row).collect())
+        .print()?;
+    if total > events.len() as u64 {
+        output::say(format!("{} of {}; see others with --from and --limit", events.len(), count(total, "event")));
+    }
+    Ok(())
+}
+
+async fn append(session: &Session, id: &str, event_type: &str, data: Option<&str>, expected: Option<i64>) -> Outcome {
+    // A `Value` would round the numbers in the data.
+    #[derive(Serialize)]
+    struct Request<'a> {
+        expected_revision: Option<i64>,
+        events: [Event<'a>; 1],
+    }
+    #[derive(Serialize)]
+    struct Event<'a> {
+        r#type: &'a str,
+        data: &'a RawValue,
+    }
+    let data = Body::read_json(data)?;
+    let data = json::decode(data.as_bytes()).map_err(|error| Exit::BadInput.because(error))?;
+    let request = Request { expected_revision: expected, events: [Event { r#type: event_type, data }] };
+    let answer = session.client.post(&format!("streams/{}", segment(id)?), &request).await?;
+    session.done(&answer, format!("Appended {event_type} to {id} as revision {}.", answer.text("revision")))
+}
