@@ -109,7 +109,14 @@ fn declare_permission(operation: &mut Value, permission: Option<Permission>) {
 
 fn declare_common_answers(operation: &mut Value, path: &str, permission: Option<Permission>) {
     let is_paged = parameters(operation).any(|parameter| parameter["name"] == "per_page");
+    let has_dry_run = parameters(operation).any(|parameter| parameter["name"] == "dry_run");
     let answers = &mut operation["responses"];
+    if has_dry_run
+        && answers.get("200").is_none()
+        && let Some(accepted) = answers.get("202")
+    {
+        answers["200"] = json!({"description": "A dry run. Nothing has changed.", "content": accepted["content"]});
+    }
     for (status, applies, description) in [
         ("400", true, "A parameter or the body is wrong. Nothing has changed."),
         ("401", permission.is_some(), "The token is missing or is not valid."),
