@@ -10,6 +10,8 @@ mod broker;
 #[cfg(feature = "cli")]
 mod cli;
 mod commands;
+#[cfg(feature = "console")]
+mod console;
 #[cfg(feature = "dev")]
 pub mod dev;
 #[cfg(feature = "cli")]

@@ -63,8 +63,10 @@ fn routes() -> Routes {
 pub(crate) async fn serve(node: Arc<Node>, listener: TcpListener, closing: CancellationToken) {
     let routes = routes();
     let document = routes.document().write();
-    let router = routes
-        .into_router(&node)
+    let router = routes.into_router(&node);
+    #[cfg(feature = "console")]
+    let router = router.merge(crate::console::router());
+    let router = router
         .fallback(async || ApiError::not_found("there is no such route"))
         .method_not_allowed_fallback(async || {
             ApiError::new(StatusCode::METHOD_NOT_ALLOWED, "this route does not take that method")

@@ -1,0 +1,119 @@
+// One failure: why it failed, what it held, and what was tried.
+
+import { failureButtons, failureName, mayManageFailures } from "../actions/failures.js";
+import { address } from "../core/api.js";
+import { h } from "../core/dom.js";
+import { live } from "../core/live.js";
+import { amend, to } from "../core/router.js";
+import { cut } from "../core/text.js";
+import { absolute } from "../core/time.js";
+import { contentCard, copyButton } from "../ui/code.js";
+import { select } from "../ui/filters.js";
+import { badge, button, card, facts, heading, identifier, link, loaded, notice, twoLines, when } from "../ui/parts.js";
+import { table } from "../ui/table.js";
+
+const MAX_HEADERS = 500;
+const MAX_FRAMES = 1000;
+
+/** @type {Page} */
+export const failurePage = (id) => (query) =>
+  loaded(live("errors/{id}", { id }), (failure) => {
+    const attempts = failure.processing_attempts;
+    const number = attempts[Number(query.attempt) - 1] ? Number(query.attempt) : attempts.length;
+    const attempt = attempts[number - 1];
+    const mayEdit = mayManageFailures() && failure.status === "unresolved" && !failure.edited_as;
+    /** @type {[string, string][]} */
+    const choices = attempts.map((it, at) => [`${at + 1}`, `Attempt ${at + 1}, ${absolute(it.attempted_at, "day")}`]);
+    const picker = attempts.length > 1 && select("Attempt", `${number}`, choices, (attempt) => amend({ attempt }));
+    return [
+      heading(cut(failureName(failure), 200), {
+        above: link(to("failures"), "Failures"),
+        beside: badge(failure.status),
+        actions: [
+          failureButtons([failure]),
+          mayEdit && button("Edit and replay", to("failure/{id}/edit", { id }), { icon: "edit" }),
+        ],
+      }),
+      failure.replay_problem && notice("warn", `The last replay was not delivered: ${failure.replay_problem}`),
+      failure.edited_as &&
+        notice("plain", ["An edit took its place: ", link(to("search", { q: failure.edited_as }), failure.edited_as)]),
+      h(
+        "div.split",
+        h(
+          "div.stack",
+          exceptionCard(attempt.failure_details.exception, picker),
+          contentCard("Body", address("messages/{id}/body", { id: failure.id, attempt: number }), failure.id),
+          failure.replays.length > 0 && card("Replays", replays(failure.replays)),
+          card("Headers", pairs(attempt.headers)),
+          Object.keys(attempt.properties).length > 0 && card("Properties", pairs(attempt.properties)),
+        ),
+        card("Details", details(failure, attempt)),
+      ),
+    ];
+  });
+
+/** @param {Api.Exception} exception @param {View} [tools] */
+export function exceptionCard({ exception_type, message, stack_trace }, tools) {
+  const whole = [`${exception_type}: ${message}`, stack_trace].filter(Boolean).join("\n");
+  const frames = cut(stack_trace ?? "", 50_000)
+    .split(/\r?\n/, MAX_FRAMES)
+    .map((line) => h("div", line));
+  const body = [
+    h("div.exception", h("strong", cut(exception_type, 300)), h("p", cut(message, 20_000))),
+    stack_trace && stack_trace !== message && h("pre.code.trace", { tabindex: 0, "aria-label": "Stack trace" }, frames),
+  ];
+  return card("Error", body, [tools, copyButton("Error", whole)]);
+}
+
+/** @param {Record<string, string>} values */
+function pairs(values) {
+  const all = Object.entries(values);
+  if (all.length === 0) return h("p.cut", "It has none.");
+  const rows = all.slice(0, MAX_HEADERS).map(([name, value]) => {
+    const shown = value.length > 300 ? h("details", h("summary", cut(value, 120)), cut(value, 50_000)) : value;
+    return h("div", { key: name }, h("dt", name), h("dd", shown));
+  });
+  return [h("dl.pairs", rows), all.length > MAX_HEADERS && h("p.cut", `Only the first ${MAX_HEADERS} are shown.`)];
+}
+
+/** @param {Api.Replay[]} all */
+function replays(all) {
+  const what = (/** @type {Api.Replay} */ { edited, destination, requested_by, job_id, reason }) =>
+    twoLines(
+      [
+        `${edited ? "Edited and sent" : "Sent"} to ${destination || "nowhere"} by ${requested_by}`,
+        job_id && [", in ", link(to("job/{id}", { id: job_id }), "a job")],
+      ],
+      reason,
+    );
+  return table(all.toReversed(), {
+    key: ({ id }) => id,
+    columns: [
+      { title: "Replay", kind: "main", cell: what },
+      { title: "Outcome", cell: ({ outcome }) => badge(outcome) },
+      { title: "When", cell: ({ requested_at }) => when(requested_at) },
+    ],
+  });
+}
+
+/** @param {Api.FailureDetail} failure @param {Api.Attempt} attempt */
+function details(failure, { headers }) {
+  const { queue_address: queue, receiving_endpoint: endpoint, message_id, edit_of, status } = failure;
+  const cause = failure.failure_groups.find(({ type }) => type === "Cause");
+  const saga = headers["NServiceBus.SagaId"];
+  return facts([
+    ["Failed", when(failure.time_of_failure)],
+    ["Sent", when(failure.time_sent)],
+    ["Attempts", failure.number_of_processing_attempts],
+    ["Endpoint", endpoint && link(to("failures/list", { status, endpoint: endpoint.name }), endpoint.name)],
+    ["Host", endpoint?.host],
+    ["Queue", queue && link(to("failures/list", { status, queue }), queue)],
+    ["Sent by", failure.sending_endpoint?.name],
+    ["Same cause", cause && link(to("failures/list", { group: cause.id }), "All failures like this one")],
+    ["Command", "ackwell-failure" in headers && link(to("command/{id}", { id: message_id }), "Its runs")],
+    ["Saga", saga && link(to("saga/{id}", { id: saga }), "Its timeline")],
+    ["Edit of", edit_of && link(to("failure/{id}", { id: edit_of }), "The original failure")],
+    ["Message id", identifier(message_id)],
+    ["Failure id", identifier(failure.id)],
+  ]);
+}

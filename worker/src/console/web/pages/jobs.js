@@ -1,0 +1,118 @@
+// Bulk actions, as they go.
+
+import { jobButtons } from "../actions/jobs.js";
+import { h } from "../core/dom.js";
+import { live } from "../core/live.js";
+import { changed, to } from "../core/router.js";
+import { counted, cut, number, words } from "../core/text.js";
+import { absolute, duration } from "../core/time.js";
+import { meter } from "../ui/charts.js";
+import { tabs } from "../ui/filters.js";
+import { ago, badge, empty, heading, link, loaded, notice, toneOf, twoLines } from "../ui/parts.js";
+import { list, paging } from "../ui/table.js";
+
+const OUTCOMES = /** @type {const} */ ([
+  ["Succeeded", "succeeded"],
+  ["Failed", "failed"],
+  ["Skipped", "skipped"],
+  ["Sent", "sent"],
+  ["Waiting", "waiting"],
+]);
+
+/** @param {Api.Job} job */
+export function jobMeter(job) {
+  return meter(
+    "Progress",
+    job.total,
+    OUTCOMES.slice(0, -1).map(([outcome, count]) => [toneOf(outcome), job[count]]),
+  );
+}
+
+/** @param {Api.Job} job */
+const handled = ({ total, waiting }) => `${number(total - waiting)} of ${number(total)}`;
+
+/** Such as "Replay 40 failures". @param {Api.Job} job */
+export function jobName({ kind, total }) {
+  const [noun, verb] = kind.split(".");
+  return `${words(verb)} ${counted(total, noun)}`;
+}
+
+/** @type {Page} */
+export const jobsPage = () => (query) => {
+  const href = (/** @type {Api.Job} */ { id }) => to("job/{id}", { id });
+  /** @type {Column<Api.Job>[]} */
+  const columns = [
+    {
+      title: "Job",
+      kind: "main",
+      cell: (job) => twoLines(link(href(job), jobName(job)), cut(job.description, 300)),
+    },
+    { title: "Started", cell: (job) => twoLines(ago(job.created_at), cut(job.started_by, 32)) },
+    { title: "Status", cell: (job) => badge(job.status) },
+    {
+      title: "Progress",
+      cell: (job) => [jobMeter(job), h("small", handled(job), job.failed > 0 && `, ${number(job.failed)} failed`)],
+    },
+    { title: "Actions", kind: "actions", cell: (job) => h("div.actions", jobButtons(job, "small")) },
+  ];
+  const none = empty(
+    "No bulk jobs yet",
+    "Replay a group of failures, or change many timeouts at once, and follow it here.",
+  );
+  return [heading("Bulk jobs"), list(live("jobs", paging(query)), { columns, href, key: ({ id }) => id }, none)];
+};
+
+/** @type {Page} */
+export const jobPage = (id) => {
+  let every = 900;
+  return (query) =>
+    loaded(live("jobs/{id}", { id }, every), (job) => {
+      every = job.status === "Running" || job.sent > 0 ? 900 : 3000;
+      const isOver = job.finished_at !== undefined;
+      const items = live("jobs/{id}/items", { id, outcome: query.outcome, ...paging(query) }, every * 2);
+      const href = (/** @type {Api.JobItem} */ { id }) => to(`${job.kind.split(".")[0]}/{id}`, { id });
+      /** @type {Column<Api.JobItem>[]} */
+      const columns = [
+        {
+          title: "Item",
+          kind: "main",
+          cell: (item) => twoLines(link(href(item), item.id), cut(item.detail ?? "", 300)),
+        },
+        { title: "Outcome", cell: ({ outcome }) => badge(isOver && outcome === "Waiting" ? "Untouched" : outcome) },
+      ];
+      const choices = OUTCOMES.map(([outcome, count]) => {
+        const label = isOver && outcome === "Waiting" ? "Untouched" : outcome;
+        return {
+          label,
+          href: changed({ outcome }),
+          current: query.outcome === outcome,
+          count: job[count],
+          tone: toneOf(outcome),
+        };
+      });
+      const pace =
+        job.status === "Running" &&
+        job.rate &&
+        `${job.rate} a second, about ${duration(Math.max(1, job.waiting / job.rate) * 1000)} left`;
+      return [
+        heading(jobName(job), {
+          above: link(to("jobs"), "Bulk jobs"),
+          beside: badge(job.status),
+          below: `${cut(job.description, 400)}. Started by ${job.started_by}, ${absolute(job.created_at)}.`,
+          actions: jobButtons(job),
+        }),
+        job.reason && notice(job.status === "Paused" ? "warn" : "plain", `${job.status}: ${job.reason}`),
+        h(
+          "section.card.tile.job",
+          h(
+            "p.figure",
+            h("strong", handled(job)),
+            pace || (job.sent > 0 && `${number(job.sent)} sent, with no answer yet`),
+          ),
+          jobMeter(job),
+        ),
+        tabs("Outcome", [{ label: "All", href: changed({ outcome: undefined }), current: !query.outcome }, ...choices]),
+        list(items, { columns, href, key: ({ position }) => String(position) }, empty("No item has this outcome")),
+      ];
+    });
+};

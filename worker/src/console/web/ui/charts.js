@@ -1,0 +1,108 @@
+// Charts. Shapes stretch with their box, and labels are ordinary text beside them.
+
+import { h } from "../core/dom.js";
+import { changed } from "../core/router.js";
+import { counted, number, short } from "../core/text.js";
+import { absolute, UNITS } from "../core/time.js";
+
+/** The time under the pointer, which all charts mark. @type {number | undefined} */
+let pointed;
+
+/** A round top for an axis, whose half is round too. @param {number} highest @param {number} least */
+function ceiling(highest, least) {
+  const value = Math.max(highest, least);
+  const power = 10 ** Math.floor(Math.log10(value));
+  return power * ([1, 2, 4, 6, 8].find((step) => step * power >= value) ?? 10);
+}
+
+/** @param {number} top @param {View} plot @param {string[]} labels */
+function frame(top, plot, labels) {
+  const axis = (/** @type {string} */ name, /** @type {string[]} */ texts) =>
+    h(
+      `div.${name}`,
+      { "aria-hidden": "true" },
+      texts.map((text) => h("span", text)),
+    );
+  return h("div.chart", axis("y", [top, top / 2, 0].map(short)), plot, axis("x", labels));
+}
+
+/** The point that the pointer is nearest to, if it is over a chart. @param {Api.Point[]} points */
+export function pointedAt(points) {
+  if (pointed === undefined) return undefined;
+  const distance = (/** @type {Api.Point} */ point) => Math.abs(Date.parse(point.at) - (pointed ?? 0));
+  return points.toSorted((a, b) => distance(a) - distance(b))[0];
+}
+
+/** @typedef {{label: string, tone: Tone, value: (point: Api.Point) => number}} Curve */
+
+/** @param {Api.Series} series @param {Curve[]} curves @param {number} least the lowest top of the axis */
+export function timeChart({ points, step_seconds }, curves, least) {
+  if (points.length < 2) return h("div.chart.waiting", "Collecting the first samples…");
+  const times = points.map(({ at }) => Date.parse(at));
+  const [start, end] = [times[0], times[times.length - 1]];
+  const highest = Math.max(...curves.flatMap(({ value }) => points.map(value)));
+  const top = ceiling(highest, least);
+  const x = (/** @type {number} */ time) => (((time - start) / (end - start)) * 100).toFixed(2);
+  // Where no sample was taken, nothing is drawn.
+  const starts = [...times.keys()].filter((at) => at === 0 || times[at] - times[at - 1] > step_seconds * 3000);
+  const shapes = curves.map(({ tone, value }) =>
+    starts.map((from, index) => {
+      const run = points.slice(from, starts[index + 1]);
+      const line = run.map((point, at) => `${x(times[from + at])},${(100 - (value(point) / top) * 100).toFixed(2)}`);
+      const d = `M${line[0]}L${line.join(" ")}`;
+      return [h("path.area", { class: tone, d: `${d}V100H${x(times[from])}z` }), h("path.line", { class: tone, d })];
+    }),
+  );
+  const marked = pointedAt(points);
+  const at = marked && x(Date.parse(marked.at));
+  const onpointermove = (/** @type {PointerEvent} */ event) => {
+    const box = /** @type {Element} */ (event.currentTarget).getBoundingClientRect();
+    pointed = start + ((event.clientX - box.left) / box.width) * (end - start);
+  };
+  const onpointerleave = () => {
+    pointed = undefined;
+  };
+  const label = `${curves.map((curve) => curve.label).join(" and ")} over time, at most ${short(highest)}`;
+  const plot = h(
+    "svg.plot",
+    {
+      viewBox: "0 0 100 100",
+      preserveAspectRatio: "none",
+      role: "img",
+      "aria-label": label,
+      onpointermove,
+      onpointerleave,
+    },
+    shapes,
+    at && h("line.pointer", { x1: at, x2: at, y1: 0, y2: 100 }),
+  );
+  return frame(
+    top,
+    plot,
+    [start, end].map((time) => absolute(time, end - start > 12 * UNITS.h ? "day" : "clock")),
+  );
+}
+
+/** Each bar leads to the timeouts that it counts. @param {Api.Bucket[]} buckets */
+export function dueChart(buckets) {
+  const top = ceiling(Math.max(...buckets.map(({ count }) => count)), 2);
+  const bars = buckets.map(({ start, end, count }) => {
+    const title = `${counted(count, "timeout")} from ${absolute(start, "day")} to ${absolute(end, "day")}`;
+    const attributes = { title, "aria-label": title, href: changed({ due_after: start, due_before: end }) };
+    return count ? h("a", attributes, h("i", { vars: { share: count / top } })) : h("span");
+  });
+  const edges = [buckets[0].start, buckets[buckets.length >> 1].start, buckets[buckets.length - 1].end];
+  return frame(
+    top,
+    h("div.plot.bars", bars),
+    edges.map((time) => absolute(time, "day")),
+  );
+}
+
+/** A bar of parts. @param {string} label @param {number} total @param {[Tone, number][]} parts */
+export function meter(label, total, parts) {
+  const value = parts.reduce((sum, [, count]) => sum + count, 0);
+  const range = { "aria-valuemax": total, "aria-valuenow": value, title: `${number(value)} of ${number(total)}` };
+  const pieces = parts.map(([tone, count]) => h("i", { class: tone, vars: { share: total ? count / total : 0 } }));
+  return h("div.meter", { role: "progressbar", "aria-label": label, ...range }, pieces);
+}
