@@ -1,0 +1,384 @@
+"""The console in Chromium, as an operator uses it."""
+
+import json
+import re
+import uuid
+from collections.abc import Callable
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from urllib.parse import quote
+
+from demo import READER, Demo, eventually
+from playwright.sync_api import Locator, Page, expect
+
+Visit = Callable[[str], None]
+
+ACTIONS = re.compile(
+    "Replay|Archive|Edit|Note|Resolve|Reschedule|Trigger|Cancel|Forget|Pause|Resume|Stop"
+)
+MARKUP = "<img src=x onerror=alert(1)><b>bold</b>"
+
+
+def button(within: Page | Locator, name: str) -> Locator:
+    return within.get_by_role("button", name=name, exact=True)
+
+
+def card(page: Page, name: str) -> Locator:
+    return page.get_by_role("region", name=name, exact=True)
+
+
+def outcomes(page: Page) -> Locator:
+    return page.get_by_role("status", name="Outcomes")
+
+
+def confirm(page: Page, name: str) -> None:
+    button(page.get_by_role("dialog"), name).click()
+
+
+def top(element: Locator) -> float:
+    box = element.bounding_box()
+    assert box
+    return box["y"]
+
+
+def settled(page: Page, heading: str) -> None:
+    expect(page.locator("h1")).to_contain_text(heading)
+    expect(page.locator(".loading, .outdated")).to_have_count(0)
+
+
+def test_a_timeout_is_rescheduled_by_its_endpoint(
+    demo: Demo, page: Page, visit: Visit
+) -> None:
+    visit("timeouts")
+    page.get_by_placeholder("Search by correlation").fill("ada@ trial")
+    expect(page.locator("tbody tr")).to_have_count(1)
+    page.get_by_role("link", name="Demo.TrialEnds").click()
+    button(page, "Reschedule").click()
+    page.get_by_label("Length of time").fill("soon")
+    expect(button(page, "Reschedule timeout")).to_be_disabled()
+
+    day = (datetime.now(UTC) + timedelta(days=40)).date()
+    button(page, "At a time").click()
+    page.get_by_label(re.compile("Time in Asia/")).fill(f"{day}T18:00")
+    button(page, "Change the payload too").click()
+    page.get_by_role("textbox", name="Payload").fill('{"credit": 10.50}')
+    confirm(page, "Reschedule timeout")
+
+    expect(outcomes(page)).to_contain_text("Applied")
+    expect(card(page, "History")).to_contain_text("By an operator")
+    expect(card(page, "Payload")).to_contain_text('"credit": 10.50')
+    expect(card(page, "Details")).to_contain_text("18:00:00 GMT+5:30")
+    page.get_by_label("Time zone").select_option("UTC")
+    expect(card(page, "Details")).to_contain_text("12:30:00 UTC")
+    timeout = demo.api("timeouts/trial-ends")
+    assert timeout["due_time"] == f"{day}T12:30:00Z"
+    assert timeout["payload"] == '{"credit": 10.50}'
+
+
+def test_timeouts_are_moved_in_bulk_and_canceled_by_selection(
+    demo: Demo, page: Page, visit: Visit
+) -> None:
+    # The order whose saga will be left alone for longest.
+    [reminder, *_] = demo.api("timeouts?q=reminder&direction=desc")
+
+    def due() -> datetime:
+        timeout = demo.api(f"timeouts/{reminder['timeout_id']}")
+        return datetime.fromisoformat(timeout["due_time"])
+
+    before = due()
+    visit(f"timeouts?q={reminder['correlation_value']}")
+    button(page, "Reschedule all").click()
+    button(page, "Move by").click()
+    button(page, "1d").click()
+    confirm(page, "Reschedule 2 timeouts")
+    expect(page.get_by_role("link", name="Succeeded 2")).to_be_visible()
+    assert due() - before == timedelta(days=1)
+
+    page.go_back()
+    page.reload()
+    page.set_viewport_size({"width": 375, "height": 700})
+    page.get_by_label("Select all on this page").check()
+    button(page.get_by_role("toolbar"), "Cancel").click()
+    confirm(page, "Cancel 2 timeouts")
+    expect(outcomes(page).get_by_text("Applied")).to_have_count(2)
+    expect(page.get_by_text("No timeouts match")).to_be_visible()
+
+
+def test_an_edit_is_replayed_with_all_else_byte_for_byte(
+    demo: Demo, page: Page, visit: Visit
+) -> None:
+    body = b'\xef\xbb\xbf{"id":12345678901234567890123,\r\n"sum":1.10,"rate":1E+2,"to":"nobody"}'
+    [failure] = demo.fail("edits", [body], {"Tenant": "north", "Kept": "a\r\nb"})
+    visit(f"failure/{failure}")
+    for number in ["12345678901234567890123", "1.10", "1E+2"]:
+        expect(card(page, "Body")).to_contain_text(number)
+    page.get_by_role("link", name="Edit and replay").click()
+    expect(button(page, "Replay the edit")).to_be_disabled()
+
+    editor = page.get_by_role("textbox", name="Body")
+    editor.fill(editor.input_value().replace("nobody", "ada"))
+    page.get_by_label("Value of Tenant").fill("south")
+    changes = card(page, "Changes")
+    expect(changes.locator("del")).to_have_text(['"to": "nobody"', "Tenant: north"])
+    expect(changes.locator("ins")).to_have_text(['"to": "ada"', "Tenant: south"])
+    button(page, "Replay the edit").click()
+    confirm(page, "Replay")
+
+    expect(card(page, "Replays")).to_contain_text("Edited and sent to edits by on-call")
+    [(headers, sent)] = eventually("the edit", lambda: demo.take("edits"))
+    assert sent == body.replace(b"nobody", b"ada")
+    assert (headers["Tenant"], headers["Kept"]) == ("south", "a\r\nb")
+
+
+def test_a_cause_is_replayed_from_the_overview(
+    demo: Demo, page: Page, visit: Visit
+) -> None:
+    visit("")
+    cause = page.locator(".causes li", has_text="payment gateway")
+    button(cause, "Replay").click()
+    page.get_by_role("button", name=re.compile(r"Replay \d+ failure")).click()
+    expect(page.get_by_role("link", name=re.compile("Succeeded [1-9]"))).to_be_visible()
+    assert demo.api("errors?status=resolved&type=Demo.ChargeCard")
+
+
+def test_a_bulk_replay_is_stopped(demo: Demo, page: Page, visit: Visit) -> None:
+    total = 70
+    demo.fail("bulk", [b"{}"] * total)
+    visit("failures")
+    button(page.get_by_role("row", name="ledger of bulk"), "Replay").click()
+    page.get_by_role("combobox", name="Pace").select_option("1")
+    confirm(page, f"Replay {total} failures")
+    progress = page.get_by_role("progressbar", name="Progress")
+    expect(progress).to_have_attribute("aria-valuenow", re.compile("^[1-9]"))
+    button(page, "Stop").click()
+    expect(page.get_by_text("Stopped: asked for by on-call")).to_be_visible()
+    expect(button(page, "Stop")).to_have_count(0)
+
+    job = demo.api(f"jobs/{page.url.rsplit('/', 1)[1]}")
+    assert job["status"] == "Stopped"
+    assert 0 < job["sent"] < total
+    counts = demo.api("errors/counts?queue=bulk")
+    assert counts["unresolved"] == job["waiting"] == total - job["sent"]
+
+
+def test_a_type_is_paused_and_its_command_says_so_until_it_is_canceled(
+    demo: Demo, page: Page, visit: Visit
+) -> None:
+    visit("commands?type=Demo.Greet")
+    button(page, "Pause type").click()
+    confirm(page, "Pause")
+    expect(button(page, "Resume type")).to_be_visible()
+    headers = {
+        "NServiceBus.MessageId": "a/b?c#d",
+        "NServiceBus.EnclosedMessageTypes": "Demo.Greet",
+    }
+    demo.publish("ackwell.commands", headers, b'{"name": "Ada"}')
+    page.get_by_text("Waits for its type to be resumed").click()
+    button(page, "Cancel").click()
+    confirm(page, "Cancel 1 command")
+    expect(page.locator(".heading .badge")).to_have_text("Canceled")
+    button(page, "Resume type").click()
+    expect(button(page, "Pause type")).to_be_visible()
+
+
+def test_markup_and_control_characters_stay_text(
+    demo: Demo, page: Page, visit: Visit
+) -> None:
+    text = f"{MARKUP}\x1b[31m\u202e"
+    names = ["MessageId", "ProcessingEndpoint", "ExceptionInfo.Message"]
+    headers = {f"NServiceBus.{name}": text for name in names}
+    headers |= {MARKUP: text, "NServiceBus.ContentType": "text/html"}
+    [failure] = demo.fail("markup", [text.encode()], headers)
+    command = {
+        "NServiceBus.MessageId": text,
+        "NServiceBus.EnclosedMessageTypes": "Demo.Greet",
+        "ackwell-aggregate": text,
+    }
+    demo.publish("ackwell.commands", command, json.dumps({"name": text}).encode())
+    report = {
+        "EndpointName": text,
+        "SagaType": text,
+        "SagaId": str(uuid.uuid4()),
+        "TimeoutId": text,
+        "TimeoutType": text,
+        "TriggerId": "1",
+        "Version": 1,
+        "ChangedAt": datetime.now(UTC).isoformat(),
+        "DueTime": datetime.now(UTC).isoformat(),
+    }
+    kind = {"NServiceBus.EnclosedMessageTypes": "NServiceBus.SagaTimeoutRequested"}
+    demo.publish("Particular.ServiceControl", kind, json.dumps(report).encode())
+
+    in_path = quote(text, safe="")
+    for view in [
+        f"failure/{failure}",
+        f"failure/{failure}/edit",
+        "failures?by=endpoint",
+        "failures/list?queue=markup",
+        f"command/{in_path}",
+        f"timeout/{in_path}",
+        "timeouts/groups",
+        f"search?q={in_path}",
+    ]:
+        visit(view)
+        expect(page.locator("main")).to_contain_text(f"{MARKUP}\\x1B[")
+        expect(page.locator(".loading")).to_have_count(0)
+        assert page.locator("main img, main b").count() == 0
+        assert not re.search("[\x1b\u202e]", page.locator("main").inner_text())
+
+
+def test_a_stream_shows_its_events_digit_for_digit(
+    demo: Demo, page: Page, visit: Visit
+) -> None:
+    events = [{"type": "Paid", "data": {"cents": 10**22 + n}} for n in range(51)]
+    demo.api("streams/ledger-1", {"events": events})
+    visit("stream/ledger-1")
+    page.get_by_role("link", name="Later").click()
+    expect(page.locator("tbody tr")).to_have_count(1)
+    page.get_by_text("Paid").click()
+    expect(page.locator("pre")).to_contain_text(f'"cents": {10**22 + 50}')
+
+
+def test_the_page_comes_with_a_strict_policy_and_is_revalidated(page: Page) -> None:
+    answer = page.request.get("/")
+    policy = answer.headers["content-security-policy"]
+    assert policy.startswith("default-src 'none'; script-src 'self'; style-src 'self';")
+    assert "require-trusted-types-for 'script'" in policy
+    known = {"If-None-Match": answer.headers["etag"]}
+    assert page.request.get("/", headers=known).status == 304
+
+
+def test_huge_and_binary_bodies_are_cut_and_can_be_downloaded(
+    demo: Demo, page: Page, visit: Visit
+) -> None:
+    bodies = [("€" * 300_000).encode(), bytes(range(256)) * 20]
+    failures = demo.fail("bodies", bodies)
+    for failure, body, start in zip(failures, bodies, ["€€€", "00 01 02"], strict=True):
+        visit(f"failure/{failure}")
+        shown = card(page, "Body")
+        expect(shown).to_contain_text(start)
+        expect(shown).to_contain_text("Only the start is shown")
+        assert len(shown.inner_text()) < 60_000
+        with page.expect_download() as download:
+            button(shown, "Download").click()
+        assert download.value.path().read_bytes() == body
+        page.get_by_role("link", name="Edit and replay").click()
+        expect(page.get_by_text("so it cannot be edited here")).to_be_visible()
+
+
+def test_updates_keep_the_selection_the_scroll_position_and_typed_text(
+    demo: Demo, page: Page, visit: Visit
+) -> None:
+    demo.fail("updates", [b"{}"] * 20)
+    visit("failures/list?queue=updates")
+    expect(page.locator("tbody tr")).to_have_count(20)
+    for key in "jjx":
+        page.keyboard.press(key)
+    ticked = page.get_by_role("row", name="updates-18").get_by_role("checkbox")
+    expect(ticked).to_be_checked()
+    page.keyboard.press("/")
+    page.keyboard.type("half a wo")
+    watched = page.get_by_role("row", name="updates-3 ")
+    watched.scroll_into_view_if_needed()
+    place = top(watched)
+
+    demo.fail("updates", [b"{}"])
+    expect(page.locator("tbody tr")).to_have_count(21)
+    page.keyboard.insert_text("rd")
+    expect(page.get_by_label("Search everything")).to_have_value("half a word")
+    expect(ticked).to_be_checked()
+    assert abs(top(watched) - place) < 2
+
+    watched.get_by_role("link").click()
+    settled(page, "Billing.Charge")
+    page.go_back()
+    expect(watched).to_be_in_viewport()
+
+
+def test_an_outage_is_shown_beside_the_last_answer_and_passes(
+    page: Page, visit: Visit
+) -> None:
+    visit("commands/types")
+    settled(page, "Commands")
+    page.context.set_offline(True)
+    expect(page.get_by_role("alert")).to_contain_text("The worker does not answer")
+    expect(page.get_by_role("link", name="Demo.Greet")).to_be_visible()
+    page.context.set_offline(False)
+    expect(page.get_by_role("alert")).to_have_count(0)
+
+
+def test_a_reader_signs_in_and_sees_no_action(demo: Demo, page: Page) -> None:
+    [failure, _] = demo.fail("readers", [b"{}"] * 2)
+    wish = {"action": "replay", "filter": {"queue": "readers"}, "rate": 0.01}
+    job = demo.api("errors/actions", wish)["job"]["id"]
+    [unresolved] = demo.fail("readers", [b"{}"])
+
+    page.goto(f"/#/failure/{failure}")
+    page.get_by_label("Token").fill("not-a-known-token")
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("alert")).to_contain_text("not known")
+    page.get_by_label("Token").fill(READER)
+    page.keyboard.press("Enter")
+    settled(page, "Billing.Charge")
+
+    for view, heading in [
+        ("", "Overview"),
+        (f"failure/{unresolved}", "Billing.Charge"),
+        ("failures", "Failures"),
+        ("commands?status=Waiting&type=Demo.AskForReview", "Commands"),
+        ("failures/list", "Failures"),
+        ("command/order-1004-review", "Demo.AskForReview"),
+        ("timeouts", "Timeouts"),
+        ("commands/types", "Commands"),
+        ("timeout/trial-ends", "Demo.TrialEnds"),
+        (f"job/{job}", "Replay"),
+    ]:
+        page.goto(f"/#/{view}")
+        settled(page, heading)
+        assert page.locator("main .button", has_text=ACTIONS).count() == 0, view
+        assert page.get_by_role("checkbox").count() == 0, view
+    expect(page.get_by_role("link", name="Audit log")).to_have_count(0)
+    button(page, "Sign out").click()
+    page.reload()
+    expect(page.get_by_label("Token")).to_be_visible()
+
+
+def test_every_page_fits_a_desk_and_a_phone(
+    demo: Demo, page: Page, visit: Visit, screenshots: Path
+) -> None:
+    [failure] = demo.fail("pages", [b'{"cents": 500}'])
+    wish = {"action": "archive", "filter": {"queue": "pages"}}
+    job = demo.api("errors/actions", wish)["job"]["id"]
+    saga = demo.api("timeouts/trial-ends")["saga_id"]
+    demo.api("streams/account-7", {"events": [{"type": "Opened", "data": {}}]})
+    views = [
+        ("", "Overview"),
+        ("failures", "Failures"),
+        (f"failure/{failure}", "Billing.Charge"),
+        ("failures/list", "Failures"),
+        (f"failure/{failure}/edit", "Edit and replay"),
+        ("commands", "Commands"),
+        ("command/order-1002-charge", "Demo.ChargeCard"),
+        ("commands/types", "Commands"),
+        ("timeouts", "Timeouts"),
+        ("timeout/trial-ends", "Demo.TrialEnds"),
+        ("timeouts/groups", "Timeouts"),
+        (f"saga/{saga}", "Demo.TrialSaga"),
+        ("timeouts/history", "Timeouts"),
+        ("jobs", "Bulk jobs"),
+        (f"job/{job}", "Archive"),
+        ("stream/account-7", "account-7"),
+        ("fleet", "Fleet"),
+        ("events", "Event log"),
+        ("audit", "Audit log"),
+        ("search?q=order-1002", "Search for"),
+    ]
+    for number, (view, heading) in enumerate(views):
+        visit(view)
+        settled(page, heading)
+        assert page.locator(".empty.bad, .empty.unfound").count() == 0, view
+        for width in [1280, 375]:
+            page.set_viewport_size({"width": width, "height": 800})
+            page.screenshot(path=screenshots / f"{number:02}-{width}.png")
+            overflow = "document.documentElement.scrollWidth > innerWidth"
+            assert not page.evaluate(overflow), view
