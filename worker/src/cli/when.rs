@@ -69,7 +69,8 @@ pub(super) fn full(text: &str) -> String {
 fn distance(milliseconds: i64) -> String {
     let seconds = (milliseconds.unsigned_abs() + 500) / 1000;
     let two = |large: u64, unit: &str, small: u64, minor: &str| match (seconds / large, seconds % large / small) {
-        (many, rest) if rest == 0 || many >= 10 => format!("{many}{unit}"),
+        (10.., _) => format!("{}{unit}", (seconds + large / 2) / large),
+        (many, 0) => format!("{many}{unit}"),
         (many, rest) => format!("{many}{unit} {rest}{minor}"),
     };
     let span = match seconds {
@@ -107,7 +108,7 @@ mod tests {
 
     #[test]
     fn a_distance_has_at_most_two_units() {
-        let shown = [0, 59_000, -90_000, 7_199_900, 90_000_000, -4_000_000_000].map(distance);
+        let shown = [0, 59_000, -90_000, 7_199_900, 90_000_000, -3_974_399_000].map(distance);
         assert_eq!(shown, ["now", "in 59s", "1m 30s ago", "in 2h", "in 1d 1h", "46d ago"]);
     }
 }

@@ -56,7 +56,9 @@ async fn odd_ids_reach_their_failures_and_escapes_stay_text() {
         assert_eq!(fleet.run(&["errors", "show", id, "--json"]).await.exits(0).json()["message_id"], id);
     }
     assert_eq!(fleet.run(&["errors", "body", "a/b"]).await.exits(0).out, ESCAPES);
-    fleet.run(&["errors", "show", "a"]).await.exits(3);
+    for (action, id) in [("show", "a"), ("replay", "a"), ("archive", "73e1be8d-f647-a138-65a3-77d43fa51390")] {
+        fleet.run(&["errors", action, id]).await.exits(3);
+    }
 
     fleet.run(&["errors", "replay", "a#b?c"]).await.exits(0).says("Replayed 1 failure");
     assert_eq!(fleet.stage.receive(QUEUE).await.id().unwrap(), b"a#b?c");

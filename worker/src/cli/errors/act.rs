@@ -106,7 +106,13 @@ async fn act(
         request["ids"] = which.ids.into();
     }
     let order = Order { path: "errors/actions", noun: "failure", verb: verb.name, request, details, preview, answers };
-    which.bulk.run(session, order).await?.map_or(Ok(()), |answer| report(session, verb, &answer))
+    let answer =
+        which.bulk.run(session, order).await.map_err(|stop| match stop.message.ends_with("the id of a failure") {
+            // To the worker, a name that is no GUID and no message's id is a bad request.
+            true => stop.with_exit(Exit::NotFound),
+            false => stop,
+        });
+    answer?.map_or(Ok(()), |answer| report(session, verb, &answer))
 }
 
 fn origin(queue: &Json) -> String {

@@ -97,6 +97,7 @@ pub(super) async fn show(session: &Session, id: &str) -> Outcome {
     let headers = attempts.last().map(|last| last.get("headers").entries()).unwrap_or_default().into_iter();
     let shown_apart = ["NServiceBus.ExceptionInfo.Message", "NServiceBus.ExceptionInfo.StackTrace"];
     let headers = headers.filter(|(name, _)| !shown_apart.contains(&name.as_str()));
+    let error = text("exception.message");
     let replays = failure.get("replays").items().iter().map(replay).collect();
     Page::default()
         .fields([
@@ -113,8 +114,8 @@ pub(super) async fn show(session: &Session, id: &str) -> Outcome {
             ("Edited as", text("edited_as")),
             ("Last replay", text("replay_problem")),
         ])
-        .block("Error", format!("{}: {}", text("exception.exception_type"), text("exception.message")))
-        .block("Stack trace", text("exception.stack_trace"))
+        .block("Error", format!("{}: {error}", text("exception.exception_type")))
+        .block("Stack trace", Some(text("exception.stack_trace")).filter(|it| *it != error).unwrap_or_default())
         .table("Attempts", ["FAILED", "ERROR"], attempts.iter().filter(|_| attempts.len() > 1).map(attempt).collect())
         .table("Replays", ["WHEN", "BY", "TO", "OUTCOME", "REASON"], replays)
         .heading("Headers")

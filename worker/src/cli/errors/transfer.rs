@@ -112,7 +112,7 @@ pub(super) async fn import(session: &Session, path: &Path) -> Outcome {
         0 => stop,
         line => stop.note(format!("Imported up to line {line}. Importing those again changes nothing.")),
     })?;
-    let known = if existing > 0 { format!("; {existing} more were there already") } else { String::new() };
+    let known = if existing > 0 { format!("; {existing} were there already") } else { String::new() };
     let answer = Json::of(&json!({ "imported": imported, "existing": existing }));
     session.done(&answer, format!("Imported {}{known}.", count(imported, "failure")))
 }
