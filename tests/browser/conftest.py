@@ -28,6 +28,7 @@ expect.set_options(timeout=PATIENCE * 1000)
 def pytest_addoption(parser: pytest.Parser) -> None:
     about = "take the console's files from the source folder, to spare a build"
     parser.addoption("--from-source", action="store_true", help=about)
+    parser.addoption("--screenshots", type=Path, help="a folder for one of each page")
 
 
 @pytest.fixture(scope="session")
@@ -48,8 +49,9 @@ def browser() -> Iterator[Browser]:
 
 
 @pytest.fixture
-def screenshots() -> Path:
-    return TARGET / "tmp/console"
+def screenshots(request: pytest.FixtureRequest) -> Path | None:
+    folder: Path | None = request.config.getoption("screenshots")
+    return folder
 
 
 def from_source(route: Route) -> None:

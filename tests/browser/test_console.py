@@ -173,6 +173,10 @@ def test_a_type_is_paused_and_its_command_says_so_until_it_is_canceled(
         "NServiceBus.EnclosedMessageTypes": "Demo.Greet",
     }
     demo.publish("ackwell.commands", headers, b'{"name": "Ada"}')
+    eventually(
+        "the command", lambda: demo.api("commands?type=Demo.Greet&status=Waiting")
+    )
+    page.get_by_role("link", name="Waiting").click()
     page.get_by_text("Waits for its type to be resumed").click()
     button(page, "Cancel").click()
     confirm(page, "Cancel 1 command")
@@ -301,6 +305,9 @@ def test_an_outage_is_shown_beside_the_last_answer_and_passes(
     visit("commands/types")
     settled(page, "Commands")
     page.context.set_offline(True)
+    page.get_by_role("link", name="Fleet").click()
+    expect(page.get_by_text("This cannot be shown")).to_be_visible()
+    page.go_back()
     expect(page.get_by_role("alert")).to_contain_text("The worker does not answer")
     expect(page.get_by_role("link", name="Demo.Greet")).to_be_visible()
     page.context.set_offline(False)
@@ -344,7 +351,7 @@ def test_a_reader_signs_in_and_sees_no_action(demo: Demo, page: Page) -> None:
 
 
 def test_every_page_fits_a_desk_and_a_phone(
-    demo: Demo, page: Page, visit: Visit, screenshots: Path
+    demo: Demo, page: Page, visit: Visit, screenshots: Path | None
 ) -> None:
     [failure] = demo.fail("pages", [b'{"cents": 500}'])
     wish = {"action": "archive", "filter": {"queue": "pages"}}
@@ -379,6 +386,7 @@ def test_every_page_fits_a_desk_and_a_phone(
         assert page.locator(".empty.bad, .empty.unfound").count() == 0, view
         for width in [1280, 375]:
             page.set_viewport_size({"width": width, "height": 800})
-            page.screenshot(path=screenshots / f"{number:02}-{width}.png")
+            if screenshots:
+                page.screenshot(path=screenshots / f"{number:02}-{width}.png")
             overflow = "document.documentElement.scrollWidth > innerWidth"
             assert not page.evaluate(overflow), view
