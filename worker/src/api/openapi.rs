@@ -79,9 +79,11 @@ impl Document {
 
 /// Made of the method and the path, as functions of different modules share names: `post_errors_by_id_retry`.
 fn operation_id(method: &str, path: &str) -> String {
+    // ServicePulse calls some routes with a final slash, so those are served both ways.
+    let slash = (path.len() > 1 && path.ends_with('/')).then_some("slash");
     let path = path.strip_prefix("/api/").filter(|rest| !rest.is_empty()).unwrap_or(path).replace('{', "by_");
     let words = path.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
-    std::iter::once(method).chain(words).collect::<Vec<_>>().join("_")
+    std::iter::once(method).chain(words).chain(slash).collect::<Vec<_>>().join("_")
 }
 
 fn parameters(operation: &Value) -> impl Iterator<Item = &Value> {
