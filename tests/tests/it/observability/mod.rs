@@ -1,6 +1,7 @@
 //! What operators and their tools are told: the overview, metrics, traces, the webhook and the OpenAPI document.
 
 mod metrics;
+mod openapi;
 mod overview;
 mod traces;
 mod webhook;
