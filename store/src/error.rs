@@ -34,6 +34,11 @@ pub enum Fault {
 }
 
 impl StoreError {
+    /// Whether a write was refused because the session is read-only.
+    pub fn is_read_only(&self) -> bool {
+        matches!(self, Self::Database(error) if sqlstate(error).as_deref() == Some("25006"))
+    }
+
     /// The fault for one of Ackwell's own statements. Only a value that PostgreSQL refuses is blamed on a message: a
     /// missing table, a revoked right or a timeout is an outage.
     pub fn fault(&self) -> Fault {

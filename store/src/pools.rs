@@ -1,6 +1,9 @@
 //! Connections, divided so that neither handlers nor HTTP requests can use up those that bookkeeping needs.
 
-use std::time::Duration;
+use std::{
+    sync::{Arc, Mutex},
+    time::{Duration, Instant},
+};
 
 use sqlx::{
     AssertSqlSafe, ConnectOptions, Connection, PgPool, Postgres,
@@ -55,8 +58,12 @@ pub struct Store {
     requests: PgPool,
     handlers: PgPool,
     connect: PgConnectOptions,
+    retired: Retired,
     pub(crate) options: Options,
 }
+
+/// Connections that were opened before this moment are not used again.
+type Retired = Arc<Mutex<Option<Instant>>>;
 
 impl Store {
     pub fn new(url: &str, options: Options) -> Result<Self> {
@@ -74,15 +81,18 @@ impl Store {
             connect = connect.application_name("ackwell");
         }
         let (bookkeeping, requests, handlers) = options.shares();
+        let retired = Retired::default();
         Ok(Self {
-            bookkeeping: pool(&connect, bookkeeping, format!("{PINNED_PLANS}{}", own_session(&options))),
+            bookkeeping: pool(&connect, &retired, bookkeeping, format!("{PINNED_PLANS}{}", own_session(&options))),
             requests: pool(
                 &connect,
+                &retired,
                 requests,
                 format!("set plan_cache_mode = force_custom_plan;{}", own_session(&options)),
             ),
-            handlers: pool(&connect, handlers, String::new()),
+            handlers: pool(&connect, &retired, handlers, String::new()),
             connect,
+            retired,
             options,
         })
     }
@@ -130,7 +140,14 @@ impl Store {
     }
 
     pub(crate) fn single_pool(&self) -> PgPool {
-        pool(&self.connect, 1, String::new())
+        pool(&self.connect, &self.retired, 1, String::new())
+    }
+
+    /// Has the pools replace the connections that are open now, each when it is next asked for.
+    pub fn retire_connections(&self) {
+        if let Ok(mut retired) = self.retired.lock() {
+            *retired = Some(Instant::now());
+        }
     }
 
     /// Where the database is, with no password.
@@ -150,7 +167,8 @@ fn own_session(options: &Options) -> String {
     format!("{OWN_SESSION} set idle_in_transaction_session_timeout = {};", options.idle_timeout.as_millis())
 }
 
-fn pool(connect: &PgConnectOptions, size: u32, session: String) -> PgPool {
+fn pool(connect: &PgConnectOptions, retired: &Retired, size: u32, session: String) -> PgPool {
+    let retired = retired.clone();
     PgPoolOptions::new()
         .max_connections(size)
         .acquire_timeout(PATIENCE)
@@ -165,8 +183,11 @@ fn pool(connect: &PgConnectOptions, size: u32, session: String) -> PgPool {
                 Ok(())
             })
         })
-        .before_acquire(|db, about| {
-            Box::pin(async move { if about.idle_for > Duration::from_secs(1) { ping(db).await } else { Ok(true) } })
+        .before_acquire(move |db, about| {
+            let is_current = retired.lock().is_ok_and(|at| at.is_none_or(|at| about.age < at.elapsed()));
+            Box::pin(async move {
+                if is_current && about.idle_for > Duration::from_secs(1) { ping(db).await } else { Ok(is_current) }
+            })
         })
         // sqlx waits without a bound for an abandoned statement, so a silent link would cost the pool a place for good.
         .after_release(|db, _| Box::pin(ping(db)))

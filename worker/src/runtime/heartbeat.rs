@@ -17,9 +17,16 @@ const PATIENCE: Duration = Duration::from_secs(6);
 pub(super) async fn run(node: Arc<Node>) {
     let mut retry = Retry::new("write to the database");
     let valid_for = node.settings.commands.grace.clamp(Duration::from_secs(2), Duration::from_secs(5));
+    let mut was_read_only = false;
     loop {
         let began = Instant::now();
-        match within(PATIENCE, beat(&node, valid_for)).await {
+        let beaten = within(PATIENCE, beat(&node, valid_for)).await;
+        // After a failover, sessions on the old server stay read-only, and so may any that were opened since.
+        let is_read_only = beaten.as_ref().is_err_and(|error| error.is_read_only());
+        if std::mem::replace(&mut was_read_only, is_read_only) || is_read_only {
+            node.store.retire_connections();
+        }
+        match beaten {
             Ok(pulse) => {
                 retry.succeeded();
                 node.health.set_database(None);
