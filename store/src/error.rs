@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use sqlx::postgres::{PgDatabaseError, PgSeverity};
+
 pub type Result<T, E = StoreError> = std::result::Result<T, E>;
 
 #[derive(Debug, thiserror::Error)]
@@ -59,6 +61,10 @@ impl Fault {
         match sqlstate(error).as_deref() {
             Some("40001" | "40P01") => Self::Contention,
             Some("25006" | "25P03") => Self::Outage,
+            // These are in the classes of outages, but would come back for ever: a missing argument (a pooler's
+            // failures have the same code, and are fatal), a limit on temporary files, a file that is not there.
+            Some("08P01") if !is_fatal(error) => Self::Data,
+            Some("53400" | "58P01" | "58P02") => Self::Data,
             Some(code) if ["08", "53", "57P", "58"].iter().any(|class| code.starts_with(class)) => Self::Outage,
             None if matches!(error, Io(_) | Tls(_) | PoolTimedOut | PoolClosed | WorkerCrashed) => Self::Outage,
             _ => Self::Data,
@@ -68,6 +74,11 @@ impl Fault {
 
 pub(crate) fn sqlstate(error: &sqlx::Error) -> Option<String> {
     Some(error.as_database_error()?.code()?.into_owned())
+}
+
+fn is_fatal(error: &sqlx::Error) -> bool {
+    let refusal = error.as_database_error().and_then(|refusal| refusal.try_downcast_ref::<PgDatabaseError>());
+    refusal.is_some_and(|refusal| refusal.severity() != PgSeverity::Error)
 }
 
 fn describe(error: &sqlx::Error) -> String {
