@@ -99,12 +99,15 @@ impl Queue {
                         parts.push_front(batch.split_off(batch.len() / 2));
                         parts.push_front(batch);
                     }
+                    // Any command of a run may be to blame, so its later half is dropped, at no cost, until one is left.
+                    Fault::Data if batch[0].submission.endings.len() > 1 => {
+                        let half = batch[0].submission.endings.len() / 2;
+                        batch.remove(0).answer(Some(Verdict::Refused(half, Refusal::FencedOut)));
+                    }
                     Fault::Data if self.with_sql => batch.remove(0).answer(None),
-                    Fault::Data if first_with_effects(&batch[0].submission).is_some() => {
-                        let index = first_with_effects(&batch[0].submission).unwrap_or(0);
-                        batch
-                            .remove(0)
-                            .answer(Some(Verdict::Refused(index, Refusal::Problem(Problem::of_store(error)))));
+                    // Only what a handler has made can be a value that the database refuses.
+                    Fault::Data if matches!(batch[0].submission.endings[0].step.end, commands::End::Completed(_)) => {
+                        batch.remove(0).answer(Some(Verdict::Refused(0, Refusal::Problem(Problem::of_store(error)))));
                     }
                     Fault::Contention => {
                         sleep(Duration::from_millis(fastrand::u64(1..20))).await;
@@ -183,9 +186,4 @@ impl Queue {
         })
         .await
     }
-}
-
-/// Only what a handler has made can be a value that the database refuses.
-fn first_with_effects(submission: &Submission) -> Option<usize> {
-    submission.endings.iter().position(|ending| matches!(ending.step.end, commands::End::Completed(_)))
 }
