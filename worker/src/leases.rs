@@ -4,7 +4,7 @@
 //! starve it.
 
 use std::{
-    sync::{Arc, Mutex, Weak},
+    sync::{Arc, Mutex, Weak, atomic::AtomicBool},
     time::Duration,
 };
 
@@ -28,6 +28,8 @@ const PROGRESS_INTERVAL: Duration = Duration::from_millis(500);
 pub(crate) struct Lease {
     /// Set when its command must stop: it was canceled, the lease is lost or about to lapse, or the worker is ending.
     pub stop: CancellationToken,
+    /// Set once its command has a permit of the heavy limit.
+    pub has_permit: AtomicBool,
     state: Mutex<State>,
     progress_reported: Arc<Notify>,
 }
@@ -82,6 +84,7 @@ impl Leases {
     pub fn hold(&self, id: LeaseId, asked: Instant) -> Arc<Lease> {
         let lease = Arc::new(Lease {
             stop: self.halt.child_token(),
+            has_permit: AtomicBool::new(false),
             state: Mutex::new(State { id, confirmed: asked, settling: false, progress: None }),
             progress_reported: self.progress_reported.clone(),
         });

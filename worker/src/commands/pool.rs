@@ -312,6 +312,7 @@ async fn use_permit(engine: Arc<Engine>, limits: Limits, first: Pooled) {
     while let Some(Pooled { lane, _place, .. }) = current.take() {
         let (id, is_first) = (lane.lease_id(), lanes.is_empty());
         let is_quick = lane.usually_ends_within(QUICK);
+        lane.note_permit();
         let (starting, started) = oneshot::channel();
         let limits = limits.clone();
         lanes.spawn(async move {

@@ -17,6 +17,7 @@ use crate::{
 /// The time that a handler which looks at its cancellation has to clean up.
 const CLEAN_UP: Duration = Duration::from_millis(500);
 
+#[allow(clippy::large_enum_variant, reason = "the large one is the usual one")]
 pub(super) enum Outcome {
     Succeeded {
         result: Option<String>,

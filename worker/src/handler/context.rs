@@ -138,7 +138,10 @@ impl Context {
             }
             let unleased = LeaseId { seq: self.0.subject.seq, epoch: Epoch(0) };
             let lease = self.0.surroundings.lease.as_ref().map_or(unleased, |lease| lease.id());
-            *open = Some(OwnTransaction::begin(self.database()?, lease).await.map_err(Problem::into_error)?);
+            let is_heavy = self.0.surroundings.lease.as_ref().is_some_and(|lease| lease.has_permit.load(Relaxed));
+            let heavy_turn = if is_heavy { Some(self.database()?.heavy_turn().await) } else { None };
+            let own = OwnTransaction::begin(self.database()?, lease).await.map_err(Problem::into_error)?;
+            open.insert(own).heavy_turn = heavy_turn;
             self.0.used_database.store(true, Relaxed);
         }
         Ok(Transaction(OwnedMutexGuard::map(open, |open| &mut *open.as_mut().expect("it was just opened").tx)))

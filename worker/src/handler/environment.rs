@@ -31,12 +31,25 @@ pub(crate) struct Database {
     pub store: Store,
     pub reader: Arc<Reader>,
     connections: Arc<Semaphore>,
+    /// The share of them that heavy commands may have, which leaves some for ordinary ones.
+    heavy_share: Arc<Semaphore>,
 }
 
 impl Database {
     pub fn new(store: Store) -> Self {
         let connections = store.handler_pool().options().get_max_connections() as usize;
-        Self { reader: Reader::new(store.clone()), store, connections: Arc::new(Semaphore::new(connections)) }
+        let heavy_share = Arc::new(Semaphore::new((connections - (connections / 4).max(1)).max(1)));
+        Self {
+            reader: Reader::new(store.clone()),
+            store,
+            connections: Arc::new(Semaphore::new(connections)),
+            heavy_share,
+        }
+    }
+
+    /// What a heavy command waits for before its [`Database::turn`].
+    pub async fn heavy_turn(&self) -> OwnedSemaphorePermit {
+        self.heavy_share.clone().acquire_owned().await.expect("the semaphore is never closed")
     }
 
     /// Waits until one of the handlers' connections is free. The pool's own wait would end in an error, which could not

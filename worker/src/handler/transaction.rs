@@ -15,6 +15,8 @@ use super::{Database, Problem};
 pub(crate) struct OwnTransaction {
     pub tx: Tx,
     _turn: OwnedSemaphorePermit,
+    /// A heavy command's place in the share that those may have.
+    pub heavy_turn: Option<OwnedSemaphorePermit>,
 }
 
 impl OwnTransaction {
@@ -23,7 +25,7 @@ impl OwnTransaction {
         let begun = ackwell_store::within(std::time::Duration::from_secs(15), async {
             Ok(commands::begin_own(&database.store, lease).await?)
         });
-        Ok(Self { tx: begun.await.map_err(|error| Problem::Outage(error.to_string()))?, _turn: turn })
+        Ok(Self { tx: begun.await.map_err(|error| Problem::Outage(error.to_string()))?, _turn: turn, heavy_turn: None })
     }
 }
 

@@ -131,6 +131,10 @@ impl Lane {
         self.pending.iter().all(|next| next.served.usually_ends_within(time))
     }
 
+    pub fn note_permit(&self) {
+        self.lease.has_permit.store(true, std::sync::atomic::Ordering::Relaxed);
+    }
+
     /// Gives the commands back without running them.
     pub async fn release(mut self) {
         self.flush(false).await;
