@@ -19,7 +19,7 @@ use prometheus_client::metrics::gauge::Gauge;
 use tokio::{
     sync::{Notify, OwnedSemaphorePermit, Semaphore, oneshot, watch},
     task::JoinSet,
-    time::Instant,
+    time::{Instant, timeout},
 };
 
 use super::{
@@ -262,7 +262,13 @@ impl Keeper {
         let any = !claims.is_empty();
         for (claim, place) in claims.into_iter().zip(places.drain(..)) {
             let lane = Lane::new(engine.clone(), claim, asked, suspect.take());
-            lock(&engine.pool.waiting).push_back(Pooled { lane, is_from_store: true, _place: place });
+            let pooled = Pooled { lane, is_from_store: true, _place: place };
+            // A suspect goes first, as ordinary suspects have to wait until it has run.
+            if class.suspect {
+                engine.pool.put_back(vec![pooled]);
+            } else {
+                lock(&engine.pool.waiting).push_back(pooled);
+            }
         }
         Ok(any)
     }
@@ -319,7 +325,9 @@ async fn use_permit(engine: Arc<Engine>, limits: Limits, first: Pooled) {
             let _place = _place;
             lane.run(limits, Some(starting)).await;
         });
-        let goes_on = started.await.is_ok() && is_quick && began.elapsed() < TENURE && !node.stopping.is_cancelled();
+        // The one ahead may be slow this time. Then this one goes back to the store, where another permit can have it.
+        let Ok(started) = timeout(if is_first { Duration::MAX } else { TENURE }, started).await else { break };
+        let goes_on = started.is_ok() && is_quick && began.elapsed() < TENURE && !node.stopping.is_cancelled();
         let next = pool.take_waiting(usize::from(goes_on)).pop();
         if next.is_none() && is_first {
             break;

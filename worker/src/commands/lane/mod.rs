@@ -12,7 +12,7 @@ use ackwell_store::{
     commands::{self, Claim, End, LeaseId, Queued},
     within,
 };
-use futures_util::future::maybe_done;
+use futures_util::future::{OptionFuture, maybe_done};
 use tokio::{
     sync::{OwnedSemaphorePermit, Semaphore, oneshot},
     time::{Instant, sleep, sleep_until},
@@ -140,7 +140,7 @@ impl Lane {
         self.flush(false).await;
     }
 
-    /// `starting` is told when the first handler has its slot.
+    /// `starting` is told when the first handler has its slot. If it stops listening before that, the lease ends.
     pub async fn run(mut self, limits: Limits, mut starting: Option<oneshot::Sender<()>>) {
         let (began, head) = (Instant::now(), self.lease.id().seq);
         loop {
@@ -183,6 +183,9 @@ impl Lane {
                 ready = self.pending[0].prepare(&self.engine, limits) => ready,
                 () = stop.cancelled() => return self.flush(false).await,
                 () = stopping.cancelled() => return self.flush(false).await,
+                Some(()) = OptionFuture::from(starting.as_mut().map(oneshot::Sender::closed)) => {
+                    return self.flush(false).await;
+                }
             },
         };
         let slot = match ready {
@@ -195,7 +198,9 @@ impl Lane {
             self.fail(Cause::new("Ackwell.Crashed", problem), 0, None);
             return Flushed::Kept;
         }
-        starting.take().map(|starting| starting.send(()));
+        if starting.take().is_some_and(|starting| starting.send(()).is_err()) {
+            return self.flush(false).await;
+        }
         self.run_next(slot).await
     }
 
