@@ -208,14 +208,15 @@ impl Context {
     /// A thread cannot be stopped, so the work should look at [`Context::is_cancelled`]. After a timeout or a cancel,
     /// the command keeps its lease and its permit until the work ends, for up to one more timeout.
     pub async fn blocking<T: Send + 'static>(&self, work: impl FnOnce(&Context) -> T + Send + 'static) -> T {
-        let context = self.clone();
-        let work = self.0.blocking.spawn_blocking(move || context.0.surroundings.span.in_scope(|| work(&context)));
-        match work.await.map_err(tokio::task::JoinError::try_into_panic) {
-            Ok(value) => value,
-            Err(Ok(panic)) => std::panic::resume_unwind(panic),
-            // The runtime is shutting down, and drops this future next.
-            Err(Err(_)) => std::future::pending().await,
-        }
+        let (context, runtime, tracked) = (self.clone(), tokio::runtime::Handle::current(), self.0.blocking.token());
+        let (done, outcome) = tokio::sync::oneshot::channel();
+        // Not one of tokio's threads: a runtime waits for those, so work that never ends would keep the process alive.
+        std::thread::spawn(move || {
+            let (_tracked, _runtime) = (tracked, runtime.enter());
+            let work = std::panic::AssertUnwindSafe(|| context.0.surroundings.span.in_scope(|| work(&context)));
+            let _ = done.send(std::panic::catch_unwind(work));
+        });
+        outcome.await.expect("the thread answers").unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     }
 }
 
