@@ -230,15 +230,31 @@ struct Link {
 
 impl Link {
     async fn with<T>(&mut self, patience: Duration, work: impl AsyncFnOnce(&mut Db) -> Result<T>) -> Result<T> {
-        within(patience, async {
-            let mut db = match self.db.take() {
-                Some(db) => db,
-                None => self.store.dedicated().await?,
-            };
-            let value = work(&mut db).await?;
-            self.db = Some(db);
-            Ok(value)
-        })
-        .await
+        // Connecting has a limit of its own. With a short grace, it might never fit into `patience`.
+        let mut db = match self.db.take() {
+            Some(db) => db,
+            None => self.store.dedicated().await?,
+        };
+        let value = within(patience, work(&mut db)).await?;
+        self.db = Some(db);
+        Ok(value)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use ackwell_store::commands::Epoch;
+
+    use super::*;
+
+    #[test]
+    fn a_lease_that_is_held_twice_is_renewed_once_until_both_holds_end() {
+        let leases = Leases::new(Duration::from_secs(1));
+        let first = leases.hold(LeaseId { seq: Seq(1), epoch: Epoch(1) }, Instant::now());
+        for hold in [first.clone(), first] {
+            assert_eq!(leases.live().len(), 1);
+            drop(hold);
+        }
+        assert!(leases.live().is_empty());
     }
 }
