@@ -106,9 +106,11 @@ pub async fn unavailable(db: &mut Db, longest: Duration, limit: i64) -> Result<V
                    cross join lateral (
                        select seq, lane, size, note from ackwell.command_queue q
                        where type_key = t.key and q.class = c.class::smallint and available_at <= now()
-                         and queued_at < now() - make_interval(secs => $1)
+                         and queued_at < now() - make_interval(secs => $1) and not cancel_requested
                        order by available_at limit $2) q
                    where t.key >= 0 and not t.paused and t.served_at < now() - make_interval(secs => $1)
+                     and not exists (select from ackwell.workers where alive_until > now()
+                                     and t.name = any(handlers) and t.name <> all(unreachable))
                    limit $2) found) q
          cross join lateral (select id, queue from ackwell.commands where seq = q.seq limit 1) c
          where bytes_before < 16 * 1024 * 1024",

@@ -14,13 +14,13 @@ use uuid::Uuid;
 use super::{decide, lane::failure_copy};
 use crate::runtime::{Node, SWEEP_BATCH};
 
-/// After the whole fleet was down, the workers with other handlers get this long to start.
+/// After the whole fleet or its database was down, the workers with other handlers get this long to report in.
 const STARTING_TIME: Duration = Duration::from_secs(300);
 
 /// One bounded step of upkeep. Returns whether there is more to do.
 pub(crate) async fn sweep(node: &Node) -> Result<bool> {
     let longest = node.settings.commands.unavailable_after;
-    let failed = node.started.elapsed() >= longest.min(STARTING_TIME) && fail_unavailable(node, longest).await?;
+    let failed = node.health.writable_for() >= longest.min(STARTING_TIME) && fail_unavailable(node, longest).await?;
     let mut tx = node.store.begin().await?;
     let expired = commands::expire(&mut tx, node.settings.retention.commands, SWEEP_BATCH).await?;
     tx.commit().await?;

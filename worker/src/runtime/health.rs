@@ -1,8 +1,14 @@
 //! Whether the worker is ready, and if not, why.
 
-use std::collections::BTreeMap;
+use std::{
+    collections::BTreeMap,
+    sync::Mutex,
+    time::{Duration, Instant},
+};
 
 use tokio::sync::watch;
+
+use super::lock;
 
 const DATABASE: &str = "database";
 
@@ -12,6 +18,7 @@ pub(crate) struct Health {
     problems: watch::Sender<BTreeMap<String, String>>,
     /// What an operator should know, though the worker is ready.
     notices: watch::Sender<BTreeMap<String, String>>,
+    writable_since: Mutex<Option<Instant>>,
 }
 
 impl Health {
@@ -25,7 +32,14 @@ impl Health {
     }
 
     pub fn set_database(&self, problem: Option<String>) {
+        let mut since = lock(&self.writable_since);
+        *since = problem.is_none().then(|| since.unwrap_or_else(Instant::now));
         self.set_problem(DATABASE, problem);
+    }
+
+    /// For how long every heartbeat has been written.
+    pub fn writable_for(&self) -> Duration {
+        lock(&self.writable_since).map_or(Duration::ZERO, |since| since.elapsed())
     }
 
     pub fn problems(&self) -> Vec<String> {

@@ -31,7 +31,6 @@ pub(crate) struct Node {
     /// This process. A restart gets a new one.
     pub id: Uuid,
     pub host: String,
-    pub started: std::time::Instant,
     pub settings: Values,
     pub store: Store,
     pub broker: Broker,
@@ -58,7 +57,6 @@ impl Node {
             access: Access::new(&settings)?,
             webhook: Webhook::new(&settings.alerts)?,
             host,
-            started: std::time::Instant::now(),
             settings,
             handlers,
             health: Health::default(),
