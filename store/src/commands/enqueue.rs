@@ -48,7 +48,7 @@ pub(super) async fn enqueue(db: &mut Db, holder: Option<Holder<'_>>, entries: &[
         "with lease as materialized (
              select case when true = any($10) then nextval('ackwell.command_epochs') end as epoch
          ), placed as materialized (
-             select *, now() + make_interval(secs => delay) as due,
+             select *, least(now() + make_interval(secs => delay), '9999-12-31 23:59:59.999999Z') as due,
                     case when lane is null then true
                          when first_of_lane then (select true from ackwell.command_queue q where q.lane = e.lane
                                                   order by q.position desc limit 1) is null
