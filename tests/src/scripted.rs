@@ -30,13 +30,19 @@ struct Script {
     effect: Option<String>,
     /// One more buffered statement.
     sql: Option<String>,
+    /// A statement in its own transaction.
+    own_sql: Option<String>,
     sleep_ms: u64,
+    /// Keeps a thread for this long, and heeds no cancellation.
+    block_ms: u64,
     /// Runs for as long as the table `gates` has this name.
     gate: Option<String>,
     /// Commands of the type [`STEP`], as `[id, body]`.
     send: Vec<(String, Value)>,
     /// Fails this many attempts.
     fail: u32,
+    /// The text of those failures.
+    error: Option<String>,
     /// `abort`, `panic`, `give_up`, `later`, `conflict` or `unavailable`.
     end: Option<String>,
     /// In how many runs it ends that way. The default is all.
@@ -118,6 +124,12 @@ async fn act(script: Script, context: &Context, pool: &PgPool, runs: i64) -> Han
     if let Some(sql) = script.sql {
         context.sql(sqlx::query(sqlx::AssertSqlSafe(sql)))?;
     }
+    if let Some(sql) = script.own_sql {
+        sqlx::query(sqlx::AssertSqlSafe(sql)).execute(&mut *context.transaction().await?).await?;
+    }
+    if script.block_ms > 0 {
+        context.blocking(move |_| std::thread::sleep(Duration::from_millis(script.block_ms))).await;
+    }
     if script.sleep_ms > 0 {
         tokio::time::sleep(Duration::from_millis(script.sleep_ms)).await;
     }
@@ -134,7 +146,7 @@ async fn act(script: Script, context: &Context, pool: &PgPool, runs: i64) -> Han
         context.send(Envelope::json(STEP, body).id(id))?;
     }
     if context.attempt() <= script.fail {
-        return Err(format!("attempt {} fails as told", context.attempt()).into());
+        return Err(script.error.unwrap_or_else(|| format!("attempt {} fails as told", context.attempt())).into());
     }
     match script.end.as_deref().filter(|_| script.times.is_none_or(|times| runs <= times)) {
         None => Ok(script.result),

@@ -1,10 +1,25 @@
 //! Commands, from the queue to their end.
 
 mod attempts;
+mod broker;
+mod control;
+mod database;
+mod effects;
 mod heavy;
+mod holds;
+mod input;
+mod leases;
 mod order;
+mod stopping;
+mod waiting;
 
-use ackwell_tests::{Stage, Started, WorkerProcess, scripted};
+use ackwell_messages::Message;
+use ackwell_tests::{
+    Api, Stage, Started, WorkerProcess, eventually,
+    scripted::{self, HEAVY, HOLDING, STEP, command},
+    until,
+};
+use serde_json::{Value, json};
 
 const QUEUE: &str = "ackwell.commands";
 const HEAVY_QUEUE: &str = "ackwell.heavy";
@@ -35,4 +50,88 @@ async fn most_at_once(stage: &Stage) -> i64 {
                      select sum(change) over (order by at, change) as running
                      from runs, lateral (values (began, 1), (ended, -1)) as edge (at, change) where ended is not null) all_edges";
     number(stage, query).await
+}
+
+async fn sql(stage: &Stage, statements: &str) {
+    sqlx::raw_sql(sqlx::AssertSqlSafe(statements.to_owned())).execute(stage.db()).await.unwrap();
+}
+
+async fn until_at_least(stage: &Stage, least: i64, query: &'static str) {
+    until(&format!("{least} from `{query}`"), async || number(stage, query).await >= least).await;
+}
+
+/// Keeps the commands whose scripts name this gate running.
+async fn shut(stage: &Stage, gate: &str) {
+    sql(stage, &format!("insert into gates values ('{gate}')")).await;
+}
+
+async fn open(stage: &Stage, gate: &str) {
+    sql(stage, &format!("delete from gates where name = '{gate}'")).await;
+}
+
+/// Commands of no aggregate, whose ids are the numbers.
+fn numbered(numbers: std::ops::Range<u64>, script: Value) -> impl Iterator<Item = Message> {
+    numbers.map(move |n| command(&n.to_string(), STEP, None, script.clone()))
+}
+
+/// A command that succeeds at once.
+fn plain(id: &str, aggregate: Option<&str>) -> Message {
+    command(id, STEP, aggregate, json!({}))
+}
+
+fn with_header(mut message: Message, name: &str, value: impl AsRef<[u8]>) -> Message {
+    message.headers.set(name, value);
+    message
+}
+
+async fn get(api: &Api, path: &str) -> Value {
+    api.get(path).await.expect(200).json()
+}
+
+async fn post(api: &Api, path: &str) {
+    api.post_empty(path).await.expect(202);
+}
+
+/// Waits until the command's handler is at its gate.
+async fn at_gate(api: &Api, id: &str) -> Value {
+    api.command_when(id, "to reach its gate", |command| command["progress"].is_string()).await
+}
+
+/// Waits until the command waits for this reason, and returns its `waiting_for`.
+async fn waits_for(api: &Api, id: &str, reason: &str) -> Value {
+    let waits = |command: &Value| command["waiting_for"]["reason"] == reason;
+    api.command_when(id, &format!("to wait for {reason}"), waits).await["waiting_for"].take()
+}
+
+/// Waits until the command has this status, and checks its attempts.
+async fn ends_as(api: &Api, id: &str, status: &str, attempts: u32) -> Value {
+    let command = api.command_when(id, &format!("to be {status}"), |command| command["status"] == status).await;
+    assert_eq!(command["attempts"], attempts, "{command}");
+    command
+}
+
+/// Waits for `count` commands, each of which must complete on its first attempt and commit one effect.
+async fn each_commits_once(stage: &Stage, api: &Api, count: u64) {
+    assert_eq!(api.all_ended(count).await["completed"], count);
+    assert_eq!(number(stage, "select max(attempts)::bigint from ackwell.command_outcomes").await, 1);
+    let effects = "select count(*) || ' for ' || count(distinct id) from effects";
+    assert_eq!(texts(stage, effects).await, [format!("{count} for {count}")]);
+}
+
+/// Waits until the worker is not ready, for a cause that includes this text.
+async fn not_ready(api: &Api, cause: &str) {
+    until(&format!("the worker not to be ready because of `{cause}`"), async || {
+        let reply = api.get("/health/ready").await;
+        reply.status == 503 && reply.text().contains(cause)
+    })
+    .await;
+}
+
+async fn ready(api: &Api) {
+    until("the worker to be ready", async || api.get("/health/ready").await.status == 200).await;
+}
+
+#[track_caller]
+fn assert_says(value: &Value, part: &str) {
+    assert!(value.as_str().is_some_and(|text| text.contains(part)), "{value} should say `{part}`");
 }
