@@ -227,4 +227,34 @@ mod tests {
         assert!(!filter("info, lapin=debug").unwrap().to_string().contains("lapin=off"));
         assert!(filter("verbose").unwrap_err().contains("expected error, warn"));
     }
+
+    /// Adds `name level` for each event that the files under `folder` log.
+    fn events_in(folder: &std::path::Path, events: &mut std::collections::BTreeSet<String>) {
+        for path in std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
+            if path.is_dir() {
+                events_in(&path, events);
+            } else if path.extension().is_some_and(|extension| extension == "rs") {
+                let source = std::fs::read_to_string(&path).unwrap();
+                let product = source.split("#[cfg(test)]\nmod tests {").next().unwrap();
+                for (at, field) in product.match_indices("event = \"") {
+                    let name = product[at + field.len()..].split('"').next().unwrap();
+                    let call = product[..at].rsplit_once("!(").unwrap().0;
+                    events.insert(format!("{name} {}", call.rsplit([':', ' ']).next().unwrap()));
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn the_manual_lists_every_event_with_its_level() {
+        let root = std::path::Path::new(env!("CARGO_MANIFEST_DIR"));
+        let mut logged = std::collections::BTreeSet::new();
+        events_in(&root.join("src"), &mut logged);
+        let page = std::fs::read_to_string(root.join("../docs/log-events.md")).unwrap();
+        let rows = page.lines().filter_map(|line| line.strip_prefix("| `")?.split_once("` | "));
+        let listed = rows.map(|(name, rest)| format!("{name} {}", rest.split(' ').next().unwrap())).collect();
+        let (missing, stale): (Vec<_>, Vec<_>) =
+            (logged.difference(&listed).collect(), listed.difference(&logged).collect());
+        assert!(missing.is_empty() && stale.is_empty(), "docs/log-events.md lacks {missing:?}; remove {stale:?}");
+    }
 }
