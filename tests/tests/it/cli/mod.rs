@@ -5,6 +5,7 @@ mod commands;
 mod dev;
 mod doctor;
 mod errors;
+mod help;
 mod send;
 mod streams;
 mod timeouts;
