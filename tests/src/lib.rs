@@ -15,6 +15,7 @@ mod services;
 mod settings;
 mod stage;
 mod wait;
+pub mod witness;
 
 pub use api::{Api, Reply};
 pub use captures::{Capture, captures};

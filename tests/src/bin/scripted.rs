@@ -1,7 +1,11 @@
-//! A worker with the handlers of [`ackwell_tests::scripted`], for tests in which a process has to die.
+//! A worker with the handlers of [`ackwell_tests::scripted`], for tests in which a process has to die, or with those of
+//! [`ackwell_tests::witness`], for the fault run.
 
 #[tokio::main]
 async fn main() -> std::process::ExitCode {
+    if let Some(journal) = std::env::var_os("SCRIPTED_JOURNAL") {
+        return ackwell_tests::witness::worker(journal.as_ref()).run_cli().await;
+    }
     let url = std::env::var("SCRIPTED_DATABASE_URL").expect("SCRIPTED_DATABASE_URL names the database for the record");
     ackwell_tests::scripted::worker(&url).run_cli().await
 }

@@ -14,7 +14,7 @@ mod operations;
 mod overview;
 mod reports;
 mod retention;
-mod sample;
+pub mod sample;
 
 use ackwell_tests::Reply;
 use serde_json::Value;

@@ -1,0 +1,181 @@
+//! The publisher of commands and bad messages, and the consumer of what handlers send.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
+
+use ackwell_messages::{Message, names, time};
+use ackwell_tests::witness::{self, Counted, HEAVY, HOLDING, Mark, QUICK, Row, STEP, Task};
+use bytes::Bytes;
+use chrono::Utc;
+use fastrand::Rng;
+use tokio::time::sleep;
+
+use super::{World, endpoint, link::Link};
+
+const COMMANDS: &str = "ackwell.commands";
+const HEAVY_QUEUE: &str = "ackwell.heavy";
+const AGGREGATES: usize = 12;
+
+/// What the publisher and the consumer know by themselves.
+#[derive(Default)]
+pub struct Ledger {
+    /// In the order in which they were published.
+    pub commands: Vec<Sent>,
+    /// The bodies of the messages that can never be handled, by id.
+    pub bad: BTreeMap<String, Bytes>,
+    /// The ids of the messages that have to fail, be replayed, and then work.
+    pub to_replay: BTreeSet<String>,
+    /// What arrived, in order and with repeats, each with its message id.
+    pub marks: Vec<(String, Mark)>,
+    pub events: Vec<(String, Counted)>,
+    /// The last message that the checker sent after all others, and got back.
+    pub barrier: String,
+}
+
+pub struct Sent {
+    pub id: String,
+    /// The aggregate whose order it is in.
+    pub lane: Option<String>,
+    /// False if it fails for good, and its replay goes to the back.
+    pub keeps_place: bool,
+    pub heavy: bool,
+    pub task: Task,
+}
+
+pub fn id_of(message: &Message) -> String {
+    String::from_utf8_lossy(message.id().unwrap_or_default()).into_owned()
+}
+
+pub async fn witness(world: &World) {
+    let take = |message: Message| {
+        let (id, mut ledger) = (id_of(&message), world.ledger.borrow_mut());
+        match message.types() {
+            Some(b"Witness.Mark") => ledger.marks.push((id, serde_json::from_slice(&message.body).unwrap())),
+            Some(b"Barrier") => ledger.barrier = id,
+            _ => ledger.events.push((id, serde_json::from_slice(&message.body).unwrap())),
+        }
+    };
+    world.rig.link().consume(witness::QUEUE, take).await;
+}
+
+pub async fn publish(world: &World, random: Rng) {
+    let mut publisher = Publisher { world, link: world.rig.link(), random, count: 0, earlier: Vec::new() };
+    while !world.is_calm.get() {
+        publisher.next().await;
+        sleep(Duration::from_millis(publisher.random.u64(..120))).await;
+    }
+}
+
+struct Publisher<'a> {
+    world: &'a World,
+    link: Link,
+    random: Rng,
+    count: usize,
+    earlier: Vec<(&'static str, Message)>,
+}
+
+impl Publisher<'_> {
+    async fn next(&mut self) {
+        let aggregate = format!("a{}", self.random.usize(..AGGREGATES));
+        let (lane, task) = (Some(aggregate.as_str()), self.task());
+        match self.random.u8(..100) {
+            0..36 => self.command(COMMANDS, STEP, lane, task).await,
+            36..44 => self.command(COMMANDS, HOLDING, lane, task).await,
+            44..62 => self.command(COMMANDS, STEP, None, task).await,
+            62..68 => self.command(COMMANDS, HEAVY, lane, task).await,
+            68..72 => {
+                for _ in 0..self.random.u8(1..6) {
+                    let task = Task { sleep_ms: self.random.u64(20..120), ..self.task() };
+                    self.command(HEAVY_QUEUE, STEP, None, task).await;
+                }
+            }
+            // Those behind the first are claimed together, and with no SQL each runs ahead of the last one's commit.
+            72..80 => {
+                self.command(COMMANDS, STEP, lane, Task { sleep_ms: 100, ..Task::default() }).await;
+                for _ in 0..self.random.u8(3..10) {
+                    let task = match self.random.u8(..12) {
+                        0 => Task { tally: Some(aggregate.clone()), ..Task::default() },
+                        1 => Task { sleep_ms: 0, ..self.task() },
+                        _ => Task::default(),
+                    };
+                    self.command(COMMANDS, QUICK, lane, task).await;
+                }
+            }
+            // One that outlasts its lease, so that a stale holder finds its successor still at work.
+            80..83 => {
+                let task = Task { sleep_ms: self.random.u64(1000..3000), tally: None, fail: 0, ..task };
+                self.command(COMMANDS, STEP, None, Task { needs_replay: false, ..task }).await;
+            }
+            83..93 => {
+                if let Some((queue, message)) = self.random.choice(&self.earlier) {
+                    self.link.publish(queue, message).await;
+                }
+            }
+            93..96 => self.bad_message().await,
+            _ => self.foreign_failure().await,
+        }
+    }
+
+    fn task(&mut self) -> Task {
+        let random = &mut self.random;
+        let tally = (random.u8(..4) == 0).then(|| format!("shared{}", random.u8(..3)));
+        Task {
+            row: random.choice([None, Some(Row::Buffered), Some(Row::Own)]).unwrap(),
+            child: (random.u8(..8) == 0).then(|| format!("child-{}", self.count)),
+            sleep_ms: random.u64(..if tally.is_some() { 30 } else { 200 }),
+            not_before: if random.u8(..15) == 0 { witness::now() + 500_000 } else { 0 },
+            fail: if random.u8(..6) == 0 { random.u32(1..=2) } else { 0 },
+            needs_replay: random.u8(..20) == 0,
+            tally,
+        }
+    }
+
+    fn id(&mut self, kind: &str) -> String {
+        self.count += 1;
+        format!("{kind}-{}", self.count)
+    }
+
+    async fn command(&mut self, queue: &'static str, command_type: &str, aggregate: Option<&str>, task: Task) {
+        let (id, heavy) = (self.id("command"), queue == HEAVY_QUEUE || command_type == HEAVY);
+        let mut message = Message::json(&id, command_type, serde_json::to_vec(&task).unwrap());
+        message.headers.extend(aggregate.map(|aggregate| (names::AGGREGATE, aggregate)));
+        {
+            let mut ledger = self.world.ledger.borrow_mut();
+            ledger.to_replay.extend(task.needs_replay.then(|| id.clone()));
+            let child = |id| Sent { id, lane: None, keeps_place: true, heavy: false, task: Task::default() };
+            ledger.commands.extend(task.child.clone().map(child));
+            let lane = aggregate.filter(|_| !heavy).map(str::to_owned);
+            let keeps_place = !task.needs_replay || command_type == HOLDING;
+            ledger.commands.push(Sent { id, lane, keeps_place, heavy, task });
+        }
+        self.send(queue, message).await;
+    }
+
+    async fn bad_message(&mut self) {
+        let (id, body) = (self.id("bad"), [b"{\xff\0".to_vec(), self.random.u64(..).to_be_bytes().to_vec()].concat());
+        let kinds = [(COMMANDS, STEP), (HEAVY_QUEUE, STEP), (endpoint::REPORTS, "NServiceBus.SagaTimeoutRequested")];
+        let (queue, message_type) = self.random.choice(kinds).unwrap();
+        let mut message = Message::json(&id, message_type, body);
+        if queue != endpoint::REPORTS && self.random.bool() {
+            message.headers.set(names::DELAY, "soon");
+        }
+        self.world.ledger.borrow_mut().bad.insert(id, message.body.clone());
+        self.link.publish(queue, &message).await;
+    }
+
+    async fn foreign_failure(&mut self) {
+        let id = self.id("foreign");
+        let mut message = Message::json(&id, "Shop.Order", "{}");
+        let failed_at = time::to_wire(Utc::now());
+        message.headers.extend([(names::FAILED_QUEUE, endpoint::QUEUE), (names::TIME_OF_FAILURE, &failed_at)]);
+        self.world.ledger.borrow_mut().to_replay.insert(id);
+        self.send("error", message).await;
+    }
+
+    async fn send(&mut self, queue: &'static str, message: Message) {
+        self.link.publish(queue, &message).await;
+        self.earlier.push((queue, message));
+    }
+}
