@@ -31,6 +31,7 @@ pub(crate) struct Lease {
     /// Set once its command has a permit of the heavy limit.
     pub has_permit: AtomicBool,
     state: Mutex<State>,
+    trusted_for: Duration,
     progress_reported: Arc<Notify>,
 }
 
@@ -46,6 +47,15 @@ struct State {
 impl Lease {
     pub fn id(&self) -> LeaseId {
         lock(&self.state).id
+    }
+
+    /// Whether its command must stop. The watch may not have come round yet to a lease that is overdue, such as one
+    /// whose claim was answered late, or one of a process that has just been thawed.
+    pub fn is_over(&self) -> bool {
+        if lock(&self.state).confirmed.elapsed() >= self.trusted_for {
+            self.stop.cancel();
+        }
+        self.stop.is_cancelled()
     }
 
     pub fn begin_settling(&self) {
@@ -86,6 +96,7 @@ impl Leases {
             stop: self.halt.child_token(),
             has_permit: AtomicBool::new(false),
             state: Mutex::new(State { id, confirmed: asked, settling: false, progress: None }),
+            trusted_for: self.trusted_for(),
             progress_reported: self.progress_reported.clone(),
         });
         let mut held = lock(&self.held);
@@ -198,9 +209,13 @@ impl Leases {
         (self.grace / 3).min(Duration::from_secs(10))
     }
 
+    fn trusted_for(&self) -> Duration {
+        self.grace - self.grace / 6
+    }
+
     /// Stops the commands whose leases could not be renewed, a sixth of the grace before anyone can take them over.
     async fn watch(&self) {
-        let trusted_for = self.grace - self.grace / 6;
+        let trusted_for = self.trusted_for();
         loop {
             let now = Instant::now();
             // A lease that is being claimed now was asked for a moment ago.

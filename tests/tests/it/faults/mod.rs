@@ -9,6 +9,7 @@ mod link;
 mod operator;
 mod overlap;
 mod plan;
+mod regressions;
 mod rig;
 mod traffic;
 

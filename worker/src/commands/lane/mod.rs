@@ -120,7 +120,7 @@ impl Lane {
     }
 
     pub fn is_stopped(&self) -> bool {
-        self.lease.stop.is_cancelled()
+        self.lease.is_over()
     }
 
     pub fn is_suspect(&self) -> bool {
@@ -192,6 +192,11 @@ impl Lane {
             Ok(slot) => slot,
             Err(problem) => return self.conclude(Outcome::Ended(problem), None).await,
         };
+        // The commit or the slot that it has waited for may have taken longer than the lease.
+        if self.is_stopped() {
+            drop(slot);
+            return self.flush(false).await;
+        }
         let crashes = self.pending[0].queued.crashes;
         if crashes > 0 && crashes >= self.engine.node.settings.commands.max_crashes {
             let problem = format!("{crashes} workers died while it ran; it may be what kills them");
