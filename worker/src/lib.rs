@@ -28,6 +28,7 @@ mod metrics;
 mod outbox;
 mod overview;
 mod queues;
+mod remote;
 mod runtime;
 mod settings;
 #[cfg(feature = "cli")]

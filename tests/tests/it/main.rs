@@ -8,5 +8,6 @@ mod errors;
 mod faults;
 mod harness;
 mod observability;
+mod remote;
 mod services;
 mod timeouts;

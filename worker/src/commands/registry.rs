@@ -43,6 +43,7 @@ pub(crate) struct Registry {
 impl Registry {
     /// A program's own handlers, with those that are built in and those that the settings list.
     pub fn new(offers: Vec<Offer>, states: States, settings: &Values) -> Result<Self, SettingsError> {
+        let offers = offers.into_iter().chain(crate::remote::offers(settings)?);
         let mut handlers = BTreeMap::new();
         for Offer { command_type, handler, options } in crate::timeouts::handlers().into_iter().chain(offers) {
             let wrong = |problem| SettingsError::of("handlers", format!("the handler for `{command_type}`: {problem}"));

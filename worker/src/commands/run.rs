@@ -2,6 +2,7 @@
 
 use std::{any::Any, panic::AssertUnwindSafe, time::Duration};
 
+use ackwell_messages::failure::Cause;
 use ackwell_store::{commands, within};
 use futures_util::FutureExt;
 use tokio::time::{Instant, sleep_until, timeout};
@@ -51,11 +52,12 @@ pub(super) async fn run(engine: &Engine, served: &Served, context: &Context) -> 
         }
         None => {
             cancel.cancel();
+            let mut last_words = None;
             if context.heeds_cancel() {
-                let _ = timeout(CLEAN_UP.min(engine.node.settings.commands.grace / 8), &mut handler).await;
+                let cleaned_up = timeout(CLEAN_UP.min(engine.node.settings.commands.grace / 8), &mut handler).await;
+                last_words = cleaned_up.ok().and_then(|ended| ended.ok()?.err());
             }
-            let limit = humantime::format_duration(served.policy.timeout);
-            let timed_out = HandlerError::failed("Ackwell.Timeout", format!("the handler did not end within {limit}"));
+            let timed_out = timed_out(served.policy.timeout, last_words);
             // A destructor may panic too.
             let _ = std::panic::catch_unwind(AssertUnwindSafe(|| drop(handler)));
             let database_is_away = break_off(engine, served, context).await;
@@ -74,6 +76,18 @@ pub(super) async fn run(engine: &Engine, served: &Served, context: &Context) -> 
     };
     drop(context.take_transaction());
     (outcome, took)
+}
+
+/// What the handler said as it stopped may tell where it was stuck.
+fn timed_out(limit: Duration, last_words: Option<HandlerError>) -> HandlerError {
+    let problem = format!("the handler did not end within {}", humantime::format_duration(limit));
+    let cause = match last_words.map(|error| *error.problem) {
+        Some(Problem::Failed(said)) => {
+            Cause::new("Ackwell.Timeout", format!("{problem}; {}", said.message)).with_detail(&said.detail)
+        }
+        _ => Cause::new("Ackwell.Timeout", problem),
+    };
+    Problem::Failed(cause).into_error()
 }
 
 async fn time_is_up(context: &Context, began: Instant, limit: Duration) {

@@ -97,9 +97,10 @@ impl RemoteHandler {
         let problem = match (&self.url, &self.exec) {
             (Some(_), Some(_)) | (None, None) => "a handler has either `url` or `exec`",
             (Some(_), None) if !self.env.is_empty() => "`env` goes with `exec`; a `url` takes `headers`",
+            (Some(_), None) if !self.pass_env.is_empty() => "`pass_env` goes with `exec`",
             (None, Some(_)) if !self.headers.is_empty() => "`headers` goes with `url`; `exec` takes `env`",
             (None, Some(exec)) if exec.is_empty() => "`exec` needs a program, such as [\"python3\", \"handler.py\"]",
-            _ => return Ok(()),
+            _ => return crate::remote::check(key, self),
         };
         Err(SettingsError::of(key, problem))
     }

@@ -278,6 +278,9 @@ pub(crate) struct RemoteHandler {
     pub headers: BTreeMap<String, Secret>,
     #[serde(default)]
     pub env: BTreeMap<String, Secret>,
+    /// Variables of the worker's own that the program gets too.
+    #[serde(default, deserialize_with = "list")]
+    pub pass_env: Vec<String>,
     #[serde(default)]
     pub heavy: bool,
     pub aggregate: Option<String>,
