@@ -97,6 +97,20 @@ impl Store {
         })
     }
 
+    /// A store on someone else's pool, for tests of handlers. It is not fit for bookkeeping.
+    pub fn on_pool(pool: PgPool) -> Self {
+        let options = Options { connections: pool.options().get_max_connections(), idle_timeout: Duration::ZERO };
+        let connect = PgConnectOptions::clone(&pool.connect_options());
+        Self {
+            bookkeeping: pool.clone(),
+            requests: pool.clone(),
+            handlers: pool,
+            connect,
+            retired: Retired::default(),
+            options,
+        }
+    }
+
     /// A bookkeeping transaction: short, and with statements that can only use indexes.
     pub async fn begin(&self) -> Result<Tx> {
         Ok(self.bookkeeping.begin().await?)

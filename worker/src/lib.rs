@@ -34,6 +34,7 @@ mod settings;
 #[cfg(feature = "cli")]
 mod shell;
 mod telemetry;
+pub mod testing;
 mod text_file;
 mod timeouts;
 mod worker;
@@ -47,3 +48,7 @@ pub use settings::{Settings, SettingsError};
 /// The version of sqlx whose queries and connections handlers use.
 pub use sqlx;
 pub use worker::Worker;
+
+#[cfg(all(doctest, feature = "cli"))]
+#[doc = include_str!("../../docs/handlers.md")]
+mod handlers_manual {}

@@ -5,6 +5,7 @@ mod aggregates;
 mod cli;
 mod commands;
 mod errors;
+mod examples;
 mod faults;
 mod harness;
 mod observability;

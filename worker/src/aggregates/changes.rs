@@ -58,6 +58,11 @@ impl Changes {
         self.touches.iter().map(|(stream, touch)| (&**stream, touch))
     }
 
+    /// What it appends, each stream's in order.
+    pub fn events(&self) -> impl Iterator<Item = (&str, &Event)> {
+        self.touches().flat_map(|(stream, touch)| touch.events.iter().map(move |event| (stream, event)))
+    }
+
     pub(super) fn touch_mut(&mut self, stream: &str) -> Option<&mut Touch> {
         self.touches.get_mut(stream)
     }

@@ -160,7 +160,7 @@ pub(super) fn encode_event(event: &impl Serialize, metadata: Option<&RawValue>) 
 }
 
 /// A variant with no content takes any data, so `#[serde(other)]` can skip unknown types.
-pub(super) fn decode_event<E: DeserializeOwned>(event: &Event) -> Result<E, String> {
+pub(crate) fn decode_event<E: DeserializeOwned>(event: &Event) -> Result<E, String> {
     let name = serde_json::to_string(&event.event_type).map_err(|error| error.to_string())?;
     json::decode(format!("{{{name}:{}}}", event.data).as_bytes()).or_else(|error| {
         // The position would be one in text that nobody else has seen.

@@ -65,10 +65,14 @@ impl Context {
 
     /// Also returns the size of the stored state.
     async fn fetch(&self, kind: &Kind, stream: &str) -> HandlerResult<(Seen, usize)> {
-        let (reader, key, _waiting) = (&self.database()?.reader, text::key(stream), self.waiting());
-        let Some(status) = reader.status(key).await.map_err(Problem::into_error)? else {
-            return Ok((Seen { key, head: Head { revision: NO_STREAM, generation: 0 }, state: (kind.initial)() }, 0));
-        };
+        let key = text::key(stream);
+        let empty = || (Seen { key, head: Head { revision: NO_STREAM, generation: 0 }, state: (kind.initial)() }, 0);
+        // A test has no lease, and all its streams are in the carry.
+        if self.surroundings().lease.is_none() {
+            return Ok(empty());
+        }
+        let (reader, _waiting) = (&self.database()?.reader, self.waiting());
+        let Some(status) = reader.status(key).await.map_err(Problem::into_error)? else { return Ok(empty()) };
         let (actual, stored) = (status.head.revision, status.stored.as_ref());
         let resumed = kind.resume(&status).and_then(Result::ok);
         // The projector is about to close the gap, unless it has stopped or has far to go.

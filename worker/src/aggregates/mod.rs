@@ -27,7 +27,7 @@ pub(crate) use self::{
     append::{Objection, append},
     changes::{Carry, Changes},
     conflict::{StreamConflict, conflict_wait},
-    kind::{Kind, Kinds},
+    kind::{Kind, Kinds, decode_event},
     lag::ProjectionMetrics,
     projector::spawn,
     reader::Reader,

@@ -33,6 +33,7 @@ pub(crate) use self::{
     engine::spawn,
     metrics::CommandMetrics,
     registry::{Offer, Registry},
+    run::{CLEAN_UP, timed_out},
     sweep::sweep,
 };
 use crate::runtime::Node;

@@ -16,7 +16,7 @@ use crate::{
 };
 
 /// The time that a handler which looks at its cancellation has to clean up.
-const CLEAN_UP: Duration = Duration::from_millis(500);
+pub(crate) const CLEAN_UP: Duration = Duration::from_millis(500);
 
 #[allow(clippy::large_enum_variant, reason = "the large one is the usual one")]
 pub(super) enum Outcome {
@@ -79,7 +79,7 @@ pub(super) async fn run(engine: &Engine, served: &Served, context: &Context) -> 
 }
 
 /// What the handler said as it stopped may tell where it was stuck.
-fn timed_out(limit: Duration, last_words: Option<HandlerError>) -> HandlerError {
+pub(crate) fn timed_out(limit: Duration, last_words: Option<HandlerError>) -> HandlerError {
     let problem = format!("the handler did not end within {}", humantime::format_duration(limit));
     let cause = match last_words.map(|error| *error.problem) {
         Some(Problem::Failed(said)) => {

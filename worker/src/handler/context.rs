@@ -4,7 +4,7 @@ use std::{
     any::{Any, TypeId},
     borrow::Cow,
     sync::{
-        Arc, Mutex, MutexGuard,
+        Arc, Mutex, MutexGuard, OnceLock,
         atomic::{AtomicBool, Ordering::Relaxed},
     },
     time::Duration,
@@ -69,6 +69,8 @@ struct Run {
     /// The time spent waiting for a connection, and since when it is waiting now.
     waits: Mutex<(Duration, Option<Instant>)>,
     blocking: TaskTracker,
+    /// Gets the progress in a test.
+    watcher: OnceLock<Box<dyn Fn(String) + Send + Sync>>,
 }
 
 impl Context {
@@ -136,11 +138,9 @@ impl Context {
                 self.0.needs_commit.cancel();
                 self.0.caught_up.cancelled().await;
             }
-            let unleased = LeaseId { seq: self.0.subject.seq, epoch: Epoch(0) };
-            let lease = self.0.surroundings.lease.as_ref().map_or(unleased, |lease| lease.id());
             let is_heavy = self.0.surroundings.lease.as_ref().is_some_and(|lease| lease.has_permit.load(Relaxed));
             let heavy_turn = if is_heavy { Some(self.database()?.heavy_turn().await) } else { None };
-            let own = OwnTransaction::begin(self.database()?, lease).await.map_err(Problem::into_error)?;
+            let own = OwnTransaction::begin(self.database()?, self.lease_id()).await.map_err(Problem::into_error)?;
             open.insert(own).heavy_turn = heavy_turn;
             self.0.used_database.store(true, Relaxed);
         }
@@ -184,8 +184,10 @@ impl Context {
     /// is not JSON of at most 4 KiB is left out.
     pub fn progress(&self, progress: impl Serialize) {
         let json = serde_json::to_string(&progress).ok().filter(|json| json.len() <= MAX_PROGRESS_BYTES);
-        if let Some((lease, json)) = self.0.surroundings.lease.as_ref().zip(json) {
-            lease.report(self.0.subject.seq, json);
+        match (json, &self.0.surroundings.lease, self.0.watcher.get()) {
+            (Some(json), Some(lease), _) => lease.report(self.0.subject.seq, json),
+            (Some(json), None, Some(watcher)) => watcher(json),
+            _ => {}
         }
     }
 
@@ -236,7 +238,17 @@ impl Context {
             caught_up: CancellationToken::new(),
             waits: Mutex::default(),
             blocking: TaskTracker::new(),
+            watcher: OnceLock::new(),
         }))
+    }
+
+    pub(crate) fn watch_progress(&self, watcher: impl Fn(String) + Send + Sync + 'static) {
+        let _ = self.0.watcher.set(Box::new(watcher));
+    }
+
+    pub(crate) fn lease_id(&self) -> LeaseId {
+        let unleased = LeaseId { seq: self.0.subject.seq, epoch: Epoch(0) };
+        self.0.surroundings.lease.as_ref().map_or(unleased, |lease| lease.id())
     }
 
     pub(crate) fn message(&self) -> &Message {
@@ -253,7 +265,9 @@ impl Context {
 
     pub(crate) fn database(&self) -> HandlerResult<&Database> {
         let database = self.environment().database.as_ref();
-        database.ok_or_else(|| HandlerError::failed("Ackwell.NoDatabase", "this test was given no database"))
+        database.ok_or_else(|| {
+            HandlerError::failed("Ackwell.NoDatabase", "this test has no database; use `TestWorker::with_database`")
+        })
     }
 
     pub(crate) fn effects(&self) -> MutexGuard<'_, Effects> {

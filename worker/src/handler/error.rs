@@ -62,6 +62,14 @@ impl Problem {
         Self::of_fault(error.fault(), error)
     }
 
+    /// For one of Ackwell's own statements in a transaction that the handler may have left broken.
+    pub fn of_handler(error: StoreError) -> Self {
+        match error {
+            StoreError::Database(error) => Self::of_statement(error),
+            other => Self::of_store(other),
+        }
+    }
+
     /// For a statement that a handler wrote.
     pub fn of_statement(error: sqlx::Error) -> Self {
         Self::of_fault(Fault::of_handler(&error), StoreError::from(error))

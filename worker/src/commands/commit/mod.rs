@@ -140,7 +140,7 @@ async fn alone(
     };
     let last_step = async {
         // These two fail if the handler has left the transaction broken, or a deferred constraint does not hold.
-        commands::enter_last_step(&mut own.tx, store, true, ending.step.lane).await.map_err(of_handler)?;
+        commands::enter_last_step(&mut own.tx, store, true, ending.step.lane).await.map_err(Problem::of_handler)?;
         let wake = match write(engine, &mut own.tx, &[submission]).await.map_err(Problem::of_store)? {
             Ok(wake) => wake,
             Err(mut refused) => {
@@ -156,13 +156,6 @@ async fn alone(
     };
     let silent = |_| Problem::Outage(format!("the database did not answer within {PATIENCE:?}"));
     timeout(PATIENCE, last_step).await.map_err(silent)?
-}
-
-fn of_handler(error: ackwell_store::StoreError) -> Problem {
-    match error {
-        ackwell_store::StoreError::Database(error) => Problem::of_statement(error),
-        other => Problem::of_store(other),
-    }
 }
 
 /// A submission, one of its endings, and why that cannot commit. No submission is named twice.

@@ -1,0 +1,213 @@
+//! What a test can see of a run that has ended.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use ackwell_messages::{
+    command::{self, Due, aggregate_at},
+    json, names, text, time,
+};
+use ackwell_store::outbox::Entry;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use crate::{
+    Aggregate, Command,
+    aggregates::decode_event,
+    handler::{Effects, Problem, Sender},
+};
+
+/// How a run ended. The text is what an operator would see.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Outcome {
+    /// It succeeded, and its effects count.
+    Completed,
+    /// A failed attempt: an error, the timeout, or a statement that failed.
+    Failed(String),
+    /// It gave up, or the body did not decode.
+    GaveUp(String),
+    /// It asked to be run later: after this long, or else after `retry_delay`.
+    Later(Option<Duration>),
+    /// It met a conflict, a deadlock or a serialization failure.
+    Conflict(String),
+    /// Something that it needs is down, perhaps the database.
+    Unavailable(String),
+    /// The test canceled it.
+    Canceled,
+}
+
+impl Outcome {
+    pub(super) fn of(problem: Problem) -> Self {
+        match problem {
+            Problem::Failed(cause) => Self::Failed(cause.message),
+            Problem::GaveUp(cause) => Self::GaveUp(cause.message),
+            Problem::Later(delay) => Self::Later(delay),
+            Problem::Conflict(conflict) => Self::Conflict(conflict.note),
+            Problem::Unreachable(note) | Problem::Outage(note) => Self::Unavailable(note),
+        }
+    }
+}
+
+/// A run that has ended. As in a worker, it has effects only if it completed.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Finished {
+    /// How it ended.
+    pub outcome: Outcome,
+    /// Every report of progress, in order.
+    pub progress: Vec<Value>,
+    /// The messages that it sent, scheduled or replied with, in order.
+    pub sent: Vec<Sent>,
+    /// The SQL of its buffered statements, in order. To see what their arguments do, give the test a database.
+    pub statements: Vec<String>,
+    /// The events that it appended, by stream and then in order.
+    pub appended: Vec<Appended>,
+    result: Option<String>,
+}
+
+impl Finished {
+    pub(super) fn new(
+        outcome: Outcome,
+        result: Option<String>,
+        progress: &[String],
+        effects: Effects,
+        sender: &Sender,
+    ) -> Self {
+        let appended = effects.changes.events().map(|(stream, event)| Appended {
+            stream: stream.to_owned(),
+            event_type: event.event_type.clone(),
+            data: decoded(event.data.as_bytes(), "an event's data"),
+            metadata: decoded(event.metadata.as_bytes(), "an event's metadata"),
+            event: event.clone(),
+        });
+        let mut appended: Vec<_> = appended.collect();
+        appended.sort_by(|a, b| a.stream.cmp(&b.stream));
+        Self {
+            outcome,
+            progress: progress.iter().map(|json| decoded(json.as_bytes(), "the progress")).collect(),
+            sent: effects.outgoing.iter().map(|entry| Sent::new(entry, sender)).collect(),
+            statements: effects.statements.iter().map(|statement| statement.sql.as_str().to_owned()).collect(),
+            appended,
+            result,
+        }
+    }
+
+    /// The result.
+    ///
+    /// # Panics
+    /// If the run did not complete, or its result is no `T`.
+    #[track_caller]
+    pub fn result<T: DeserializeOwned>(&self) -> T {
+        self.expect_completed();
+        decoded(self.result.as_deref().unwrap_or("null").as_bytes(), "the result")
+    }
+
+    /// The commands of one type that it sent.
+    ///
+    /// # Panics
+    /// If the run did not complete, so that a failure cannot pass for a run that sent none.
+    #[track_caller]
+    pub fn sent_as<C: Command + DeserializeOwned>(&self) -> Vec<C> {
+        self.expect_completed();
+        self.sent.iter().filter(|sent| sent.message_type == C::TYPE).map(Sent::json).collect()
+    }
+
+    /// The events that it appended to one aggregate.
+    ///
+    /// # Panics
+    /// If the run did not complete.
+    #[track_caller]
+    pub fn events<A: Aggregate>(&self, id: impl std::fmt::Display) -> Vec<A::Event> {
+        self.expect_completed();
+        let stream = text::identifier(&A::stream(id)).into_owned();
+        let own = self.appended.iter().filter(|appended| appended.stream == stream);
+        own.map(|appended| decode_event(&appended.event).expect("it was read back when it was emitted")).collect()
+    }
+
+    #[track_caller]
+    fn expect_completed(&self) {
+        assert!(self.outcome == Outcome::Completed, "the run did not complete: {:?}", self.outcome);
+    }
+}
+
+/// A message that a run sent.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Sent {
+    /// Its message id.
+    pub id: String,
+    /// Its type.
+    pub message_type: String,
+    /// Its queue. `None` is for a command to this fleet.
+    pub queue: Option<String>,
+    /// Whether it goes to this fleet's heavy queue.
+    pub heavy: bool,
+    /// Its aggregate, from the envelope or by its handler's pointer.
+    pub aggregate: Option<String>,
+    /// How long it is held back, to the millisecond.
+    pub delay: Option<Duration>,
+    /// Its headers, with those that Ackwell adds.
+    pub headers: BTreeMap<String, String>,
+    /// Its body.
+    pub body: Vec<u8>,
+}
+
+impl Sent {
+    fn new(entry: &Entry, sender: &Sender) -> Self {
+        let (message, queue) = (&entry.outgoing.message, &entry.outgoing.route.routing_key);
+        let read = command::Command::decode(message);
+        let mut read = read.unwrap_or_else(|cause| panic!("a message that was sent is not valid: {}", cause.message));
+        let (message_type, heavy) = (read.types.swap_remove(0), *queue == sender.heavy_queue);
+        let is_own = heavy || *queue == sender.commands_queue;
+        let routing = sender.routings.get(&message_type).filter(|_| is_own);
+        let sent_at = message.headers.text(names::TIME_SENT).and_then(|at| time::parse(&at).ok());
+        let delay = match entry.not_before.map_or(read.due, Due::At) {
+            Due::Now => None,
+            Due::After(delay) => Some(delay),
+            Due::At(at) => sent_at.and_then(|sent_at| (at - sent_at).to_std().ok()),
+        };
+        let headers = message.headers.iter().map(|(name, value)| (text::storable(name).into(), value.to_string()));
+        Self {
+            id: read.id,
+            queue: (!is_own).then(|| queue.clone()),
+            heavy,
+            aggregate: read.aggregate.or_else(|| aggregate_at(&message.body, routing?.aggregate_pointer.as_ref()?)),
+            delay: delay.map(|delay| Duration::from_millis(delay.as_millis() as u64)),
+            headers: headers.collect(),
+            body: message.body.to_vec(),
+            message_type,
+        }
+    }
+
+    /// The body, read as JSON.
+    ///
+    /// # Panics
+    /// If it is no `T`.
+    #[track_caller]
+    pub fn json<T: DeserializeOwned>(&self) -> T {
+        decoded(&self.body, "the body")
+    }
+}
+
+/// An event that a run appended.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Appended {
+    /// Its stream, such as `account-7`.
+    pub stream: String,
+    /// Its type.
+    pub event_type: String,
+    /// Its data.
+    pub data: Value,
+    /// Its metadata.
+    pub metadata: Value,
+    event: ackwell_messages::streams::Event,
+}
+
+#[track_caller]
+fn decoded<T: DeserializeOwned>(bytes: &[u8], what: &str) -> T {
+    match json::decode(bytes) {
+        Ok(value) => value,
+        Err(error) => panic!("{what} is no `{}`: {error}", std::any::type_name::<T>()),
+    }
+}

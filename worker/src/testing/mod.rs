@@ -1,0 +1,147 @@
+//! Runs handlers in tests, with no broker, and with no database unless they need one.
+//!
+//! ```
+//! use ackwell::{Command, Context, HandlerResult, Worker, testing::TestWorker};
+//!
+//! #[derive(Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+//! struct Countdown(u32);
+//!
+//! impl Command for Countdown {
+//!     const TYPE: &str = "Countdown";
+//! }
+//!
+//! async fn count_down(Countdown(left): Countdown, context: Context) -> HandlerResult<u32> {
+//!     if left > 0 {
+//!         context.send(&Countdown(left - 1))?;
+//!     }
+//!     Ok(left)
+//! }
+//!
+//! # #[tokio::main(flavor = "current_thread")] async fn main() {
+//! let worker = TestWorker::new(Worker::new().handle(count_down));
+//! let run = worker.run(&Countdown(3)).await;
+//! assert_eq!(run.result::<u32>(), 3);
+//! assert_eq!(run.sent_as::<Countdown>(), [Countdown(2)]);
+//! # }
+//! ```
+
+mod finished;
+mod run;
+
+use std::{
+    collections::HashMap,
+    fmt::{self, Display},
+    sync::{Arc, Weak},
+};
+
+use ackwell_messages::Message;
+use ackwell_store::{
+    Store,
+    commands::{Routing, Seq},
+};
+use sqlx::PgPool;
+
+pub use self::{
+    finished::{Appended, Finished, Outcome, Sent},
+    run::Run,
+};
+use crate::{
+    Aggregate, Context, Envelope, Settings, Worker,
+    aggregates::{Carry, Kinds},
+    handler::{Database, Environment, Handler, Policy, Sender, Subject, Surroundings},
+};
+
+/// A [`Worker`]'s own handlers, state and aggregates, with the default settings. It runs one command when asked, once:
+/// it retries nothing, and delivers nothing that is sent.
+///
+/// Event streams are in memory, and keep what completed runs append.
+pub struct TestWorker {
+    handlers: HashMap<String, (Box<dyn Handler>, Policy)>,
+    environment: Arc<Environment>,
+    streams: Carry,
+}
+
+impl TestWorker {
+    /// With no database: buffered statements are listed but not run, and [`Context::transaction`] fails.
+    ///
+    /// # Panics
+    /// If the worker's handlers or aggregates would stop its start.
+    #[track_caller]
+    pub fn new(worker: Worker) -> Self {
+        Self::build(worker, None)
+    }
+
+    /// With a database, in which a run's transaction and buffered statements commit if it completes. It needs the
+    /// handlers' own tables, and none of Ackwell's.
+    #[track_caller]
+    pub fn with_database(worker: Worker, pool: PgPool) -> Self {
+        Self::build(worker, Some(Database::new(Store::on_pool(pool))))
+    }
+
+    #[track_caller]
+    fn build(worker: Worker, database: Option<Database>) -> Self {
+        let Settings(settings) = Settings::from_toml("").expect("the defaults are valid");
+        let (mut handlers, mut routings) = (HashMap::new(), HashMap::new());
+        for offer in worker.offers {
+            let name = offer.command_type;
+            let policy = match offer.options.resolve(&settings.commands) {
+                Ok(_) if handlers.contains_key(&name) => panic!("`{name}` has two handlers"),
+                Ok(policy) => policy,
+                Err(problem) => panic!("the handler for `{name}`: {problem}"),
+            };
+            let routing = Routing {
+                name: name.clone(),
+                heavy: policy.heavy,
+                aggregate_pointer: policy.aggregate.clone(),
+                hold_after_failure: policy.hold_after_failure,
+            };
+            routings.insert(name.clone(), routing);
+            handlers.insert(name, (offer.handler, policy));
+        }
+        let kinds = Arc::new(Kinds::new(worker.kinds, &settings).unwrap_or_else(|error| panic!("{error}")));
+        let (commands_queue, heavy_queue) = (settings.queues.commands, settings.queues.heavy);
+        let sender = Sender { fleet: settings.fleet, commands_queue, heavy_queue, routings };
+        let environment = Environment { sender, states: worker.states, kinds, database, node: Weak::new() };
+        Self { handlers, environment: Arc::new(environment), streams: Carry::default() }
+    }
+
+    /// Prepares the run of a [`Command`](crate::Command), or of an [`Envelope`] with an id, an aggregate or headers.
+    /// Await it to run it. A handler's panic is the test's.
+    ///
+    /// # Panics
+    /// When awaited, if the message is not valid or the worker has no handler for its type.
+    pub fn run(&self, command: impl Into<Envelope>) -> Run<'_> {
+        Run::new(self, command.into())
+    }
+
+    /// Gives an aggregate a past, by appending these events to its stream.
+    ///
+    /// # Panics
+    /// If the worker lacks the aggregate, or an event cannot be stored.
+    pub async fn given<A: Aggregate>(&self, id: impl Display, events: impl IntoIterator<Item = A::Event>) {
+        let context = self.context(Subject {
+            seq: Seq(0),
+            id: "given".into(),
+            command_type: "Given".into(),
+            aggregate: None,
+            attempt: 1,
+            message: Message::default(),
+        });
+        let loaded = context.load::<A>(id).await;
+        let emitted = loaded.and_then(|mut loaded| events.into_iter().try_for_each(|event| loaded.emit(event)));
+        emitted.unwrap_or_else(|error| panic!("{error}"));
+        self.streams.absorb(&context.effects().changes);
+    }
+
+    fn context(&self, subject: Subject) -> Context {
+        let (environment, carry) = (self.environment.clone(), self.streams.clone());
+        let span = tracing::Span::current();
+        Context::new(subject, Surroundings { environment, lease: None, carry, is_ahead: false, span })
+    }
+}
+
+impl fmt::Debug for TestWorker {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("TestWorker").field("handlers", &self.handlers.keys()).finish_non_exhaustive()
+    }
+}
