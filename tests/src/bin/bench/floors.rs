@@ -46,7 +46,7 @@ async fn drain(rig: &Rig, name: &str, count: usize, batch: usize, at_once: usize
     stage.publish_all(QUEUE, &reports).await;
     rig::settle(&stage).await;
     // A plan that was made while the table was empty would read all of it for every batch.
-    let url = format!("{}?options=-c%20enable_seqscan%3Doff", stage.database_url());
+    let url = format!("{}&options=-c%20enable_seqscan%3Doff", stage.database_url());
     let pool = PgPoolOptions::new().max_connections(at_once as u32).test_before_acquire(false).connect_lazy(&url);
     let pool = pool.expect("a pool");
 
