@@ -153,3 +153,50 @@ create trigger tally_added after insert on ackwell.command_outcomes referencing 
     for each statement execute function ackwell.tally_outcomes();
 create trigger tally_removed after delete on ackwell.command_outcomes referencing old table as changed
     for each statement execute function ackwell.tally_outcomes();
+
+-- The last step of a handler's own transaction that completes one command. It does what the statements for a batch do,
+-- in one round trip and under its own settings. With `next_seq`, that follower takes over the lease. `fenced` is null if
+-- all is well, and else names the command that is no longer this lease's; then the caller rolls back.
+create function ackwell.complete_alone(
+    holder uuid, holder_host text, grace float8, idle_ms text, lock_class int, lock_bucket int, own_seq bigint,
+    own_epoch bigint, own_lane bigint, new_conflicts int, ran_for float8, own_result text, next_seq bigint,
+    out fenced bigint, out promoted_type bigint)
+language plpgsql
+set enable_seqscan = off set enable_bitmapscan = off set plan_cache_mode = force_generic_plan set lock_timeout = 0
+as $$
+declare
+    gone ackwell.command_queue;
+    unused text := set_config('idle_in_transaction_session_timeout', idle_ms, true)
+                   || set_config('statement_timeout', '25s', true);
+begin
+    if own_lane is not null then
+        perform pg_advisory_xact_lock(lock_class, lock_bucket);
+    end if;
+    delete from ackwell.command_queue where seq = own_seq and epoch = own_epoch and not cancel_requested
+    returning * into gone;
+    if not found then
+        fenced := own_seq;
+        return;
+    end if;
+    insert into ackwell.command_outcomes
+        (seq, finished_at, started_at, worker, host, attempts, conflicts, crashes, status, result)
+    values (own_seq, statement_timestamp(), statement_timestamp() - make_interval(secs => ran_for), holder, holder_host,
+            gone.attempts + 1, gone.conflicts + new_conflicts, gone.crashes, 'Completed', own_result);
+    if next_seq is not null then
+        update ackwell.command_queue
+        set position = 0, state = 'running', note = null, epoch = own_epoch, worker = holder, run_length = 1000,
+            started_at = statement_timestamp(), lease_until = statement_timestamp() + make_interval(secs => grace)
+        where seq = next_seq and epoch is null and not cancel_requested and state <> 'held';
+        if not found then
+            fenced := next_seq;
+        end if;
+    elsif own_lane is not null then
+        update ackwell.command_queue set position = 0, available_at = now()
+        where seq = (select seq from ackwell.command_queue where lane = own_lane order by position limit 1)
+          and position > 0
+        returning type_key into promoted_type;
+        if current_setting('transaction_isolation') <> 'read committed' then
+            insert into ackwell.command_lanes_to_check (lane) values (own_lane);
+        end if;
+    end if;
+end $$;

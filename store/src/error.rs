@@ -47,6 +47,8 @@ impl StoreError {
         let Self::Database(error) = self else { return Fault::Outage };
         match sqlstate(error).as_deref() {
             Some("40001" | "40P01") => Fault::Contention,
+            // Only a handler leaves a transaction broken and goes on.
+            Some("25P02") => Fault::Data,
             Some(code) if ["21", "22", "23", "54", "P0"].iter().any(|class| code.starts_with(class)) => Fault::Data,
             None if matches!(error, sqlx::Error::Encode(_)) => Fault::Data,
             _ => Fault::Outage,

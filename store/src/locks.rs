@@ -17,11 +17,15 @@ pub(crate) const STREAMS: i32 = BASE + 8;
 /// able to ask for one lock per key.
 const BUCKETS: i64 = 1024;
 
+pub(crate) fn bucket(key: i64) -> i32 {
+    key.rem_euclid(BUCKETS) as i32
+}
+
 /// Takes the locks of some keys until the transaction ends. Every caller takes them in the same order.
 ///
 /// Read what the locks guard in a later statement: this one's snapshot is older than the locks.
 pub(crate) async fn take(db: &mut crate::Db, class: i32, keys: impl IntoIterator<Item = i64>) -> crate::Result<()> {
-    let mut buckets: Vec<i32> = keys.into_iter().map(|key| key.rem_euclid(BUCKETS) as i32).collect();
+    let mut buckets: Vec<i32> = keys.into_iter().map(bucket).collect();
     buckets.sort_unstable();
     buckets.dedup();
     if !buckets.is_empty() {

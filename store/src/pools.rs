@@ -200,17 +200,21 @@ fn pool(connect: &PgConnectOptions, retired: &Retired, size: u32, session: Strin
         .before_acquire(move |db, about| {
             let is_current = retired.lock().is_ok_and(|at| at.is_none_or(|at| about.age < at.elapsed()));
             Box::pin(async move {
-                if is_current && about.idle_for > Duration::from_secs(1) { ping(db).await } else { Ok(is_current) }
+                if is_current && about.idle_for > Duration::from_secs(1) {
+                    answers(db.ping()).await
+                } else {
+                    Ok(is_current)
+                }
             })
         })
         // sqlx waits without a bound for an abandoned statement, so a silent link would cost the pool a place for good.
-        .after_release(|db, _| Box::pin(ping(db)))
+        .after_release(|db, _| Box::pin(answers(db.flush())))
         .connect_lazy_with(connect.clone())
 }
 
 /// An error makes the pool drop the socket, where `false` would make it wait to say goodbye.
-async fn ping(db: &mut Db) -> Result<bool, sqlx::Error> {
-    let answer = tokio::time::timeout(PATIENCE / 2, db.ping()).await;
+async fn answers(exchange: impl Future<Output = Result<(), sqlx::Error>>) -> Result<bool, sqlx::Error> {
+    let answer = tokio::time::timeout(PATIENCE / 2, exchange).await;
     answer.map_err(|_| sqlx::Error::Io(std::io::ErrorKind::TimedOut.into()))?.map(|()| true)
 }
 

@@ -44,7 +44,7 @@ pub struct Queued {
     pub unreachable_for: Duration,
     pub size: usize,
     /// `None` for a large one, which is loaded when it runs.
-    pub message: Option<Message>,
+    pub message: Option<Box<Message>>,
 }
 
 /// A leased command, then those behind it that may run under the same lease.
@@ -187,7 +187,7 @@ fn claims(mut rows: Vec<Row>) -> Result<Vec<Claim>> {
             message: row
                 .properties
                 .zip(row.body)
-                .map(|(properties, body)| crate::message(properties, body))
+                .map(|(properties, body)| crate::message(properties, body).map(Box::new))
                 .transpose()?,
         };
         if row.seq == row.head {

@@ -30,7 +30,7 @@ pub use self::{
     permits::{Permitted, pass_permit, take_permits},
     read::*,
     record::{Arrival, Recorded, Recording, lock_intake, record},
-    settle::{End, Settled, Step, WaitReason, settle},
+    settle::{End, Settled, Step, WaitReason, complete_alone, settle},
     transactions::{begin_own, begin_shared, enter_last_step, join_bookkeeping},
     types::{Routing, fleet_queues, note_types, register, reroute, routings, set_paused},
     upkeep::{Outlook, Unavailable, expire, look, merge_tally, unavailable, vacuum_queue},

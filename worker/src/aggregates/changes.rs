@@ -54,6 +54,10 @@ pub(super) struct Seen {
 }
 
 impl Changes {
+    pub fn is_empty(&self) -> bool {
+        self.touches.is_empty()
+    }
+
     pub(super) fn touches(&self) -> impl Iterator<Item = (&str, &Touch)> {
         self.touches.iter().map(|(stream, touch)| (&**stream, touch))
     }

@@ -24,10 +24,11 @@ use crate::runtime::Retry;
 /// Handlers this quick spend most of a lease waiting for the commit. They get more leases than there are slots, and
 /// runs of followers.
 const QUICK: Duration = Duration::from_millis(5);
-const LEASES_PER_SLOT: usize = 8;
+const FEWEST_LEASES_PER_SLOT: usize = 2;
+const MOST_LEASES_PER_SLOT: usize = 8;
 
 /// The most followers in memory.
-const MAX_FOLLOWERS: usize = 2000;
+const MAX_FOLLOWERS: usize = 4000;
 
 /// What some lanes have in hand.
 #[derive(Clone, Copy, Default)]
@@ -41,13 +42,22 @@ struct Dispatcher {
     limits: Limits,
     lanes: JoinSet<Load>,
     load: Load,
+    /// A lease costs several times as much as a follower. So while lanes are long and run ahead, the followers go to few
+    /// leases. While they are not, it takes many leases to fill a commit.
+    leases_per_slot: usize,
 }
 
 /// Ends when the worker is stopping and its lanes have ended.
 pub(super) async fn run(engine: Arc<Engine>) {
     let node = engine.node.clone();
     let limits = Limits::new(Arc::new(Semaphore::new(node.settings.commands.concurrency)));
-    let mut dispatcher = Dispatcher { engine: engine.clone(), limits, lanes: JoinSet::new(), load: Load::default() };
+    let mut dispatcher = Dispatcher {
+        engine: engine.clone(),
+        limits,
+        lanes: JoinSet::new(),
+        load: Load::default(),
+        leases_per_slot: MOST_LEASES_PER_SLOT,
+    };
     let mut signal = node.signals.subscribe(Topic::Commands);
     let mut retry = Retry::new("claim commands");
     while !node.stopping.is_cancelled() {
@@ -94,7 +104,8 @@ impl Dispatcher {
         let engine = self.engine.clone();
         let slots = engine.node.settings.commands.concurrency;
         let for_slow = slots.saturating_sub(self.load.slow);
-        let for_quick = (slots * LEASES_PER_SLOT).saturating_sub(self.lanes.len());
+        let leases = slots * self.leases_per_slot;
+        let for_quick = leases.saturating_sub(self.lanes.len());
         if for_slow == 0 || for_quick == 0 {
             return Ok(true);
         }
@@ -113,8 +124,15 @@ impl Dispatcher {
             }
         }
         let limit = wanted.iter().map(|one| one.limit).max().unwrap_or(0).min(for_quick);
-        let followers = MAX_FOLLOWERS.saturating_sub(self.load.followers);
+        let before = self.load.followers;
+        let followers = (MAX_FOLLOWERS * limit / leases).min(MAX_FOLLOWERS.saturating_sub(before));
         let claimed = self.start(&ClaimRequest { wanted: &wanted, limit, followers, pooled: false }, None).await?;
+        let run_ahead = claimed.iter().all(|key| engine.served[key].runs_ahead());
+        self.leases_per_slot = match (self.load.followers - before) * 4 / followers.max(1) {
+            3.. if run_ahead => (self.leases_per_slot - 1).max(FEWEST_LEASES_PER_SLOT),
+            2.. if run_ahead => self.leases_per_slot,
+            _ => (self.leases_per_slot + 1).min(MOST_LEASES_PER_SLOT),
+        };
         let is_full = |one: &Wanted| claimed.iter().filter(|key| **key == one.type_key).count() >= one.limit;
         Ok(claimed.len() >= limit || wanted.iter().any(is_full))
     }

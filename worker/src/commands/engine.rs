@@ -4,7 +4,7 @@ use std::{
     collections::HashMap,
     sync::{
         Arc,
-        atomic::{AtomicU64, Ordering::Relaxed},
+        atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
     },
     time::Duration,
 };
@@ -53,6 +53,8 @@ pub(super) struct Served {
     pub metrics: TypeMetrics,
     /// A moving average of its runs, in microseconds.
     pace: AtomicU64,
+    /// Whether its last run had SQL, so that the next command had to wait for the commit.
+    has_sql: AtomicBool,
 }
 
 impl std::ops::Deref for Served {
@@ -69,6 +71,14 @@ impl Served {
         let micros = u64::try_from(took.as_micros()).unwrap_or(u64::MAX >> 8);
         let pace = self.pace.load(Relaxed);
         self.pace.store(if pace == u64::MAX { micros } else { (pace * 7 + micros) / 8 }, Relaxed);
+    }
+
+    pub fn note_sql(&self, has_sql: bool) {
+        self.has_sql.store(has_sql, Relaxed);
+    }
+
+    pub fn runs_ahead(&self) -> bool {
+        self.handler.is_in_process() && !self.has_sql.load(Relaxed)
     }
 
     /// False until it has run once.
@@ -98,7 +108,15 @@ pub(crate) fn spawn(node: &Arc<Node>, tasks: &mut JoinSet<()>) {
     };
     let serve = |registration: &Arc<Registration>| {
         let metrics = node.metrics.commands.of_type(&registration.name);
-        (registration.key, Arc::new(Served { registration: registration.clone(), metrics, pace: u64::MAX.into() }))
+        (
+            registration.key,
+            Arc::new(Served {
+                registration: registration.clone(),
+                metrics,
+                pace: u64::MAX.into(),
+                has_sql: false.into(),
+            }),
+        )
     };
     let (committer, queues) = Committer::new();
     let engine = Arc::new(Engine {

@@ -42,7 +42,7 @@ pub(super) async fn run(engine: &Engine, served: &Served, context: &Context) -> 
         () = time_is_up(context, began, served.policy.timeout) => None,
     };
     let took = began.elapsed();
-    served.note_run(took);
+    served.note_run(took.saturating_sub(context.waited()));
     // A handler that has seen the cancellation may return early, and even say that all is well.
     let stopped = cancel.is_cancelled();
     let result = match ended {
@@ -60,7 +60,7 @@ pub(super) async fn run(engine: &Engine, served: &Served, context: &Context) -> 
             let timed_out = timed_out(served.policy.timeout, last_words);
             // A destructor may panic too.
             let _ = std::panic::catch_unwind(AssertUnwindSafe(|| drop(handler)));
-            let database_is_away = break_off(engine, served, context).await;
+            let database_is_away = Box::pin(break_off(engine, served, context)).await;
             Err(database_is_away.map_or(timed_out, |error| Problem::Outage(error).into_error()))
         }
     };
@@ -71,7 +71,7 @@ pub(super) async fn run(engine: &Engine, served: &Served, context: &Context) -> 
         }
         Err(error) => {
             telemetry::failed(span, &error.to_string());
-            Outcome::Ended(blame(context, error).await)
+            Outcome::Ended(Box::pin(blame(context, error)).await)
         }
     };
     drop(context.take_transaction());

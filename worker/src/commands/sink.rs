@@ -155,7 +155,7 @@ impl Sink for CommandSink {
                         crashes: 0,
                         unreachable_for: Duration::ZERO,
                         size,
-                        message: (size <= Queued::INLINE_BYTES).then(|| command.message.clone()),
+                        message: (size <= Queued::INLINE_BYTES).then(|| Box::new(command.message.clone())),
                     };
                     written
                         .pooled

@@ -17,7 +17,7 @@ use crate::{
     runtime::{Node, Retry},
 };
 
-const MAX_BATCH_COUNT: usize = 500;
+const MAX_BATCH_COUNT: usize = 1000;
 const MAX_BATCH_BYTES: usize = 4 * 1024 * 1024;
 
 /// How often a queue that must not be consumed is looked at again.

@@ -6,7 +6,7 @@ use ackwell_messages::Message;
 use ackwell_tests::Stage;
 
 use crate::{
-    handlers::{BUFFERED, EMPTY, OWN, command},
+    handlers::{BUFFERED, EMPTY, EVENT, OWN, command},
     results::{Figures, figures},
     rig::{self, COMMANDS, Contender, Rig},
 };
@@ -20,6 +20,7 @@ pub fn contenders() -> Vec<Contender> {
             Box::pin(drain(rig, "commands_buffered_insert", BUFFERED, 100_000, AGGREGATES))
         }),
         ("commands_own_transaction", |rig| Box::pin(drain(rig, "commands_own_transaction", OWN, 30_000, AGGREGATES))),
+        ("commands_hot_aggregate", |rig| Box::pin(drain(rig, "commands_hot_aggregate", EVENT, 100_000, 1))),
         ("commands_burst_after_idling", |rig| Box::pin(burst(rig))),
     ]
 }

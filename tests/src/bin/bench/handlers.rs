@@ -2,9 +2,9 @@
 
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use ackwell::{Command, Context, HandlerResult, Worker};
+use ackwell::{Aggregate, Command, Context, HandlerResult, Worker};
 use ackwell_messages::{Message, names};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 pub const EMPTY: &str = "Bench.Empty";
 pub const BUFFERED: &str = "Bench.Buffered";
@@ -44,6 +44,8 @@ pub fn worker() -> Worker {
             context.sql(sqlx::query(INSERT).bind(context.id()).bind(body.n))
         })
         .handle(own_transaction)
+        .aggregate::<Account>()
+        .handle(add_event)
         .handle(wait)
         .handle(async |body: Body<5>, _| Ok(now() - body.n))
 }
@@ -51,6 +53,34 @@ pub fn worker() -> Worker {
 async fn own_transaction(body: Body<2>, context: Context) -> HandlerResult {
     sqlx::query(INSERT).bind(context.id()).bind(body.n).execute(&mut *context.transaction().await?).await?;
     Ok(())
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+struct Account {
+    events: i64,
+}
+
+#[derive(Serialize, Deserialize)]
+enum Event {
+    Added { n: i64 },
+}
+
+impl Aggregate for Account {
+    const KIND: &str = "account";
+    type Event = Event;
+
+    fn apply(&mut self, _: Event) {
+        self.events += 1;
+    }
+}
+
+/// Fails unless it sees exactly the commands before it.
+async fn add_event(body: Body<3>, context: Context) -> HandlerResult {
+    let mut account = context.load::<Account>("0").await?;
+    if account.events != body.n {
+        return Err(format!("command {} came after {} events", body.n, account.events).into());
+    }
+    account.emit(Event::Added { n: body.n })
 }
 
 async fn wait(body: Body<4>, _: Context) -> HandlerResult<[i64; 2]> {

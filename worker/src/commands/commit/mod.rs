@@ -28,7 +28,7 @@ use crate::{
 pub(super) struct Ending {
     pub step: Step,
     pub effects: Effects,
-    pub transaction: Option<OwnTransaction>,
+    pub transaction: Option<Box<OwnTransaction>>,
 }
 
 impl Ending {
@@ -95,7 +95,8 @@ impl Committer {
             }
         }
         let index = with_sql.unwrap_or(0);
-        let verdict = alone(engine, &submission, index, open, stop).await;
+        // Boxed, as its future is large and every lane has room for this one.
+        let verdict = Box::pin(alone(engine, &submission, index, open.map(|open| *open), stop)).await;
         (submission, verdict.unwrap_or_else(|problem| Verdict::Refused(index, Refusal::Problem(problem))))
     }
 }
@@ -139,15 +140,14 @@ async fn alone(
         });
     };
     let last_step = async {
-        // These two fail if the handler has left the transaction broken, or a deferred constraint does not hold.
-        commands::enter_last_step(&mut own.tx, store, true, ending.step.lane).await.map_err(Problem::of_handler)?;
-        let wake = match write(engine, &mut own.tx, &[submission]).await.map_err(Problem::of_store)? {
+        let wake = match write_alone(engine, &mut own.tx, submission).await.map_err(Problem::of_store)? {
             Ok(wake) => wake,
             Err(mut refused) => {
                 let (_, index, refusal) = refused.swap_remove(0);
                 return Ok(Verdict::Refused(index, refusal));
             }
         };
+        // It fails if one of the handler's deferred constraints does not hold.
         own.tx.commit().await.map_err(Problem::of_statement)?;
         if wake {
             engine.news.tell();
@@ -192,17 +192,41 @@ async fn write(engine: &Engine, db: &mut Db, submissions: &[&Submission]) -> Res
             return first_of_each(fenced.map(|(&(outer, inner), _)| (outer, inner, Refusal::FencedOut)).collect());
         }
     };
-    outbox::add(db, &endings.iter().flat_map(|ending| &ending.effects.outgoing).collect::<Vec<_>>()).await?;
+    pass_on(engine, db, &endings, &promoted).await.map(Ok)
+}
 
+/// [`write`], in a transaction that still has the handler's settings.
+async fn write_alone(engine: &Engine, db: &mut Db, submission: &Submission) -> Result<Result<bool, Refused>> {
+    let (store, endings) = (&engine.node.store, Vec::from_iter(&submission.endings));
+    let steps: Vec<&Step> = endings.iter().map(|ending| &ending.step).collect();
+    let settled = match endings.iter().all(|ending| ending.effects.changes.is_empty()) {
+        true => commands::complete_alone(db, store, engine.holder(), &steps).await?,
+        false => None,
+    };
+    match settled {
+        Some(Settled::Done(promoted)) => pass_on(engine, db, &endings, &promoted).await.map(Ok),
+        Some(Settled::FencedOut(seqs)) => {
+            Ok(Err(vec![(0, usize::from(!seqs.contains(&steps[0].seq)), Refusal::FencedOut)]))
+        }
+        None => {
+            commands::enter_last_step(db, store, true, steps[0].lane).await?;
+            write(engine, db, &[submission]).await
+        }
+    }
+}
+
+/// Adds the outgoing messages, and tells other workers of new commands. Returns whether this one has any.
+async fn pass_on(engine: &Engine, db: &mut Db, endings: &[&Ending], promoted: &[i64]) -> Result<bool> {
+    outbox::add(db, &endings.iter().flat_map(|ending| &ending.effects.outgoing).collect::<Vec<_>>()).await?;
     // A notification makes every worker claim, so it is only for what this one will not take.
     let can_take =
         |key| !engine.node.stopping.is_cancelled() && engine.served.get(key).is_some_and(|one| one.circuit.is_closed());
-    let released = steps.iter().any(|step| step.end == End::Release);
+    let released = endings.iter().any(|ending| ending.step.end == End::Release);
     if released || !promoted.iter().all(can_take) {
         notify::send(db, Topic::Commands).await?;
     }
     if released {
         notify::send(db, Topic::Heavy).await?;
     }
-    Ok(Ok(!promoted.is_empty()))
+    Ok(!promoted.is_empty())
 }

@@ -42,14 +42,15 @@ impl Lane {
             Outcome::Stopped => return self.flush(false).await,
             Outcome::Succeeded { result, mut effects, transaction } => {
                 self.note_reach(None);
+                self.pending[0].served.note_sql(transaction.is_some() || !effects.statements.is_empty());
                 self.carry.absorb(&effects.changes);
                 if let Some(word) = failure::acknowledgement(self.pending[0].message(), Utc::now()) {
                     effects.add_own(Entry::new(word, Purpose::Message));
                 }
                 let ending = self.end_next(End::Completed(result), 1, ran_for);
-                (ending.effects, ending.transaction) = (effects, transaction);
+                (ending.effects, ending.transaction) = (effects, transaction.map(Box::new));
             }
-            Outcome::Ended(problem) => return self.cope(problem, ran_for).await,
+            Outcome::Ended(problem) => return Box::pin(self.cope(problem, ran_for)).await,
         }
         Flushed::Kept
     }

@@ -180,7 +180,7 @@ impl Lane {
         let ready = match slot {
             Some(slot) => Ok(slot),
             None => tokio::select! {
-                ready = self.pending[0].prepare(&self.engine, limits) => ready,
+                ready = Box::pin(self.pending[0].prepare(&self.engine, limits)) => ready,
                 () = stop.cancelled() => return self.flush(false).await,
                 () = stopping.cancelled() => return self.flush(false).await,
                 Some(()) = OptionFuture::from(starting.as_mut().map(oneshot::Sender::closed)) => {
@@ -359,7 +359,7 @@ impl Pending {
             let load =
                 async { commands::load_message(&mut *engine.node.store.connection().await?, self.queued.seq).await };
             let loaded = within(PATIENCE, load).await.map_err(|error| Problem::Outage(error.to_string()))?;
-            self.queued.message = Some(loaded.ok_or_else(|| Problem::Outage("its record is gone".into()))?);
+            self.queued.message = Some(Box::new(loaded.ok_or_else(|| Problem::Outage("its record is gone".into()))?));
         }
         Ok(limits.slots.clone().acquire_owned().await.expect("the semaphore is never closed"))
     }
