@@ -1,6 +1,5 @@
 //! Workers on RabbitMQ and PostgreSQL.
 #![warn(missing_docs)]
-#![allow(dead_code, unused_imports)]
 
 mod access;
 mod aggregates;

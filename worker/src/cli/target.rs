@@ -89,11 +89,12 @@ impl Remote {
     }
 
     /// A client that only reads, so it may borrow a token from the settings: the audit log blames nobody for a read.
+    /// Another machine may be another fleet's, and does not get it.
     pub fn reader(&self, target: &Target, found: &Found) -> Outcome<Client> {
         let weakest = found.settings.auth.tokens.iter().min_by_key(|token| token.role);
         let borrowed = weakest.map(|weakest| weakest.token.expose());
         match self.explicit_url(target) {
-            Some(url) => Client::new(url, self.token().or(borrowed)),
+            Some(url) => Client::new(url, self.token().or(borrowed.filter(|_| is_this_machine(url)))),
             None => self.client_of(found, borrowed),
         }
     }
@@ -120,4 +121,14 @@ pub(super) fn url_of(mut address: SocketAddr) -> String {
         address.set_ip(if address.is_ipv4() { Ipv4Addr::LOCALHOST.into() } else { Ipv6Addr::LOCALHOST.into() });
     }
     format!("http://{address}")
+}
+
+fn is_this_machine(url: &str) -> bool {
+    let parsed = url::Url::parse(url).ok().filter(url::Url::has_host).or_else(|| format!("http://{url}").parse().ok());
+    match parsed.as_ref().and_then(url::Url::host) {
+        Some(url::Host::Domain(name)) => name == "localhost",
+        Some(url::Host::Ipv4(address)) => address.is_loopback(),
+        Some(url::Host::Ipv6(address)) => address.is_loopback(),
+        None => false,
+    }
 }

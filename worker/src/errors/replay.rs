@@ -102,8 +102,13 @@ pub(super) async fn edited(
         Ok(outgoing) => issue(&mut record, &mut replay, outgoing),
         Err(refusal) => return Ok(Err(refusal)),
     };
+    let queues = &node.settings.queues;
+    let comes_back = [&queues.commands, &queues.heavy].contains(&&entry.outgoing.route.routing_key);
     let (id, records) = (replay.id, [Record { edited_as: Some(replay.id), ..record }]);
     failures::save(db, &records).await?;
+    if !comes_back {
+        super::actions::release_holds(db, &records).await?;
+    }
     replays::add(db, &[replay]).await?;
     outbox::add(db, &[entry]).await?;
     news::resolved(node, db, &records, Resolution::Edit).await?;

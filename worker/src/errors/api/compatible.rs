@@ -79,6 +79,14 @@ struct Trial {
     dry_run: Option<bool>,
 }
 
+/// For the routes that have no dry run, and so must not seem to take one.
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct NoOptions {
+    #[serde(rename = "instance_id")]
+    _instance: Option<String>,
+}
+
 async fn on_group(mut request: Request<'_>, id: &str, trial: Trial) -> Acted {
     request.dry_run = trial.dry_run.unwrap_or_default();
     request.on_group(id).await
@@ -149,7 +157,12 @@ const AGAIN: Action = Action::Replay { queue: None, again: true };
 /// Sends these failures again, whose replay got no answer.
 #[utoipa::path(post, path = "/api/pendingretries/retry", tag = "failures", request_body = Vec<String>,
     responses((status = 202, body = FailureAction)))]
-async fn retry_pending(State(node): Shared, caller: Caller, Body(ids): Body<Vec<String>>) -> Acted {
+async fn retry_pending(
+    State(node): Shared,
+    caller: Caller,
+    _: Params<NoOptions>,
+    Body(ids): Body<Vec<String>>,
+) -> Acted {
     Request::new(&node, &caller, AGAIN).on_ids(&ids).await
 }
 
@@ -177,43 +190,63 @@ async fn on_pending(request: Request<'_>, pending: PendingRetries) -> Acted {
 /// Sends a queue's failures again, whose replay got no answer.
 #[utoipa::path(post, path = "/api/pendingretries/queues/retry", tag = "failures", request_body = PendingRetries,
     responses((status = 202, body = FailureAction)))]
-async fn retry_pending_queue(State(node): Shared, caller: Caller, Body(pending): Body<PendingRetries>) -> Acted {
+async fn retry_pending_queue(
+    State(node): Shared,
+    caller: Caller,
+    _: Params<NoOptions>,
+    Body(pending): Body<PendingRetries>,
+) -> Acted {
     on_pending(Request::new(&node, &caller, AGAIN), pending).await
 }
 
 /// Marks failures as resolved.
 #[utoipa::path(patch, path = "/api/pendingretries/resolve", tag = "failures", request_body = PendingRetries,
     responses((status = 202, body = FailureAction)))]
-async fn resolve_pending(State(node): Shared, caller: Caller, Body(pending): Body<PendingRetries>) -> Acted {
+async fn resolve_pending(
+    State(node): Shared,
+    caller: Caller,
+    _: Params<NoOptions>,
+    Body(pending): Body<PendingRetries>,
+) -> Acted {
     on_pending(Request::new(&node, &caller, Action::Resolve), pending).await
 }
 
 /// Marks a queue's failures as resolved, whose replay got no answer.
 #[utoipa::path(patch, path = "/api/pendingretries/queues/resolve", tag = "failures", request_body = PendingRetries,
     responses((status = 202, body = FailureAction)))]
-async fn resolve_pending_queue(node: Shared, caller: Caller, pending: Body<PendingRetries>) -> Acted {
-    resolve_pending(node, caller, pending).await
+async fn resolve_pending_queue(
+    node: Shared,
+    caller: Caller,
+    none: Params<NoOptions>,
+    pending: Body<PendingRetries>,
+) -> Acted {
+    resolve_pending(node, caller, none, pending).await
 }
 
 /// Archives a failure.
 #[utoipa::path(method(patch, post), path = "/api/errors/{id}/archive", tag = "failures", params(("id" = String, Path)),
     responses((status = 202, body = FailureAction), (status = 404, body = ApiError)))]
-async fn archive_one(State(node): Shared, caller: Caller, Id(id): Id) -> Acted {
+async fn archive_one(State(node): Shared, caller: Caller, _: Params<NoOptions>, Id(id): Id) -> Acted {
     Request::new(&node, &caller, Action::Archive).on_one(&id).await
 }
 
 /// Archives these failures.
 #[utoipa::path(method(patch, post), path = "/api/errors/archive", tag = "failures", request_body = Vec<String>,
     responses((status = 202, body = FailureAction)))]
-async fn archive_many(State(node): Shared, caller: Caller, Body(ids): Body<Vec<String>>) -> Acted {
+async fn archive_many(
+    State(node): Shared,
+    caller: Caller,
+    _: Params<NoOptions>,
+    Body(ids): Body<Vec<String>>,
+) -> Acted {
     Request::new(&node, &caller, Action::Archive).on_ids(&ids).await
 }
 
 /// ServicePulse's spelling of `/api/errors/archive`.
 #[utoipa::path(patch, path = "/api/errors/archive/", tag = "failures", request_body = Vec<String>,
     responses((status = 202, body = FailureAction)))]
-async fn archive_with_slash(node: Shared, caller: Caller, ids: Body<Vec<String>>) -> Acted {
-    archive_many(node, caller, ids).await
+async fn archive_with_slash(node: Shared, caller: Caller, none: Params<NoOptions>, ids: Body<Vec<String>>) -> Acted {
+    archive_many(node, caller, none, ids).await
 }
 
 /// Archives a group's unresolved failures.
@@ -228,7 +261,7 @@ async fn archive_group(State(node): Shared, caller: Caller, Id(id): Id, Params(t
 #[utoipa::path(method(patch, post), path = "/api/errors/{id}/unarchive", tag = "failures",
     params(("id" = String, Path, description = "A failure's id, or `from...to` for all that were archived then.")),
     responses((status = 202, body = FailureAction), (status = 404, body = ApiError)))]
-async fn unarchive_one(State(node): Shared, caller: Caller, Id(id): Id) -> Acted {
+async fn unarchive_one(State(node): Shared, caller: Caller, _: Params<NoOptions>, Id(id): Id) -> Acted {
     let request = Request::new(&node, &caller, Action::Unarchive);
     let is_time = |end| ackwell_messages::time::parse(end).is_ok();
     match id.split_once("...").is_some_and(|(from, to)| is_time(from) && is_time(to)) {
@@ -240,15 +273,20 @@ async fn unarchive_one(State(node): Shared, caller: Caller, Id(id): Id) -> Acted
 /// Makes these archived failures unresolved again.
 #[utoipa::path(method(patch, post), path = "/api/errors/unarchive", tag = "failures", request_body = Vec<String>,
     responses((status = 202, body = FailureAction)))]
-async fn unarchive_many(State(node): Shared, caller: Caller, Body(ids): Body<Vec<String>>) -> Acted {
+async fn unarchive_many(
+    State(node): Shared,
+    caller: Caller,
+    _: Params<NoOptions>,
+    Body(ids): Body<Vec<String>>,
+) -> Acted {
     Request::new(&node, &caller, Action::Unarchive).on_ids(&ids).await
 }
 
 /// ServicePulse's spelling of `/api/errors/unarchive`.
 #[utoipa::path(patch, path = "/api/errors/unarchive/", tag = "failures", request_body = Vec<String>,
     responses((status = 202, body = FailureAction)))]
-async fn unarchive_with_slash(node: Shared, caller: Caller, ids: Body<Vec<String>>) -> Acted {
-    unarchive_many(node, caller, ids).await
+async fn unarchive_with_slash(node: Shared, caller: Caller, none: Params<NoOptions>, ids: Body<Vec<String>>) -> Acted {
+    unarchive_many(node, caller, none, ids).await
 }
 
 /// Makes a group's archived failures unresolved again.
