@@ -32,7 +32,8 @@ impl<T: DeserializeOwned, S: Send + Sync> FromRequestParts<S> for Params<T> {
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, ApiError> {
         let mut clean = form_urlencoded::Serializer::new(String::new());
         for (name, value) in form_urlencoded::parse(parts.uri.query().unwrap_or_default().as_bytes()) {
-            if !value.trim().is_empty() {
+            // To pass over a `dry_run` with no value would do for real what the caller only meant to count.
+            if !value.trim().is_empty() || name == "dry_run" {
                 clean.append_pair(&name, &text::storable(value.trim()));
             }
         }

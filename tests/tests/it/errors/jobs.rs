@@ -19,6 +19,7 @@ async fn with_failures(count: usize) -> Scene {
 async fn a_dry_run_counts_and_a_job_tells_which_replays_worked() {
     let scene = with_failures(4).await;
     scene.take_in([failed(9, "Billing", "down")]).await;
+    scene.post_empty("/api/errors/retry/all?dry_run").await.expect(400);
     let counted = scene.post_empty("/api/errors/retry/all?dry_run=true").await.expect(200).json();
     let queues = json!([{"queue": "Sales", "count": 4}, {"queue": "Billing", "count": 1}]);
     assert_eq!((counted, scene.count("status=unresolved").await), (json!({"count": 5, "queues": queues}), 5));
