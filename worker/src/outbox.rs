@@ -91,6 +91,9 @@ async fn step(node: &Node, publisher: &mut Publisher) -> Result<usize, queues::Q
             outbox::postpone(&mut tx, &results.postponed).await?;
         }
         if !results.undeliverable.is_empty() {
+            // Giving up waits for others' locks. Should it fail, what was confirmed must not be sent again.
+            tx.commit().await?;
+            tx = node.store.begin().await?;
             give_up(node, &mut tx, &results.undeliverable).await?;
         }
         Ok(tx.commit().await?)
@@ -210,8 +213,9 @@ async fn give_up(node: &Node, db: &mut Db, undeliverable: &[(&Ready, String)]) -
     }
     let (count, reason) = (removed.len(), ackwell_messages::text::printable(&undeliverable[0].1));
     tracing::warn!(event = "outbox.undeliverable", count, %reason, "messages could not be delivered");
-    timeouts::requests_undeliverable(node, db, &requests).await?;
-    errors::replays_undeliverable(node, db, &replays).await?;
+    // In the order in which a batch from the error queue takes its locks: the gate, failures, operations.
     errors::store_directly(node, db, &failures).await?;
+    errors::replays_undeliverable(node, db, &replays).await?;
+    timeouts::requests_undeliverable(node, db, &requests).await?;
     outbox::add(db, &copies).await
 }
