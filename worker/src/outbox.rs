@@ -190,6 +190,14 @@ fn is_own(node: &Node, route: &Route) -> bool {
     }
 }
 
+/// Whether it tells the fleet's own error queue that a replay has succeeded.
+fn is_own_acknowledgement(node: &Node, ready: &Ready) -> bool {
+    let outgoing = &ready.entry.outgoing;
+    outgoing.route.exchange.is_empty()
+        && outgoing.route.routing_key == node.settings.queues.error
+        && outgoing.message.headers.get(names::RETRY_SUCCESSFUL).is_some()
+}
+
 async fn give_up(node: &Node, db: &mut Db, undeliverable: &[(&Ready, String)]) -> Result<()> {
     let ids: Vec<_> = undeliverable.iter().map(|(ready, _)| ready.id).collect();
     let removed = outbox::remove(db, &ids).await?;
@@ -200,6 +208,8 @@ async fn give_up(node: &Node, db: &mut Db, undeliverable: &[(&Ready, String)]) -
             Purpose::Request(operation) => requests.push((operation, reason.clone())),
             Purpose::Replay(replay) => replays.push((replay, reason.clone())),
             Purpose::Failure => failures.push(message),
+            // It names the failure that it resolves, so a failed copy would take the place of that one's message.
+            Purpose::Message if is_own_acknowledgement(node, ready) => failures.push(message),
             Purpose::Message => {
                 if !route.exchange.is_empty() {
                     message
