@@ -47,14 +47,18 @@ pub(super) struct Selection {
     /// What the words that must be in the correlation value have.
     grams: Option<grams::Lookup>,
     cutoff: DateTime<Utc>,
+    /// Whether any lane has a failed trigger, even one that is not in `lanes`.
+    any_failed: bool,
 }
 
 impl Snapshot<'_> {
     pub(super) async fn select(&mut self, filter: &Filter) -> Result<Selection> {
         let (mut filter, mut lanes) = (filter.clone(), self.census(filter).await?);
+        // Groups and stages are selected apart, which can let in a lane that is dropped here.
+        let any_failed = lanes.iter().any(|lane| lane.failed > 0);
         lanes.retain(|lane| lane.count(filter.standing) > 0);
         filter.words.retain(|word| !lanes.iter().all(|lane| lane.is_named(word)));
-        let mut selection = Selection { filter, lanes, grams: None, cutoff: self.cutoff };
+        let mut selection = Selection { filter, lanes, grams: None, cutoff: self.cutoff, any_failed };
         let is_in_no_name = |word: &&String| !selection.lanes.iter().any(|lane| lane.is_named(word));
         let words: Vec<_> = selection.filter.words.iter().filter(is_in_no_name).map(String::as_str).collect();
         if !words.is_empty() && !selection.is_narrow() {
@@ -127,7 +131,7 @@ impl Selection {
             standing @ (Standing::Pending | Standing::Overdue) => {
                 sql.push(if standing == Standing::Pending { " and t.due_time >= " } else { " and t.due_time < " });
                 sql.push_bind(self.cutoff);
-                if self.lanes.iter().any(|lane| lane.failed > 0) {
+                if self.any_failed {
                     sql.push(format_args!(
                         " and not exists (select from {OPEN_FAILURES} f where f.trigger_key = t.trigger_key)"
                     ));
