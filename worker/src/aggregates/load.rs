@@ -75,8 +75,9 @@ impl Context {
         let Some(status) = reader.status(key).await.map_err(Problem::into_error)? else { return Ok(empty()) };
         let (actual, stored) = (status.head.revision, status.stored.as_ref());
         let resumed = kind.resume(&status).and_then(Result::ok);
-        // The projector is about to close the gap, unless it has stopped or has far to go.
+        // The projector is about to close the gap, unless it knows of none, has stopped or has far to go.
         let is_followed = kind.has_read_model
+            && status.is_behind
             && status.error.is_none()
             && stored.is_some_and(|stored| stored.is_read_model && !stored.is_partial);
         if let Some(behind) = resumed.as_ref().filter(|position| is_followed && position.revision < actual) {
