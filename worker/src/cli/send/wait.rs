@@ -58,7 +58,7 @@ impl<'a> Waiter<'a> {
     async fn end_of(&self, id: &str, deadline: Option<Instant>, bar: &ProgressBar) -> Outcome<Json> {
         let sent = format!("The command was sent. Follow it with: {} commands show {}", output::program(), quoted(id));
         let path = format!("commands/{}", segment(&identifier(id)).map_err(|stop| stop.note("It was sent."))?);
-        let (mut poll, mut last_answer, mut told) = (FIRST_POLL, Instant::now(), String::new());
+        let (mut poll, mut lost_at, mut told) = (FIRST_POLL, None::<Instant>, String::new());
         loop {
             let asked = Instant::now();
             let wait = deadline.map_or(poll, |deadline| poll.min(deadline - asked));
@@ -67,8 +67,10 @@ impl<'a> Waiter<'a> {
                 Ok(command) if commands::has_ended(&command) => return Ok(command),
                 Ok(command) => commands::state(&command),
                 Err(stop) if stop.exit == Exit::NotFound => "no worker has taken it from the queue yet".into(),
-                Err(stop) if stop.exit == Exit::Unreachable && last_answer.elapsed() < OUTAGE_PATIENCE => {
-                    if deadline.is_some_and(|deadline| Instant::now() >= deadline) {
+                Err(stop) if stop.exit == Exit::Unreachable => {
+                    // Not from the last answer, as a long poll may have used up the patience before it broke.
+                    let lost_for = lost_at.get_or_insert_with(Instant::now).elapsed();
+                    if lost_for >= OUTAGE_PATIENCE || deadline.is_some_and(|deadline| Instant::now() >= deadline) {
                         return Err(stop.note(sent));
                     }
                     bar.set_message("no worker answers; trying again");
@@ -87,7 +89,7 @@ impl<'a> Waiter<'a> {
             // Someone is watching, so the state is kept fresh.
             (poll, told) = (if bar.is_hidden() { LONG_POLL } else { FIRST_POLL }, state);
             sleep_until(asked + Duration::from_millis(250)).await;
-            last_answer = Instant::now();
+            lost_at = None;
         }
     }
 
