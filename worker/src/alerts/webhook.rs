@@ -33,7 +33,12 @@ impl Webhook {
             );
             SettingsError::of("alerts.webhook_secret", problem)
         })?;
-        let client = http_client::builder_for(&url).timeout(PATIENCE).build();
+        let mut builder = http_client::builder_for(&url).timeout(PATIENCE);
+        if url.scheme() == "http" {
+            // Plain HTTP must work on a system that has no certificates.
+            builder = builder.tls_certs_only([]);
+        }
+        let client = builder.build();
         Ok(Some(Self { url, key, client: client.map_err(|error| bad_url(&http_client::describe(error)))? }))
     }
 
