@@ -5,6 +5,29 @@ use ackwell_messages::{HeaderValue, names};
 use super::*;
 
 #[tokio::test]
+async fn odd_ids_aggregates_and_errors_reach_their_records() {
+    let stage = scripted::stage().await;
+    let worker = start(&stage, "commands.max_attempts = 1").await;
+    let api = &worker.api;
+    let mut random = fastrand::Rng::with_seed(1);
+    let long: String = std::iter::repeat_with(|| random.alphanumeric()).take(9000).collect();
+    let ids = [r"a\1", "a/b", "a#b?c", "50%2F", "nul\0", &long];
+    let script = json!({"unrecorded": true, "result": "nul\0"});
+    for id in ids {
+        stage.publish_raw(QUEUE, &command(id, STEP, Some(id), script.clone())).await;
+        let ended = ends_as(api, id, "Completed", 1).await;
+        assert_eq!((ended["id"].as_str().unwrap(), &ended["result"]), (&*id.replace('\0', r"\x00"), &json!("nul\0")));
+        assert_eq!(get(api, &format!("/api/commands?aggregate={}", Api::escape(id))).await[0]["id"], ended["id"]);
+    }
+
+    for (id, error, shown) in [("nul", "a\0b".to_owned(), r"a\x00b"), ("huge", "é€".repeat(60_000), "é€é€")] {
+        stage.publish(QUEUE, &command(id, STEP, None, json!({"fail": 1, "error": error}))).await;
+        assert_says(&ends_as(api, id, "Failed", 1).await["error"], shown);
+        until("the failure to be listed", async || api.get(&format!("/api/errors/{id}")).await.status == 200).await;
+    }
+}
+
+#[tokio::test]
 async fn odd_but_valid_commands_run_and_a_failures_copy_keeps_their_bytes() {
     let stage = scripted::stage().await;
     let worker = start(&stage, "errors.ingest = false").await;
