@@ -19,7 +19,6 @@ pub mod streams;
 pub mod timeouts;
 
 mod error;
-#[allow(dead_code)]
 mod locks;
 mod pools;
 

@@ -11,7 +11,6 @@
 //! ```
 //!
 //! Nothing here retries or reconnects in a loop: that is the caller's job.
-#![allow(dead_code, unused_imports)]
 
 mod endpoint;
 mod error;
