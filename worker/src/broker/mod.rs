@@ -44,8 +44,8 @@ pub(crate) use flight::Published;
 pub(crate) use inbox::Delivery;
 use link::Link;
 pub(crate) use publisher::Publisher;
-pub(crate) use subscription::{Settler, Subscription};
-pub(crate) use topology::{QueueKind, QueueState, Topology};
+pub(crate) use subscription::Subscription;
+pub(crate) use topology::{QueueKind, Topology};
 
 /// The way to one broker or cluster. It holds no connection itself.
 #[derive(Clone)]

@@ -115,7 +115,8 @@ impl Settler {
         })
     }
 
-    pub(crate) fn is_alive(&self) -> bool {
+    #[cfg(test)]
+    pub(super) fn is_alive(&self) -> bool {
         self.0.peek().check().is_ok()
     }
 }

@@ -14,8 +14,8 @@ use utoipa::ToSchema;
 use utoipa_axum::routes;
 
 pub(crate) use self::{
-    attention::{Attention, Concern, Urgency, is_stalled},
-    series::{Series, SeriesPoint, SeriesQuery, sample, series},
+    attention::{Attention, is_stalled},
+    series::sample,
     snapshot::{QueueDepth, Snapshots, snapshot},
 };
 use crate::{

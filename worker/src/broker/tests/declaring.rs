@@ -12,7 +12,10 @@ async fn a_declared_queue_exists_and_its_exchange_leads_to_it() {
     let outgoing = Outgoing { route, message: Message::default() };
     assert_eq!(publish(&mut broker.publisher(), &[outgoing]).await, [Published::Confirmed]);
 
-    eventually(async || topology.queue(&name).await.unwrap() == Some(QueueState { messages: 1, consumers: 0 })).await;
+    eventually(async || {
+        topology.queue(&name).await.unwrap() == Some(crate::broker::topology::QueueState { messages: 1, consumers: 0 })
+    })
+    .await;
     assert!(topology.server_version().unwrap().starts_with(['3', '4']));
 }
 

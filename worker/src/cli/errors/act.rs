@@ -13,7 +13,7 @@ use crate::cli::{
     jobs::{Bulk, Order, Pace},
     json::Json,
     listing::Session,
-    output::{self, count},
+    output::count,
     view, when,
 };
 
