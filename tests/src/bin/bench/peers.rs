@@ -38,7 +38,7 @@ fn setting(best: &str) -> [String; 3] {
 }
 
 async fn dramatiq(rig: &Rig, task: &str, count: usize) -> Figures {
-    let [processes, threads, prefetch] = setting("2,2,500");
+    let [processes, threads, prefetch] = setting("2,8,500");
     let message = |n: usize| {
         let id = uuid::Uuid::new_v4();
         let body = json!({
@@ -58,7 +58,7 @@ async fn dramatiq(rig: &Rig, task: &str, count: usize) -> Figures {
 }
 
 async fn celery(rig: &Rig) -> Figures {
-    let [processes, _, prefetch] = setting("2,1,200");
+    let [processes, _, prefetch] = setting("4,1,200");
     let message = |n: usize| {
         let id = uuid::Uuid::new_v4().to_string();
         let mut message = Message { body: json!([[id, n], {}, {}]).to_string().into(), ..Message::default() };
