@@ -35,22 +35,21 @@ pub async fn begin_shared(store: &Store) -> Result<Tx> {
 /// wait for, so it needs their isolation level and their bound on idling.
 pub async fn join_bookkeeping(db: &mut Db, store: &Store) -> Result<()> {
     sqlx::raw_sql("set transaction isolation level read committed").execute(&mut *db).await?;
-    enter_last_step(db, store, true, None).await
+    enter_last_step(db, store, None).await
 }
 
-/// Gives the rest of the transaction the settings of bookkeeping. With `patient`, it waits for locks. `lane` is that of
+/// Gives the rest of the transaction the settings of bookkeeping, which waits for locks. `lane` is that of
 /// a command whose handler could choose the isolation level.
-pub async fn enter_last_step(db: &mut Db, store: &Store, patient: bool, lane: Option<Lane>) -> Result<()> {
+pub async fn enter_last_step(db: &mut Db, store: &Store, lane: Option<Lane>) -> Result<()> {
     let fresh_snapshots: bool = sqlx::query_scalar(
         "select current_setting('transaction_isolation') = 'read committed',
                 set_config('enable_seqscan', 'off', true), set_config('enable_bitmapscan', 'off', true),
                 set_config('enable_hashjoin', 'off', true), set_config('enable_mergejoin', 'off', true),
                 set_config('jit', 'off', true), set_config('plan_cache_mode', 'force_generic_plan', true),
                 set_config('idle_in_transaction_session_timeout', $1, true),
-                case when $2 then set_config('lock_timeout', '0', true) || set_config('statement_timeout', '25s', true) end",
+                set_config('lock_timeout', '0', true), set_config('statement_timeout', '25s', true)",
     )
     .bind(store.options.idle_timeout.as_millis().to_string())
-    .bind(patient)
     .fetch_one(&mut *db)
     .await?;
     if let Some(lane) = lane.filter(|_| !fresh_snapshots) {

@@ -89,7 +89,7 @@ impl Served {
 
 impl Engine {
     pub fn holder(&self) -> Holder<'_> {
-        Holder { worker: self.node.id, host: &self.node.host, grace: self.node.settings.commands.grace }
+        super::holder(&self.node)
     }
 
     pub fn database(&self) -> &Database {

@@ -41,6 +41,10 @@ use crate::runtime::Node;
 /// The longest wait for one piece of bookkeeping.
 const PATIENCE: Duration = Duration::from_secs(30);
 
+fn holder(node: &Node) -> commands::Holder<'_> {
+    commands::Holder { worker: node.id, host: &node.host, grace: node.settings.commands.grace }
+}
+
 /// Tells the fleet of this worker's types, and sorts in the commands that have been waiting for one of them.
 pub(crate) async fn register(node: &Node) -> Result<()> {
     let (routings, queues) = (node.handlers.routings(), &node.settings.queues);

@@ -5,7 +5,7 @@ use std::time::Duration;
 use ackwell_messages::text;
 use ackwell_store::{
     Result,
-    commands::{self, End, Holder, Settled, Step},
+    commands::{self, End, Settled, Step},
     notify::{self, Topic},
     outbox,
 };
@@ -45,7 +45,7 @@ async fn fail_unavailable(node: &Node, longest: Duration) -> Result<bool> {
         let (seq, lane) = (command.seq, command.lane);
         steps.push(Step { seq, lane, fence: None, attempts: 0, conflicts: 0, ran_for: None, end });
     }
-    let holder = Holder { worker: node.id, host: &node.host, grace: node.settings.commands.grace };
+    let holder = super::holder(node);
     // One that was claimed or canceled meanwhile is not found again.
     if !steps.is_empty()
         && let Settled::Done(_) = commands::settle(&mut tx, holder, &steps.iter().collect::<Vec<_>>()).await?

@@ -128,6 +128,6 @@ async fn commit(context: &Context, open: Option<OwnTransaction>, effects: &Effec
         statement.execute(&mut own.tx).await.map_err(Problem::of_statement)?;
     }
     // The commit of a transaction that the handler has left broken would be a silent rollback.
-    enter_last_step(&mut own.tx, &database.store, true, None).await.map_err(Problem::of_handler)?;
+    enter_last_step(&mut own.tx, &database.store, None).await.map_err(Problem::of_handler)?;
     own.tx.commit().await.map_err(Problem::of_statement)
 }

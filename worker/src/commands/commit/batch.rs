@@ -171,7 +171,7 @@ impl Queue {
                         break;
                     }
                 }
-                commands::enter_last_step(&mut tx, store, true, None).await?;
+                commands::enter_last_step(&mut tx, store, None).await?;
             }
             Ok(match write(engine, &mut tx, submissions).await? {
                 Ok(wake) => {

@@ -209,7 +209,7 @@ async fn write_alone(engine: &Engine, db: &mut Db, submission: &Submission) -> R
             Ok(Err(vec![(0, usize::from(!seqs.contains(&steps[0].seq)), Refusal::FencedOut)]))
         }
         None => {
-            commands::enter_last_step(db, store, true, steps[0].lane).await?;
+            commands::enter_last_step(db, store, steps[0].lane).await?;
             write(engine, db, &[submission]).await
         }
     }
