@@ -6,12 +6,12 @@ rule_files:
   - alerts.yml
 
 scrape_configs:
-  # One job for each fleet. The name `worker` resolves to every replica.
+  # One job for each fleet. A service's name resolves to every replica.
   - job_name: ackwell
     dns_sd_configs:
-      - names: [worker]
+      - names: [console, worker]
         type: A
         port: 33333
-    # With auth on, a reader's token:
-    # authorization:
-    #   credentials_file: /run/secrets/ackwell-reader
+    # A reader's token.
+    authorization:
+      credentials_file: /monitoring-secrets/token

@@ -1,4 +1,4 @@
-"""An HTTP handler for Ackwell. Usage: handler.py [PORT]"""
+"""An HTTP handler for Ackwell. Usage: handler.py [PORT [HOST]]"""
 
 import json
 import sys
@@ -64,6 +64,7 @@ class Server(ThreadingHTTPServer):
 
 if __name__ == "__main__":
     port = int(sys.argv[1]) if len(sys.argv) > 1 else 8080
-    with Server(("127.0.0.1", port), Handler) as server:
-        print(f"http://127.0.0.1:{server.server_port}", flush=True)
+    host = sys.argv[2] if len(sys.argv) > 2 else "127.0.0.1"
+    with Server((host, port), Handler) as server:
+        print(f"http://{host}:{server.server_port}", flush=True)
         server.serve_forever()
