@@ -1,13 +1,12 @@
 # The worker's image. docs/containers.md has more.
 #
-#     docker build -f compose/Dockerfile -t ackwell .                        # from the source
-#     docker build -f compose/Dockerfile -t ackwell --target prebuilt DIR    # from the Linux program DIR/ackwell
-#
-# Docker's older builder runs every stage up to the target, so `prebuilt` comes before the compiler's.
+#     docker build -f compose/Dockerfile -t ackwell .                                   # from the source
+#     docker build -f compose/Dockerfile -t ackwell --build-arg PROGRAM=prebuilt DIR    # from the file DIR/ackwell
 
 # The base must be Debian or Ubuntu, with a C library no older than the one in the Rust image.
 ARG BASE_IMAGE=debian:trixie-slim
 ARG RUST_IMAGE=rust:1-slim-trixie
+ARG PROGRAM=compiled
 
 FROM ${BASE_IMAGE} AS runtime
 RUN apt-get update \
@@ -25,18 +24,22 @@ HEALTHCHECK --interval=5s --timeout=6s --start-period=2m CMD ["ackwell", "health
 ENTRYPOINT ["tini", "-s", "--", "ackwell"]
 CMD ["worker"]
 
-FROM runtime AS prebuilt
-ARG BIN=ackwell
-COPY ${BIN} /usr/local/bin/ackwell
-
-FROM ${RUST_IMAGE} AS compile
-ARG BIN=ackwell
-ARG PROFILE=release
-WORKDIR /source
-COPY . .
-RUN cargo build --locked --profile "$PROFILE" --bin "$BIN" --target-dir /target \
+# The two ways to get the program. Docker's older builder runs even the stages that nothing needs, so their steps wait
+# behind ONBUILD until one is chosen.
+FROM ${RUST_IMAGE} AS compiled
+ONBUILD ARG BIN=ackwell
+ONBUILD ARG PROFILE=release
+ONBUILD COPY . /source
+ONBUILD RUN cd /source \
+    && cargo build --locked --profile "$PROFILE" --bin "$BIN" --target-dir /target \
     && mv /target/*/"$BIN" /ackwell \
     && rm -rf /target
 
-FROM runtime AS source
-COPY --from=compile /ackwell /usr/local/bin/ackwell
+FROM runtime AS prebuilt
+ONBUILD ARG BIN=ackwell
+ONBUILD COPY ${BIN} /ackwell
+
+FROM ${PROGRAM} AS program
+
+FROM runtime
+COPY --from=program /ackwell /usr/local/bin/ackwell

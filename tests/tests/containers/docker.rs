@@ -44,7 +44,9 @@ pub async fn image() -> &'static str {
         let context = tempfile::tempdir().unwrap();
         fs::copy(PROGRAM, context.path().join("ackwell")).unwrap();
         let mut command = Command::new("docker");
-        command.args(["build", "--target", "prebuilt", "--tag", IMAGE, "--file"]);
+        // Docker's older builder would pull the Rust image, though nothing is compiled.
+        command.args(["build", "--build-arg=PROGRAM=prebuilt", "--build-arg=RUST_IMAGE=scratch"]);
+        command.args(["--tag", IMAGE, "--file"]);
         command.arg(repository().join("compose/Dockerfile")).arg(context.path());
         if let Ok(base) = env::var("ACKWELL_BASE_IMAGE") {
             command.arg(format!("--build-arg=BASE_IMAGE={base}"));
