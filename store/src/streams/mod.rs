@@ -5,6 +5,7 @@
 
 pub mod backlog;
 mod events;
+pub mod plain;
 pub mod states;
 
 pub use events::{Appending, Head, NewRow, Recorded, Span, append, lock, read};

@@ -93,6 +93,9 @@ pub struct Folded {
 }
 
 /// Stores states, except where one that is further on is there already. No stream may be named twice.
+///
+/// Another version's state gives way to one that is behind it only while the projector is on its way through the
+/// stream, as nobody else would close the gap.
 pub async fn save(db: &mut Db, states: &[Folded]) -> Result<()> {
     if states.is_empty() {
         return Ok(());
@@ -110,7 +113,9 @@ pub async fn save(db: &mut Db, states: &[Folded]) -> Result<()> {
              is_read_model = excluded.is_read_model, is_partial = excluded.is_partial, state = excluded.state,
              published = greatest(s.published, excluded.published)
          where excluded.generation > s.generation or excluded.generation = s.generation
-               and (excluded.version <> s.version or excluded.revision >= s.revision)",
+               and (excluded.revision >= s.revision
+                    or excluded.version <> s.version and excluded.is_partial
+                       and (select true from ackwell.stream_backlog b where b.key = excluded.key))",
     )
     .bind(column(states, |one| one.key))
     .bind(column(states, |one| one.id.as_str()))

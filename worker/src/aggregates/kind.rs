@@ -29,6 +29,9 @@ use crate::{SettingsError, settings::Values};
 /// A state is read and written whole.
 const MAX_STATE_BYTES: usize = 4 * 1024 * 1024;
 
+/// All headers share one frame, and an event must not be lost to its command's long id.
+pub(super) const MAX_LINEAGE_BYTES: usize = 4096;
+
 /// The state of an aggregate of any kind.
 pub(super) type State = Arc<dyn Any + Send + Sync>;
 
@@ -209,8 +212,9 @@ impl Kinds {
             (names::CORRELATION_ID, cause.correlation_id.or(cause.command_id)),
             (names::TRACEPARENT, cause.traceparent),
         ];
-        // All headers share one frame, and an event must not be lost to its command's long id.
-        let fitting = |(name, value): (_, Option<_>)| Some((name, value.filter(|value: &&str| value.len() <= 4096)?));
+        let fitting = |(name, value): (_, Option<_>)| {
+            Some((name, value.filter(|value: &&str| value.len() <= MAX_LINEAGE_BYTES)?))
+        };
         message.headers.extend(lineage.into_iter().filter_map(fitting));
         let route = Route::event(&self.exchange, &event.event_type);
         Entry::new(Outgoing { route, message }, Purpose::Message).in_order_of(stream)

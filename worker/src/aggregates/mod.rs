@@ -8,7 +8,7 @@
 //!
 //! A handler [`load`]s states, and its run's [`changes`] note what it read and emitted. The commit has [`append`] check
 //! and write those, and a [`conflict`] runs it again. What others append reaches the states through the [`projector`].
-//! Only [`kind`] knows the types of states and events.
+//! Only [`kind`] knows the types of states and events. The streams of a kind with no aggregate are [`plain`].
 
 mod aggregate;
 mod api;
@@ -18,6 +18,7 @@ mod conflict;
 mod kind;
 mod lag;
 mod load;
+mod plain;
 mod projector;
 mod reader;
 

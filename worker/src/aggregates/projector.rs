@@ -19,18 +19,18 @@ use tokio::{task::JoinSet, time::Instant};
 use super::{
     Kind,
     kind::{Cause, Position},
-    lag,
+    lag, plain,
 };
 use crate::runtime::{Node, Retry};
 
 /// The most streams in one step, and the most events of each.
-const STREAMS: usize = 64;
-const EVENTS: i64 = 500;
+pub(super) const STREAMS: usize = 64;
+pub(super) const EVENTS: i64 = 500;
 
-const PATIENCE: Duration = Duration::from_secs(30);
+pub(super) const PATIENCE: Duration = Duration::from_secs(30);
 
 /// In case a notification is lost.
-const POLL: Duration = Duration::from_secs(15);
+pub(super) const POLL: Duration = Duration::from_secs(15);
 
 /// How often it tries stopped streams again, and looks for states of another version. A new holder of the duty, which
 /// may have newer code, does so at once.
@@ -44,12 +44,13 @@ pub(crate) fn spawn(node: &Arc<Node>, tasks: &mut JoinSet<()>) {
         let (node, kind) = (node.clone(), *kind);
         tasks.spawn(async move { _ = node.stopping.run_until_cancelled(run(&node, &kind)).await });
     }
-    let node = node.clone();
-    tasks.spawn(async move { _ = node.stopping.run_until_cancelled(lag::watch(&node)).await });
+    let (node, watched) = (node.clone(), node.clone());
+    tasks.spawn(async move { _ = node.stopping.run_until_cancelled(plain::run(&node)).await });
+    tasks.spawn(async move { _ = watched.stopping.run_until_cancelled(lag::watch(&watched)).await });
 }
 
 async fn run(node: &Node, kind: &Kind) {
-    let duty = node.duties.offer(format!("projector of {}", kind.name));
+    let duty = node.duties.offer([backlog::PROJECTOR_OF, kind.name].concat());
     let mut signal = node.signals.subscribe(Topic::Streams);
     let mut retry = Retry::new(format!("project the streams of the kind `{}`", kind.name));
     let mut next_review = Instant::now();

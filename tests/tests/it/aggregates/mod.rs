@@ -7,6 +7,7 @@ mod appends;
 mod bank;
 mod conflicts;
 mod handlers;
+mod plain;
 mod projector;
 
 use std::sync::{

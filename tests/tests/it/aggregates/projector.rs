@@ -2,8 +2,8 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use ackwell::{Aggregate, Worker};
-use ackwell_messages::names;
+use ackwell::{Aggregate, Command, Context, Worker};
+use ackwell_messages::{Message, names};
 use ackwell_tests::{Api, eventually, until};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -107,6 +107,33 @@ async fn a_new_version_folds_every_state_anew() {
         sqlx::query_scalar::<_, i64>(refolded).fetch_one(fleet.stage.db()).await.unwrap() == 150
     })
     .await;
+}
+
+#[tokio::test]
+async fn an_older_versions_projector_does_not_put_its_state_over_one_that_is_further_on() {
+    #[derive(Deserialize)]
+    struct Bump {}
+    impl Command for Bump {
+        const TYPE: &str = "Bump";
+    }
+    let bump = async |_: Bump, context: Context| {
+        context.load::<Newer<2>>(1).await?.emit(NewerChange::Old(Change::Added { n: 1 }))
+    };
+    let fleet = Fleet::new("").await;
+    append(fleet.stage.db(), "counter-0", 1).await;
+    projected(&fleet.api, "counter-0", 0).await;
+    let _newer = fleet.stage.start(Worker::new().aggregate::<Newer<2>>().handle(bump), "").await;
+
+    let lock = fleet.stop_projector().await;
+    append(fleet.stage.db(), "counter-1", 1).await;
+    let waiting = "select count(*) from pg_stat_activity where datname = current_database() and wait_event = 'advisory'
+                   and query like 'insert into ackwell.stream_states%'";
+    until("the projector to have folded", async || fleet.number(waiting).await == 1).await;
+    fleet.stage.publish(QUEUE, &Message::json("bump", Bump::TYPE, "{}")).await;
+    assert_eq!(fleet.api.ended("bump").await["status"], "Completed");
+    lock.commit().await.unwrap();
+    until("the projector", async || fleet.number("select count(*) from ackwell.stream_backlog").await == 0).await;
+    assert_eq!(stream(&fleet.api, "counter-1").await["read_model"]["revision"], 1);
 }
 
 #[tokio::test]

@@ -1,0 +1,103 @@
+//! Publishes the events of plain streams: those of a kind that the fleet has no aggregate for.
+
+use std::collections::BTreeSet;
+
+use ackwell_store::{
+    Result,
+    notify::Topic,
+    outbox,
+    streams::{
+        self, Span,
+        backlog::Progress,
+        plain::{self, Waiting},
+        states,
+    },
+    within,
+};
+
+use super::{
+    kind::{Cause, MAX_LINEAGE_BYTES},
+    projector::{EVENTS, PATIENCE, POLL, STREAMS},
+};
+use crate::runtime::{Node, Retry};
+
+pub(super) async fn run(node: &Node) {
+    let duty = node.duties.offer("plain streams");
+    let mut signal = node.signals.subscribe(Topic::Streams);
+    let mut retry = Retry::new("publish the events of plain streams");
+    loop {
+        duty.held().await;
+        match pass(node, || duty.is_held()).await {
+            Ok(has_more) => {
+                retry.succeeded();
+                if !has_more && duty.is_held() {
+                    signal.wait(POLL).await;
+                }
+            }
+            Err(error) => retry.failed(error).await,
+        }
+    }
+}
+
+/// Goes once through the streams, so that a long one holds up no short one. Returns whether any is unfinished.
+async fn pass(node: &Node, goes_on: impl Fn() -> bool) -> Result<bool> {
+    let own: Vec<_> = node.handlers.kinds.all().map(|kind| kind.name).collect();
+    let (mut after, mut has_more) = (None, false);
+    while goes_on() {
+        let next = async { plain::next(&mut *node.store.connection().await?, &own, after.as_ref(), STREAMS).await };
+        let mut waiting = within(PATIENCE, next).await?;
+        has_more |= !waiting.is_empty() && within(PATIENCE, step(node, &waiting)).await?;
+        if waiting.len() < STREAMS {
+            break;
+        }
+        after = waiting.pop();
+    }
+    Ok(has_more)
+}
+
+/// Publishes a page of each stream, and returns whether any is unfinished. Done twice, it publishes under the same ids.
+async fn step(node: &Node, waiting: &[Waiting]) -> Result<bool> {
+    let mut db = node.store.connection().await?;
+    let statuses = states::read(&mut db, &Vec::from_iter(waiting.iter().map(|one| (one.entry.key, false)))).await?;
+    let (mut begun, mut spans, mut settled) = (Vec::new(), Vec::new(), Vec::new());
+    for Waiting { entry, .. } in waiting {
+        match statuses.get(&entry.key).filter(|status| status.published < status.head.revision) {
+            Some(status) => {
+                let (first, last) = (status.published + 1, status.head.revision.min(status.published + EVENTS));
+                spans.push(Span { stream: entry.key, first, last });
+                begun.push((entry, status));
+            }
+            None => settled.push((entry, Progress::Done)),
+        }
+    }
+    let pages = streams::read(&mut db, &spans).await?;
+    let commands: BTreeSet<_> = pages.iter().flatten().filter_map(|recorded| recorded.command_id.as_deref()).collect();
+    let correlations = plain::correlation_ids(&mut db, &Vec::from_iter(commands), MAX_LINEAGE_BYTES as i32 + 1).await?;
+    drop(db);
+
+    let (mut publications, mut published, nothing_was_read) = (Vec::new(), Vec::new(), pages.iter().all(Vec::is_empty));
+    for (((entry, status), page), span) in begun.into_iter().zip(&pages).zip(&spans) {
+        let reached = match page.last() {
+            Some(last) => last.revision,
+            // Someone has removed these events.
+            None if nothing_was_read => span.last,
+            // Other streams' events have filled the read.
+            None => status.published,
+        };
+        publications.extend(page.iter().map(|recorded| {
+            let command_id = recorded.command_id.as_deref();
+            let correlation_id = command_id.and_then(|id| correlations.get(id)).map(String::as_str);
+            let cause = Cause { command_id, correlation_id, traceparent: None };
+            node.handlers.kinds.publication(&status.id, recorded.revision, &recorded.event, cause)
+        }));
+        published.push((status.id.as_str(), reached));
+        settled.push((entry, if reached < status.head.revision { Progress::Unfinished } else { Progress::Done }));
+    }
+
+    let mut tx = node.store.begin().await?;
+    plain::note_published(&mut tx, &published).await?;
+    outbox::add(&mut tx, &publications).await?;
+    streams::backlog::settle(&mut tx, &settled).await?;
+    tx.commit().await?;
+    Ok(settled.iter().any(|(_, progress)| *progress == Progress::Unfinished))
+}
