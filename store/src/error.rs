@@ -16,6 +16,9 @@ pub enum StoreError {
     /// The database is not one that this program can use. Waiting will not help.
     #[error("{0}")]
     Unusable(String),
+    /// A stored value makes no sense to this program. That harms only the record that has it.
+    #[error("{0}")]
+    Unreadable(String),
 }
 
 impl From<sqlx::Error> for StoreError {
@@ -44,7 +47,11 @@ impl StoreError {
     /// The fault for one of Ackwell's own statements. Only a value that PostgreSQL refuses is blamed on a message: a
     /// missing table, a revoked right or a timeout is an outage.
     pub fn fault(&self) -> Fault {
-        let Self::Database(error) = self else { return Fault::Outage };
+        let error = match self {
+            Self::Database(error) => error,
+            Self::Unreadable(_) => return Fault::Data,
+            Self::Silent(_) | Self::Unusable(_) => return Fault::Outage,
+        };
         match sqlstate(error).as_deref() {
             Some("40001" | "40P01") => Fault::Contention,
             // Only a handler leaves a transaction broken and goes on.

@@ -122,7 +122,7 @@ pub async fn count_by_queue(db: &mut Db, filter: &Filter, limit: Option<i64>) ->
 
 /// Makes the first `limit` failures that pass the filter a job's items, as they failed, and returns their number. An
 /// item's version is its number of attempts.
-pub async fn enlist(db: &mut Db, job: Uuid, filter: &Filter, limit: Option<i64>) -> Result<i64> {
+pub async fn enlist(db: &mut Db, job: Uuid, filter: &Filter, limit: i64) -> Result<i64> {
     let prepared = filter.prepare(db).await?;
     jobs::add_selected(db, job, |query| {
         query.push("select f.id, f.attempts");

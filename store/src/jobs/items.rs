@@ -92,16 +92,7 @@ impl Counts {
     }
 }
 
-/// Gives a new job all its items, as targets and versions, and returns their number.
-pub async fn add_items(db: &mut Db, job: Uuid, items: &[(String, i64)]) -> Result<i64> {
-    add_selected(db, job, |query| {
-        query.push("select * from unnest(").push_bind(column(items, |(target, _)| target.as_str()));
-        query.push(", ").push_bind(column(items, |(_, version)| *version)).push(")");
-    })
-    .await
-}
-
-/// As [`add_items`], from a `select` of target and version, so that no set is too large for memory.
+/// Gives a new job all its items, from a `select` of target and version, and returns their number.
 pub(crate) async fn add_selected(
     db: &mut Db,
     job: Uuid,

@@ -5,16 +5,14 @@ mod items;
 use std::time::Duration;
 
 use chrono::{DateTime, Utc};
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use sqlx::{AssertSqlSafe, FromRow};
 use uuid::Uuid;
 
 pub(crate) use self::items::add_selected;
-pub use self::items::{
-    Answer, Counts, Handled, Item, Outcome, add_items, counts, items, overrule, round_counts, settle,
-};
+pub use self::items::{Answer, Counts, Handled, Item, Outcome, counts, items, overrule, round_counts, settle};
 use crate::{
-    Db, Result,
+    Db, Result, StoreError,
     notify::{self, Topic},
 };
 
@@ -49,6 +47,14 @@ pub struct Job {
     pub round: i32,
     pub created_at: DateTime<Utc>,
     pub finished_at: Option<DateTime<Utc>>,
+}
+
+impl Job {
+    /// Its parameters, in the form of its kind.
+    pub fn task<T: DeserializeOwned>(&self) -> Result<T> {
+        T::deserialize(&self.parameters)
+            .map_err(|error| StoreError::Unreadable(format!("this release cannot read the job's parameters: {error}")))
+    }
 }
 
 #[derive(Debug)]
@@ -124,11 +130,12 @@ pub async fn save(db: &mut Db, job: &Job) -> Result<Job> {
     Ok(query.bind(job.rate).bind(job.pause_after).bind(job.round).fetch_one(db).await?)
 }
 
-/// The running jobs of these kinds, oldest first, each with the seconds until its next step.
+/// Up to 100 running jobs of these kinds, each with the seconds until its next step, soonest first. Those that are due
+/// are drawn by lot, so that jobs which cannot move keep no other out.
 pub async fn running(db: &mut Db, kinds: &[&str]) -> Result<Vec<(Uuid, f64)>> {
     Ok(sqlx::query_as(
         "select id, extract(epoch from greatest(next_at, now()) - now())::float8 from ackwell.jobs
-         where finished_at is null and status = 'Running' and kind = any($1) order by created_at limit 100",
+         where finished_at is null and status = 'Running' and kind = any($1) order by 2, random() limit 100",
     )
     .bind(kinds)
     .fetch_all(db)

@@ -55,6 +55,7 @@ fn routes() -> Routes {
         .merge(crate::aggregates::routes())
         .merge(timeouts::routes())
         .merge(errors::routes())
+        .merge(crate::jobs::routes())
         .merge(access::routes())
         .merge(crate::overview::routes())
 }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use ackwell_messages::failure::Status;
 use ackwell_store::{
-    Db, Result, StoreError, commands,
+    Db, Result, commands,
     failures::{self, Record},
     jobs::{Handled, Item, Job},
 };
@@ -102,8 +102,7 @@ pub(super) struct Target {
 }
 
 async fn step(node: &Node, db: &mut Db, job: &Job, items: &[Item]) -> Result<Vec<Handled>> {
-    let action = Action::deserialize(&job.parameters)
-        .map_err(|error| StoreError::Unusable(format!("the job {} has unknown parameters: {error}", job.id)))?;
+    let action = job.task::<Action>()?;
     let target = |item: &Item| Target {
         id: item.target.parse().unwrap_or_default(),
         attempts: Some(item.version),

@@ -14,11 +14,13 @@ use chrono::Utc;
 use tokio::task::JoinSet;
 use uuid::Uuid;
 
-pub(crate) use self::actions::{ARCHIVE, REPLAY, RESOLVE, UNARCHIVE};
 use self::sink::ErrorSink;
+pub(crate) use self::{
+    actions::{ARCHIVE, REPLAY, RESOLVE, UNARCHIVE},
+    api::routes,
+};
 use crate::{
-    api::Routes,
-    intake, jobs,
+    intake,
     queues::Role,
     runtime::{Node, SWEEP_BATCH},
 };
@@ -30,11 +32,6 @@ pub(crate) fn spawn(node: &Arc<Node>, tasks: &mut JoinSet<()>) {
     for (queue, role) in own.into_iter().chain(settings.errors.extra_queues.iter().map(|queue| (queue, Role::Extra))) {
         intake::spawn(tasks, node, queue, role, ErrorSink { node: node.clone(), queue: queue.clone() });
     }
-    tasks.spawn(jobs::run(node.clone()));
-}
-
-pub(crate) fn routes() -> Routes {
-    api::routes().merge(jobs::routes())
 }
 
 /// One bounded step of upkeep. Returns whether there is more to do.
@@ -43,7 +40,7 @@ pub(crate) async fn sweep(node: &Node) -> Result<bool> {
     let more_changes = failures::add_up_counts(&mut tx, SWEEP_BATCH * 20).await?;
     let more_failures = failures::expire(&mut tx, node.settings.retention.errors, SWEEP_BATCH).await?;
     tx.commit().await?;
-    Ok(jobs::sweep(node).await? || more_changes || more_failures)
+    Ok(more_changes || more_failures)
 }
 
 /// Reopens the failures of these replays, each with its reason.

@@ -2,6 +2,7 @@
 
 use ackwell_messages::{
     Outgoing, Route,
+    command::{Command, aggregate_at},
     failure::{
         Status,
         replay::{self, Edit, EditError},
@@ -62,7 +63,7 @@ pub(super) async fn unchanged(
     }
     failures::save(db, &records).await?;
     replays::add(db, &replays).await?;
-    outbox::add(db, &entries).await?;
+    send(node, db, entries).await?;
     news::undeliverable(db, &refused).await?;
     news::resolved(node, db, &events, Resolution::Replay).await?;
     Ok(handled)
@@ -110,7 +111,7 @@ pub(super) async fn edited(
         super::actions::release_holds(db, &records).await?;
     }
     replays::add(db, &[replay]).await?;
-    outbox::add(db, &[entry]).await?;
+    send(node, db, vec![entry]).await?;
     news::resolved(node, db, &records, Resolution::Edit).await?;
     Ok(Ok(id))
 }
@@ -146,12 +147,32 @@ fn issue(record: &mut Record, replay: &mut Replay, outgoing: Outgoing) -> Entry 
     };
     (record.replay_id, record.problem) = (Some(replay.id), None);
     Route { exchange: replay.exchange, routing_key: replay.routing_key, .. } = outgoing.route.clone();
-    let aggregate = outgoing.message.headers.text(names::AGGREGATE).map(|aggregate| aggregate.into_owned());
-    let entry = Entry::new(outgoing, Purpose::Replay(replay.id));
-    match aggregate {
-        Some(aggregate) => entry.in_order_of(&aggregate),
-        None => entry,
-    }
+    Entry::new(outgoing, Purpose::Replay(replay.id))
+}
+
+/// Adds replays to the outbox, each in the order of its aggregate. That is the one in its header or, for a command of
+/// this fleet, the one that the intake will find in its body.
+async fn send(node: &Node, db: &mut Db, entries: Vec<Entry>) -> Result<()> {
+    let own = Route::queue(&node.settings.queues.commands);
+    let command = |entry: &Entry| (entry.outgoing.route == own).then(|| Command::decode(&entry.outgoing.message).ok());
+    let commands: Vec<_> = entries.iter().map(|entry| command(entry).flatten()).collect();
+    let types: Vec<_> = commands.iter().flatten().flat_map(|command| &command.types).map(String::as_str).collect();
+    let pointers = replays::aggregate_pointers(db, &types).await?;
+    let pointed_at = |command: &Command| {
+        aggregate_at(&command.message.body, command.types.iter().find_map(|name| pointers.get(name))?.as_ref()?)
+    };
+    let in_order = |(entry, command): (Entry, &Option<Command>)| {
+        let aggregate = match command {
+            Some(command) => command.aggregate.clone().or_else(|| pointed_at(command)),
+            None => entry.outgoing.message.headers.text(names::AGGREGATE).map(String::from),
+        };
+        match aggregate {
+            Some(aggregate) => entry.in_order_of(&aggregate),
+            None => entry,
+        }
+    };
+    let entries: Vec<_> = entries.into_iter().zip(&commands).map(in_order).collect();
+    outbox::add(db, &entries).await
 }
 
 fn destination(settings: &Values, failed: &Stored, queue: Option<&str>) -> Result<Route, String> {

@@ -11,6 +11,7 @@ use ackwell_store::{
     Db, Result, audit,
     jobs::{self, Handled, Item, Job, NewJob},
 };
+use axum::http::StatusCode;
 use futures_util::future::BoxFuture;
 use uuid::Uuid;
 
@@ -21,6 +22,7 @@ pub(crate) use self::{
 };
 use crate::{
     access::{Caller, Permission},
+    api::{ApiError, ApiResult},
     errors,
     runtime::{Node, SWEEP_BATCH},
     timeouts,
@@ -51,6 +53,18 @@ const KINDS: &[Kind] = &[
 /// A newer release may have kinds that this one leaves alone.
 fn kind_of(job: &Job) -> Option<&'static Kind> {
     KINDS.iter().find(|kind| kind.name == job.kind)
+}
+
+/// A job's items are chosen by one statement, which must end within a request.
+pub(crate) const MAX_ITEMS: i64 = 250_000;
+
+/// Refuses a job over too many `things`.
+pub(crate) fn check_size(count: i64, things: &str) -> ApiResult<()> {
+    if count > MAX_ITEMS {
+        let detail = format!("{count} {things} match, and a job takes {MAX_ITEMS}: narrow `filter`, or set `limit`");
+        return Err(ApiError::new(StatusCode::UNPROCESSABLE_ENTITY, detail));
+    }
+    Ok(())
 }
 
 /// A job about to start.

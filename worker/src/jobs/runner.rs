@@ -60,9 +60,7 @@ async fn visit_all(node: &Node, stall: Duration) -> Result<Duration> {
             Ok(moved) => wait = wait.min(if moved { Duration::ZERO } else { stall }),
             Err(error) => match error.fault() {
                 Fault::Contention => wait = wait.min(stall),
-                Fault::Data => {
-                    within(PATIENCE, give_up(node, id, format!("the database refused a step: {error}"))).await?
-                }
+                Fault::Data => within(PATIENCE, give_up(node, id, format!("a step cannot be taken: {error}"))).await?,
                 Fault::Outage => outage = Some(error),
             },
         }

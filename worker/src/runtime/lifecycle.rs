@@ -125,6 +125,7 @@ async fn run(node: Arc<Node>, listener: TcpListener, options: StartOptions) -> R
     crate::aggregates::spawn(&node, &mut work);
     timeouts::spawn(&node, &mut work);
     errors::spawn(&node, &mut work);
+    work.spawn(crate::jobs::run(node.clone()));
     node.health.set_problem("worker", None);
     support.spawn({
         let node = node.clone();

@@ -6,7 +6,7 @@ use ackwell_store::{Result, within};
 use futures_util::future::BoxFuture;
 
 use super::{Node, Retry};
-use crate::{access, commands, errors, timeouts};
+use crate::{access, commands, errors, jobs, timeouts};
 
 /// The most rows that one step of a sweep takes.
 pub(crate) const SWEEP_BATCH: i64 = 1000;
@@ -14,10 +14,11 @@ pub(crate) const SWEEP_BATCH: i64 = 1000;
 /// One bounded step. It returns whether there is more to do right away.
 type Sweep = for<'a> fn(&'a Node) -> BoxFuture<'a, Result<bool>>;
 
-const SWEEPS: [(&str, Sweep); 4] = [
+const SWEEPS: [(&str, Sweep); 5] = [
     ("commands", |node| Box::pin(commands::sweep(node))),
     ("timeouts", |node| Box::pin(timeouts::sweep(node))),
     ("failures", |node| Box::pin(errors::sweep(node))),
+    ("jobs", |node| Box::pin(jobs::sweep(node))),
     ("logs", |node| Box::pin(access::sweep(node))),
 ];
 

@@ -4,11 +4,10 @@ use std::collections::BTreeMap;
 
 use ackwell_messages::{text, time, timeouts::Ticks};
 use ackwell_store::{
-    Db, Result, StoreError,
+    Db, Result,
     jobs::{Handled, Item, Job},
     timeouts::{Snapshot, Standing, search::Window, views::View},
 };
-use axum::http::StatusCode;
 use chrono::{DateTime, TimeDelta, Utc};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
@@ -25,9 +24,6 @@ use crate::{
     jobs::{self, JobView, Kind, Pace},
     runtime::Node,
 };
-
-/// A job's timeouts are chosen by one statement, which must end within a request.
-const MAX_TIMEOUTS: i64 = 250_000;
 
 /// How many timeouts a dry run shows.
 const PREVIEW: i64 = 100;
@@ -195,10 +191,7 @@ pub(crate) async fn start(node: &Node, caller: &Caller, request: &TimeoutActionR
     let mut snapshot = Snapshot::take_to_write(&mut db, node.settings.timeouts.overdue_after).await?;
     let found = snapshot.search(&filter, Window { limit: limit.min(PREVIEW), ..Window::default() }).await?;
     let count = found.timeouts.min(limit);
-    if count > MAX_TIMEOUTS {
-        let detail = format!("{count} timeouts match, and a job takes {MAX_TIMEOUTS}: narrow `filter`, or set `limit`");
-        return Err(ApiError::new(StatusCode::UNPROCESSABLE_ENTITY, detail));
-    }
+    jobs::check_size(count, "timeouts")?;
     if request.dry_run {
         let views = snapshot.views(&found.keys).await?;
         let timeouts = views.iter().map(|view| preview(task, view)).collect();
@@ -227,8 +220,7 @@ fn preview(task: Task, View { timeout, pending_operation, .. }: &View) -> Timeou
 }
 
 async fn step(node: &Node, db: &mut Db, job: &Job, items: &[Item]) -> Result<Vec<Handled>> {
-    let task = Task::deserialize(&job.parameters)
-        .map_err(|error| StoreError::Unusable(format!("the job {} has unknown parameters: {error}", job.id)))?;
+    let task = job.task::<Task>()?;
     let order = |item: &Item| Order { place: Some((job.id, item.position)), ..task.order(&item.target, item.version) };
     let results = actions::act(node, db, &job.actor, &items.iter().map(order).collect::<Vec<_>>()).await?;
     let handled = results.into_iter().map(|result| match result {

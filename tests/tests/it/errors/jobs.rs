@@ -81,6 +81,43 @@ async fn a_job_pauses_itself_when_too_many_fail_again() {
 }
 
 #[tokio::test]
+async fn a_job_whose_parameters_cannot_be_read_pauses_and_says_so() {
+    let scene = with_failures(2).await;
+    let job = scene.start(json!({"action": "replay", "filter": {}, "rate": 0.001})).await;
+    scene.once(&job, "/sent", 1).await;
+    let newer = r#"update ackwell.jobs set parameters = '{"action": "shred"}'"#;
+    sqlx::query(newer).execute(scene.stage.db()).await.unwrap();
+    scene.post_empty(&format!("{job}/resume")).await.expect(202);
+    let paused = scene.once(&job, "/status", "Paused").await;
+    assert_says(&paused["reason"], "cannot read the job's parameters: unknown variant `shred`");
+    assert_eq!(paused["waiting"], 1);
+}
+
+#[tokio::test]
+async fn a_hundred_slow_jobs_do_not_keep_a_newer_one_waiting() {
+    let scene = with_failures(202).await;
+    for pair in scene.array("/api/errors?per_page=200").await.chunks(2) {
+        scene.start(json!({"action": "archive", "ids": column(pair, "id"), "rate": 0.001})).await;
+    }
+    scene.until_count("status=archived", 100).await;
+    let newest = scene.start(json!({"action": "resolve", "filter": {"status": "unresolved"}})).await;
+    assert_eq!(scene.once(&newest, "/status", "Completed").await["succeeded"], 102);
+}
+
+#[tokio::test]
+async fn more_failures_than_a_job_takes_are_refused_unless_there_is_a_limit() {
+    let scene = with_failures(3).await;
+    // Sets are counted from these rows, which spares the test a quarter of a million messages.
+    let many =
+        "insert into ackwell.failure_count_changes select class_id, status, 249998 from ackwell.failures limit 1";
+    sqlx::query(many).execute(scene.stage.db()).await.unwrap();
+    assert_refused(scene.post_empty("/api/errors/retry/all").await, 422, "250001 failures match");
+    assert_eq!(scene.json("/api/jobs").await, json!([]));
+    let job = scene.start(json!({"action": "replay", "filter": {}, "limit": 2})).await;
+    assert_eq!(scene.once(&job, "/status", "Completed").await["sent"], 2);
+}
+
+#[tokio::test]
 async fn a_job_outlives_its_worker_and_covers_exactly_the_failures_it_began_with() {
     let stage = Stage::new().await;
     stage.declare_queue("Sales").await;

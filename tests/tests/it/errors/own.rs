@@ -113,6 +113,28 @@ async fn an_edit_keeps_the_place_of_a_held_command_even_when_it_fails_and_is_edi
 }
 
 #[tokio::test]
+async fn replays_leave_in_the_order_of_an_aggregate_that_is_only_in_the_body() {
+    let worker = Worker::new().state(Arc::new(Gateway::default()));
+    let worker = worker.handle_with(handle, HandlerOptions::new().aggregate("/card").max_attempts(1));
+    let scene = Scene::on(Stage::new().await, worker, "").await;
+    let on_card = |id, card: u8| Message::json(id, Charge::TYPE, json!({"cents": -1, "card": card}).to_string());
+    let by_header = with_header(charge("c", -1), names::AGGREGATE, "7");
+    scene.stage.publish_all(COMMANDS, [on_card("a", 7), on_card("b", 7), by_header, on_card("d", 8)]).await;
+    scene.until_count("status=unresolved", 4).await;
+
+    // The relay keeps the order of a lane, also when the broker refuses a message.
+    let spy = "create table lanes (lane bigint);
+               create function spy() returns trigger language plpgsql
+               as 'begin insert into public.lanes values (new.lane); return new; end';
+               create trigger spy after insert on ackwell.outbox
+               for each row when (new.purpose = 'replay') execute function spy()";
+    sqlx::raw_sql(spy).execute(scene.stage.db()).await.unwrap();
+    scene.post("/api/errors/retry", ["a", "b", "c", "d"]).await.expect(202);
+    let sizes = sqlx::query_scalar::<_, i64>("select count(lane) from lanes group by lane order by 1");
+    assert_eq!(sizes.fetch_all(scene.stage.db()).await.unwrap(), [1, 3]);
+}
+
+#[tokio::test]
 async fn archiving_or_resolving_a_failure_lets_its_aggregate_go_on() {
     let (scene, gateway) = shop("").await;
     hold(&scene, -1).await;

@@ -3,7 +3,7 @@
 use std::{fs, path::Path};
 
 use ackwell_tests::Stage;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::start;
 
@@ -12,6 +12,11 @@ async fn the_document_is_the_one_in_the_manual() {
     let stage = Stage::new().await;
     let (_worker, api) = start(&stage, "").await;
     let served = api.get("/api/openapi.json").await.expect(200).json();
+
+    // A schema would have generated clients decode these as text.
+    for path in ["/api/messages/{id}/body", "/api/timeouts/{id}/payload"] {
+        assert_eq!(served["paths"][path]["get"]["responses"]["200"]["content"], json!({"*/*": {}}), "{path}");
+    }
 
     let file = Path::new(env!("CARGO_MANIFEST_DIR")).join("../docs/openapi.json");
     if std::env::var_os("UPDATE_OPENAPI").is_some() {

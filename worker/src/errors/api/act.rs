@@ -198,10 +198,13 @@ impl<'a> Request<'a> {
             let queues = queues.into_iter().map(|(queue, count)| FailureQueueCount { queue, count }).collect();
             return Ok(FailureAction { count, queues: Some(queues), ..FailureAction::default() });
         }
-        let id = Uuid::now_v7();
+        if self.limit.is_none_or(|limit| limit > jobs::MAX_ITEMS) {
+            jobs::check_size(failures::count(&mut tx, &filter).await?, "failures")?;
+        }
+        let (id, limit) = (Uuid::now_v7(), self.limit.unwrap_or(i64::MAX).min(jobs::MAX_ITEMS));
         let plan = Plan {
             id,
-            total: failures::enlist(&mut tx, id, &filter, self.limit).await?,
+            total: failures::enlist(&mut tx, id, &filter, limit).await?,
             kind: self.action.kind(),
             description: self.action.describe(what),
             parameters: serde_json::json!(self.action),
@@ -258,7 +261,7 @@ struct FailureActionRequest {
 /// Replays, archives, unarchives or resolves any set of failures.
 #[utoipa::path(post, path = "/api/errors/actions", tag = "failures", request_body = FailureActionRequest,
     responses((status = 202, body = FailureAction), (status = 200, body = FailureAction, description = "A dry run."),
-        (status = 404, body = ApiError)))]
+        (status = 404, body = ApiError), (status = 422, body = ApiError, description = "Too many for one job.")))]
 async fn act_on_failures(State(node): Shared, caller: Caller, Body(body): Body<FailureActionRequest>) -> Acted {
     if body.queue.is_some() && body.action != FailureVerb::Replay {
         return Err(ApiError::bad_request("`queue`: only a replay goes to a queue"));

@@ -17,7 +17,7 @@ use ackwell_store::{
 
 use crate::api::{ApiError, ApiResult, Routes};
 
-pub(super) fn routes() -> Routes {
+pub(crate) fn routes() -> Routes {
     [groups::routes(), act::routes(), edit::routes(), transfer::routes(), compatible::routes(), pulse::routes()]
         .into_iter()
         .fold(read::routes(), Routes::merge)

@@ -133,7 +133,7 @@ struct WhichAttempt {
 
 /// A failed message's body, byte for byte. It is never served as a type that a browser would run.
 #[utoipa::path(get, path = "/api/messages/{id}/body", tag = "failures", params(("id" = String, Path), WhichAttempt),
-    responses((status = 200, body = String, content_type = "*/*"),
+    responses((status = 200, description = "Any bytes.", content(("*/*"))),
         (status = 204, description = "The body is empty."), (status = 404, body = ApiError)))]
 async fn failure_body(State(node): Shared, Id(id): Id, Params(which): Params<WhichAttempt>) -> ApiResult<Response> {
     let mut db = node.store.snapshot().await?;

@@ -106,7 +106,7 @@ struct WhichPayload {
 
 /// The payload of one version, byte for byte and under its own content type.
 #[utoipa::path(get, path = "/api/timeouts/{id}/payload", tag = "timeouts", params(("id" = String, Path), WhichPayload),
-    responses((status = 200, content_type = "*/*", body = String), (status = 400, body = ApiError),
+    responses((status = 200, description = "Any bytes.", content(("*/*"))), (status = 400, body = ApiError),
         (status = 404, body = ApiError)))]
 async fn get_timeout_payload(
     State(node): Shared,
