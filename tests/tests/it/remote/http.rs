@@ -146,6 +146,16 @@ async fn commands_wait_for_a_handler_that_is_down_and_no_secret_or_proxy_is_invo
 }
 
 #[tokio::test]
+async fn credentials_in_the_url_are_masked_in_the_form_in_which_they_are_sent() {
+    let (stage, server) = (Stage::new().await, Server::start().await);
+    let worker = start(&stage, &server.setting().replace("://", "://app:s3%40cret-1@")).await;
+    stage.publish(QUEUE, &job("echo", json!([{"status": 400, "body": "no $request"}]))).await;
+    let echoed = worker.api.ended("echo").await;
+    assert_eq!(server.seen("echo")[0].header("authorization"), Some("Basic YXBwOnMzQGNyZXQtMQ=="));
+    assert!(error(&echoed).contains("Basic [secret]"), "{echoed}");
+}
+
+#[tokio::test]
 async fn retry_after_is_honoured_in_both_forms_and_capped() {
     let (stage, server) = (Stage::new().await, Server::start().await);
     let worker = start(&stage, &server.setting()).await;
