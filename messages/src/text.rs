@@ -16,6 +16,18 @@ pub fn identifier<B: AsRef<[u8]> + ?Sized>(bytes: &B) -> Cow<'_, str> {
     escape(bytes.as_ref(), true)
 }
 
+/// The text that [`identifier`] was given, to hand an id back to its owner. One that was not UTF-8 stays escaped.
+pub fn original(id: &str) -> String {
+    let (mut bytes, mut rest) = (Vec::with_capacity(id.len()), id.as_bytes());
+    while let Some(&first) = rest.first() {
+        let hex = reads_as_escape(rest).then(|| str::from_utf8(&rest[2..4]).ok()).flatten();
+        let escaped = hex.and_then(|hex| u8::from_str_radix(hex, 16).ok());
+        bytes.push(escaped.unwrap_or(first));
+        rest = &rest[if escaped.is_some() { 4 } else { 1 }..];
+    }
+    String::from_utf8(bytes).unwrap_or_else(|_| id.to_owned())
+}
+
 fn escape(bytes: &[u8], one_to_one: bool) -> Cow<'_, str> {
     if let Ok(text) = str::from_utf8(bytes)
         && !bytes.contains(&0)

@@ -130,7 +130,7 @@ pub(super) fn plan(
         operation_id: Uuid::now_v7(),
         saga_type: timeout.saga_type().to_owned(),
         saga_id: timeout.saga_id(),
-        timeout_id: timeout.id().to_owned(),
+        timeout_id: text::original(timeout.id()),
         expected_version: order.expected_version,
         change: match (&order.action, due_time) {
             (Action::Cancel, _) => Change::Cancel,

@@ -119,3 +119,17 @@ async fn a_rolled_back_action_sends_nothing() {
     assert_eq!(header(&desk.stage.receive(SATELLITE).await, "OperationId").unwrap(), operation);
     assert_eq!(desk.stage.depth(SATELLITE).await, 0);
 }
+
+#[tokio::test]
+async fn an_id_that_is_shown_escaped_goes_back_to_its_endpoint_as_it_came() {
+    let desk = Desk::new("").await;
+    for (id, shown) in [(r"é\x80", r"é\x5Cx80"), ("nul\0", r"nul\x00"), (r"C:\x\x41", r"C:\x\x41")] {
+        desk.report([Sample::new(id).requested()]).await;
+        let operation = desk.ask("cancel", shown, 1).await;
+        let request = desk.stage.receive(SATELLITE).await;
+        let sent = request.headers.get("NServiceBus.SagaTimeoutManagement.TimeoutId").unwrap();
+        assert_eq!(sent.bytes(), Some(id.as_bytes()));
+        desk.report([Sample::new(id).canceled(1).answering(&operation)]).await;
+        assert_eq!(desk.timeout(shown).await["status"], "Canceled");
+    }
+}
