@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use chrono::{DateTime, Utc};
-use sqlx::FromRow;
+use sqlx::{AssertSqlSafe, FromRow};
 
 use crate::{Db, Result};
 
@@ -37,17 +37,52 @@ pub struct Reading {
     pub outbox: i64,
 }
 
-/// Reads the command queue and the outbox whole, so it is not for a bookkeeping connection.
+/// A command queue is counted up to this length, and sampled beyond it.
+const COUNTED_ROWS: i64 = 50_000;
+
+/// The rows of the queue, each with the number of rows that it stands for.
+const WHOLE: &str = "select *, 1::float8 as weight from ackwell.command_queue";
+
+/// As [`WHOLE`], from a sample of `$1` percent. What must not be missed comes through indexes: the commands that
+/// workers hold, those that hold back their aggregates, and the first of each type that can be claimed.
+const SAMPLED: &str = "select *, 100 / $1::float8 as weight
+    from ackwell.command_queue tablesample system ($1::float8::float4) repeatable (0)
+    where worker is null and state <> 'held'
+    union all select *, 1 from ackwell.command_queue where worker is not null
+    union all select q.*, 1
+    from (select seq from ackwell.command_outcomes where status = 'Failed' order by seq desc limit $2) failed,
+         lateral (select * from ackwell.command_queue where seq = failed.seq offset 0) q
+    where q.state = 'held' and q.worker is null
+    union all select q.*, 1
+    from ackwell.command_types t, unnest('{0, 1, 2, 3}'::smallint[]) as wanted,
+         lateral (select * from ackwell.command_queue
+                  where type_key = t.key and class = wanted and available_at is not null
+                  order by available_at limit 1) q
+    where q.worker is null";
+
+/// Needs ordinary planning, so it is not for a bookkeeping connection. In a long queue, `waiting` and `backlog` are
+/// estimates.
 pub async fn read(db: &mut Db) -> Result<Reading> {
-    Ok(sqlx::query_as(
+    // The statistics lag behind a queue that has drained, so the rows themselves must agree.
+    let percent: Option<f64> = sqlx::query_scalar(
+        "select case when reltuples > $1 and exists (select from ackwell.command_queue offset $1)
+                     then 100 * $1 / reltuples::float8 end
+         from pg_class where oid = 'ackwell.command_queue'::regclass",
+    )
+    .bind(COUNTED_ROWS)
+    .fetch_one(&mut *db)
+    .await?;
+    let rows = if percent.is_some() { SAMPLED } else { WHOLE };
+    let statement = format!(
         "with queued as (
-             select type_key, count(*) filter (where state not in ('running', 'held')) as waiting,
-                    count(*) filter (where state not in ('running', 'held') and queued_at <= now()) as backlog,
+             select type_key, coalesce(sum(weight) filter (where state not in ('running', 'held')), 0) as waiting,
+                    coalesce(sum(weight) filter (where state not in ('running', 'held') and queued_at <= now()), 0)
+                        as backlog,
                     count(*) filter (where state = 'running') as running, count(*) filter (where state = 'held') as held,
                     min(available_at) as claimable_since,
                     min(available_at) filter (where class & 1 = 0) as ordinary_since,
                     min(queued_at) filter (where state = 'unreachable') as unreachable_since
-             from ackwell.command_queue group by type_key
+             from ({rows}) weighed group by type_key
          ), live as materialized (
              select handlers, unreachable from ackwell.workers where alive_until > now()
          ), types as materialized (
@@ -80,10 +115,13 @@ pub async fn read(db: &mut Db) -> Result<Reading> {
                       coalesce(sum(count) filter (where status like '%Completed'), 0)::bigint as ever_completed,
                       coalesce(sum(count) filter (where status like '%Failed'), 0)::bigint as ever_failed,
                       coalesce(sum(count) filter (where status like '%Canceled'), 0)::bigint as ever_canceled
-               from ackwell.command_tally) ended",
-    )
-    .fetch_one(db)
-    .await?)
+               from ackwell.command_tally) ended"
+    );
+    let mut query = sqlx::query_as(AssertSqlSafe(statement));
+    if let Some(percent) = percent {
+        query = query.bind(percent).bind(COUNTED_ROWS);
+    }
+    Ok(query.fetch_one(db).await?)
 }
 
 /// Keeps a reading for the charts, with what others have counted, and drops samples older than `kept_for`.

@@ -109,3 +109,31 @@ async fn permits_are_counted_across_the_fleet_and_waiting_for_one_is_no_stall() 
     assert_eq!([&overview["permit_limit"], &overview["commands"]["oldest_waiting_seconds"]], [&json!(2), &json!(0.0)]);
     tokio::try_join!(first.stop(), second.stop()).unwrap();
 }
+
+#[tokio::test]
+async fn a_long_queue_is_sampled_and_what_is_rare_in_it_still_shows() {
+    let stage = Stage::new().await;
+    let mut db = stage.db().acquire().await.unwrap();
+    ackwell_store::schema::migrate(&mut db, "ackwell").await.unwrap();
+    let fill = "insert into ackwell.command_types (key, name) values (1, 'Delayed'), (2, 'Orphan');
+        insert into ackwell.command_queue (seq, position, type_key, queued_at, size, class, routed, state)
+        select n, 0, 1, now() + interval '1 day', 0, 0, true, 'delayed' from generate_series(1, 200000) n;
+        update ackwell.command_queue set state = 'held' where seq = 1000;
+        insert into ackwell.command_outcomes (seq, attempts, conflicts, crashes, status) values (1000, 1, 0, 0, 'Failed');
+        update ackwell.command_queue set state = 'running', worker = gen_random_uuid() where seq = 2000;
+        update ackwell.command_queue
+        set type_key = 2, state = 'ready', queued_at = now(), available_at = now() - interval '1 hour' where seq = 3000;
+        analyze ackwell.command_queue";
+    sqlx::raw_sql(fill).execute(&mut *db).await.unwrap();
+
+    let mut tx = stage.db().begin().await.unwrap();
+    let reading = ackwell_store::overview::read(&mut tx).await.unwrap();
+    let read = "select seq_tup_read + idx_tup_fetch from pg_stat_xact_user_tables where relname = 'command_queue'";
+    let rows_read: i64 = sqlx::query_scalar(read).fetch_one(&mut *tx).await.unwrap();
+    assert!(rows_read < 150_000, "it read {rows_read} rows");
+    assert!((160_000..240_000).contains(&reading.waiting) && reading.oldest_waiting_seconds >= 3600.0, "{reading:?}");
+    assert_eq!((reading.running, reading.held, reading.unhandled_types), (1, 1, vec!["Orphan".to_owned()]));
+
+    sqlx::query("delete from ackwell.command_queue where seq > 5000").execute(&mut *tx).await.unwrap();
+    assert_eq!(ackwell_store::overview::read(&mut tx).await.unwrap().waiting, 4998);
+}
