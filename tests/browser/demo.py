@@ -72,6 +72,14 @@ class Demo:
         answer = self.broker("POST", "exchanges/%2f/amq.default/publish", message)
         assert answer["routed"]
 
+    def report(self, kind: str, fields: dict[str, Any]) -> None:
+        """Reports on a timeout as an endpoint would. It is due now."""
+        now = datetime.now(UTC).isoformat()
+        names = dict.fromkeys(["EndpointName", "SagaType", "TimeoutType"], "Sales")
+        report = names | {"TriggerId": "1", "ChangedAt": now, "DueTime": now} | fields
+        headers = {"NServiceBus.EnclosedMessageTypes": f"NServiceBus.SagaTimeout{kind}"}
+        self.publish("Particular.ServiceControl", headers, json.dumps(report).encode())
+
     def take(self, queue: str) -> list[tuple[dict[str, str], bytes]]:
         """Empties a queue, and returns each message's headers and body."""
         wish = {"count": 1000, "ackmode": "ack_requeue_false", "encoding": "base64"}

@@ -185,6 +185,66 @@ def test_a_type_is_paused_and_its_command_says_so_until_it_is_canceled(
     expect(button(page, "Pause type")).to_be_visible()
 
 
+def test_a_timeout_is_triggered_and_then_forgotten(
+    demo: Demo, page: Page, visit: Visit
+) -> None:
+    demo.broker("PUT", "queues/%2f/satellite", {"durable": True})
+    # Its id is also the name of a route.
+    timeout = {"TimeoutId": "due", "SagaId": str(uuid.uuid4()), "Version": 1}
+    demo.report("Requested", timeout | {"ManagementAddress": "satellite"})
+    visit("timeout/due")
+    button(page, "Trigger").click()
+    confirm(page, "Trigger timeout")
+    [(request, _)] = eventually("the request", lambda: demo.take("satellite"))
+    asked = {name.rsplit(".", 1)[-1]: value for name, value in request.items()}
+    assert (asked["TimeoutId"], asked["Change"]) == ("due", "Reschedule")
+    demo.report(
+        "Rescheduled", timeout | {"Version": 2, "OperationId": asked["OperationId"]}
+    )
+    expect(outcomes(page)).to_contain_text("Applied")
+
+    listed = f"timeouts?status=all&saga_id={timeout['SagaId']}"
+    assert len(demo.api(listed)) == 1
+    button(page, "Forget").click()
+    confirm(page, "Forget timeout")
+    expect(outcomes(page)).to_contain_text("Forgotten")
+    assert demo.api(listed) == []
+
+
+def test_a_group_gets_a_note_and_its_failure_is_archived_and_brought_back(
+    demo: Demo, page: Page, visit: Visit
+) -> None:
+    [failure] = demo.fail("notes", [b"{}"])
+    visit("failures")
+    page.get_by_role("link", name="ledger of notes").click()
+    button(page, "Note").click()
+    page.get_by_role("textbox", name="Note").fill("Ask Zoë & co")
+    confirm(page, "Save")
+    expect(page.locator("main")).to_contain_text("Ask Zoë & co")
+    visit("failures")
+    expect(page.get_by_text("Note: Ask Zoë & co")).to_be_visible()
+
+    visit(f"failure/{failure}")
+    for action, status in [("Archive", "Archived"), ("Unarchive", "Unresolved")]:
+        button(page, action).click()
+        confirm(page, action)
+        expect(page.locator(".heading .badge")).to_have_text(status)
+        assert demo.api(f"errors/{failure}")["status"] == status.lower()
+
+
+def test_a_command_whose_id_is_the_name_of_a_route_is_opened(
+    demo: Demo, page: Page, visit: Visit
+) -> None:
+    headers = {
+        "NServiceBus.MessageId": "counts",
+        "NServiceBus.EnclosedMessageTypes": "Demo.Greet",
+    }
+    demo.publish("ackwell.commands", headers, b'{"name": "Count"}')
+    visit("command/counts")
+    settled(page, "Demo.Greet")
+    expect(page.locator(".heading .badge")).to_have_text("Completed")
+
+
 def test_markup_and_control_characters_stay_text(
     demo: Demo, page: Page, visit: Visit
 ) -> None:
@@ -205,13 +265,9 @@ def test_markup_and_control_characters_stay_text(
         "SagaId": str(uuid.uuid4()),
         "TimeoutId": text,
         "TimeoutType": text,
-        "TriggerId": "1",
         "Version": 1,
-        "ChangedAt": datetime.now(UTC).isoformat(),
-        "DueTime": datetime.now(UTC).isoformat(),
     }
-    kind = {"NServiceBus.EnclosedMessageTypes": "NServiceBus.SagaTimeoutRequested"}
-    demo.publish("Particular.ServiceControl", kind, json.dumps(report).encode())
+    demo.report("Requested", report)
 
     in_path = quote(text, safe="")
     for view in [
@@ -384,9 +440,11 @@ def test_every_page_fits_a_desk_and_a_phone(
         visit(view)
         settled(page, heading)
         assert page.locator(".empty.bad, .empty.unfound").count() == 0, view
-        for width in [1280, 375]:
+        for width in [1280, 1100, 375]:
             page.set_viewport_size({"width": width, "height": 800})
             if screenshots:
                 page.screenshot(path=screenshots / f"{number:02}-{width}.png")
             overflow = "document.documentElement.scrollWidth > innerWidth"
             assert not page.evaluate(overflow), view
+            cut = "tables => tables.some(it => it.scrollWidth > it.clientWidth)"
+            assert not page.locator(".table").evaluate_all(cut), f"{view} at {width}"

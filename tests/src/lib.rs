@@ -6,6 +6,7 @@
 mod amqp;
 mod api;
 mod captures;
+mod files;
 mod fleet;
 mod process;
 mod proxy;
@@ -19,6 +20,7 @@ pub mod witness;
 
 pub use api::{Api, Reply};
 pub use captures::{Capture, captures};
+pub use files::files_under;
 pub use fleet::Started;
 pub use process::WorkerProcess;
 pub use proxy::Proxy;

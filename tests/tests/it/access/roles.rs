@@ -1,6 +1,8 @@
 //! Static tokens, and the permission of every route.
 
-use ackwell_tests::{Api, Stage};
+use std::{fs, path::Path};
+
+use ackwell_tests::{Api, Stage, files_under};
 use reqwest::Method;
 use serde_json::json;
 
@@ -46,6 +48,23 @@ async fn every_route_but_health_asks_for_the_permission_that_it_declares() {
                 }
             }
         }
+    }
+}
+
+/// The console's routes are the only ones outside that document.
+#[tokio::test]
+async fn the_console_is_open_to_all_and_serves_nothing_but_its_own_files() {
+    let stage = Stage::new().await;
+    let (_worker, api) = start(&stage, &tokens()).await;
+    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../worker/src/console/web");
+    for file in files_under(&root, &["html", "js", "css", "svg"]) {
+        let name = file.strip_prefix(&root).unwrap().to_str().unwrap();
+        let path = if name == "index.html" { "/".to_owned() } else { format!("/console/{name}") };
+        assert_eq!(api.get(&path).await.expect(200).body, fs::read(&file).unwrap(), "{path}");
+        api.with_token(ADMIN).post_empty(&path).await.expect(405);
+    }
+    for path in ["/console/", "/console/core", "/console/%2e%2e%2fmod.rs", "/console/api/audit"] {
+        api.get(path).await.expect(404);
     }
 }
 

@@ -8,6 +8,8 @@ const READ_PATIENCE = 30_000;
 const ACT_PATIENCE = 80_000;
 /** A body is shown and edited from this much of it. */
 const MAX_CONTENT_BYTES = 512 * 1024;
+/** Routes that stand where a command's or a timeout's id does. */
+const ROUTE_NAMES = ["actions", "counts", "due", "groups", "history"];
 
 export class ApiError extends Error {
   /** @param {number} status 0 if no answer came @param {string} detail */
@@ -22,7 +24,9 @@ export function address(route, params) {
   const rest = { ...params };
   const path = route.replace(/{(\w+)}/g, (_, name) => {
     delete rest[name];
-    return encodeURIComponent(params[name] ?? "");
+    const id = encodeURIComponent(params[name] ?? "");
+    // The worker matches routes before it reads escapes.
+    return ROUTE_NAMES.includes(id) ? `%${id.charCodeAt(0).toString(16)}${id.slice(1)}` : id;
   });
   const given = Object.entries(rest).filter(([, value]) => value !== undefined && value !== "");
   const query = new URLSearchParams(given.map(([name, value]) => [name, String(value)])).toString();
