@@ -1,6 +1,6 @@
 //! Ackwell's wire types, and the pure rules over them. Nothing here does I/O.
 //!
-//! The `ackwell` crate re-exports what applications need. The rest serves that crate, and may change with it.
+//! This crate serves the `ackwell` crate, and may change with it.
 
 pub mod command;
 pub mod failure;

@@ -1,4 +1,7 @@
 //! Workers on RabbitMQ and PostgreSQL.
+//!
+//! What these pages show is the stable interface. Items that are hidden from them serve Ackwell's own tests, and may
+//! change in any release, as may the crates `ackwell-messages` and `ackwell-store`.
 #![warn(missing_docs)]
 
 mod access;

@@ -52,22 +52,22 @@ impl Worker {
     }
 
     /// Adds the handler for one type of command. What it returns is the command's result.
-    pub fn handle<C, F, Running, T>(self, handler: F) -> Self
+    pub fn handle<C, F, Run, T>(self, handler: F) -> Self
     where
         C: Command + DeserializeOwned,
-        F: Fn(C, Context) -> Running + Send + Sync + 'static,
-        Running: Future<Output = HandlerResult<T>> + Send + 'static,
+        F: Fn(C, Context) -> Run + Send + Sync + 'static,
+        Run: Future<Output = HandlerResult<T>> + Send + 'static,
         T: Serialize,
     {
         self.handle_with(handler, HandlerOptions::new())
     }
 
     /// Like [`Worker::handle`], with options.
-    pub fn handle_with<C, F, Running, T>(mut self, handler: F, options: HandlerOptions) -> Self
+    pub fn handle_with<C, F, Run, T>(mut self, handler: F, options: HandlerOptions) -> Self
     where
         C: Command + DeserializeOwned,
-        F: Fn(C, Context) -> Running + Send + Sync + 'static,
-        Running: Future<Output = HandlerResult<T>> + Send + 'static,
+        F: Fn(C, Context) -> Run + Send + Sync + 'static,
+        Run: Future<Output = HandlerResult<T>> + Send + 'static,
         T: Serialize,
     {
         self.offers.push(Offer::new(C::TYPE, Typed::new(handler), options));

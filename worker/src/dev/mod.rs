@@ -4,4 +4,6 @@
 pub(crate) mod demo;
 mod services;
 
-pub use services::{Ports, Service, Services, ServicesBuilder, ServicesError, Way};
+#[doc(hidden)]
+pub use services::Ports;
+pub use services::{Service, Services, ServicesBuilder, ServicesError, Way};

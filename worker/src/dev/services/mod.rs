@@ -105,11 +105,13 @@ impl Services {
     }
 
     /// The ports in use.
+    #[doc(hidden)]
     pub fn ports(&self) -> Ports {
         self.record.ports
     }
 
     /// Stops one service in good order, and waits until it is gone.
+    #[doc(hidden)]
     pub async fn stop(&self, service: Service) -> Result<(), ServicesError> {
         self.server(service).await?.stop().await
     }
@@ -118,11 +120,13 @@ impl Services {
     ///
     /// RabbitMQ records a new quorum queue on disk lazily. Killed within a second or so of the declaration, it comes
     /// back with that queue empty, confirmed messages or not.
+    #[doc(hidden)]
     pub async fn kill(&self, service: Service) -> Result<(), ServicesError> {
         self.server(service).await?.kill().await
     }
 
     /// Starts one service again on the same ports and data, and waits until it is ready. If it runs, it is stopped first.
+    #[doc(hidden)]
     pub async fn restart(&self, service: Service) -> Result<(), ServicesError> {
         let mut server = self.server(service).await?;
         server.stop().await?;

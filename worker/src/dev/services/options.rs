@@ -116,6 +116,7 @@ impl ServicesBuilder {
     }
 
     /// Ports to use if they are free. A port that is taken is replaced by a free one.
+    #[doc(hidden)]
     pub fn preferred_ports(self, ports: Ports) -> Self {
         Self { ports, ..self }
     }
@@ -126,6 +127,7 @@ impl ServicesBuilder {
     }
 
     /// Starts this service alone. The other's URLs then lead nowhere.
+    #[doc(hidden)]
     pub fn only(self, service: Service) -> Self {
         Self { only: Some(service), ..self }
     }
