@@ -1,0 +1,237 @@
+//! Has a real worker write every kind of record, and dumps its database with work of every kind unfinished.
+//!
+//! [`finish`](super::finish) expects the same of every release's dump, so only add to this.
+
+use ackwell_messages::{Message, failure::acknowledgement, names};
+use ackwell_tests::{Api, Stage, eventually, until};
+use chrono::Utc;
+use reqwest::Method;
+use serde_json::{Value, json};
+use sqlx::{AssertSqlSafe, Connection, PgConnection};
+use tokio::net::TcpListener;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::{
+    SETTINGS,
+    dump::Contents,
+    shop::{self, COMMANDS, FAR_AHEAD, ODD_BYTES, ODD_JSON, REPORTS},
+};
+use crate::timeouts::sample::{Report, SATELLITE, Sample};
+
+/// The dump, and what went into it.
+pub async fn dump() -> (String, Contents) {
+    let (stage, listener) = (Stage::new().await, TcpListener::bind("127.0.0.1:0").await.unwrap());
+    let webhook = format!("http://{}", listener.local_addr().unwrap());
+    let receiver = axum::Router::new().fallback(async || ());
+    let _receiver = AbortOnDropHandle::new(tokio::spawn(async { axum::serve(listener, receiver).await.unwrap() }));
+    for queue in ["Sales", SATELLITE] {
+        stage.declare_queue(queue).await;
+    }
+    let settings = format!(
+        "{SETTINGS}\nmetrics.sample_interval = '2s'
+         alerts = {{ webhook_url = '{webhook}', webhook_secret = 'a-secret-of-some-length' }}"
+    );
+    let worker = stage.start(shop::worker(false), &settings).await;
+    let work = Work { stage: &stage, api: &worker.api };
+
+    tokio::join!(work.commands(), work.timeouts(), work.failures(), work.streams());
+    for settled in [
+        "exists (select from ackwell.samples) and (select version > 0 from ackwell.alerts)",
+        "exists (select from ackwell.failure_counts) and exists (select from ackwell.timeouts where stage = 2)",
+        "not exists (select from ackwell.stream_backlog where error is null)",
+        "not exists (select from ackwell.outbox where available_at <= now())",
+    ] {
+        work.until(settled).await;
+    }
+    work.suspend_duties().await;
+    work.leave_unfinished().await;
+
+    let mut db = PgConnection::connect(&stage.database_url()).await.unwrap();
+    let mut snapshot = db.begin_with("begin isolation level repeatable read").await.unwrap();
+    let restore = "update ackwell.duties set (worker, held_until) = (select id, alive_until from ackwell.workers)";
+    sqlx::query(restore).execute(&mut *snapshot).await.unwrap();
+    let contents = Contents::of(&mut snapshot).await;
+    (contents.to_sql(), contents)
+}
+
+struct Work<'a> {
+    stage: &'a Stage,
+    api: &'a Api,
+}
+
+fn command(id: &str, command_type: &str, body: Value) -> Message {
+    Message::json(id, command_type, body.to_string())
+}
+
+fn with(mut message: Message, header: &str, value: impl AsRef<[u8]>) -> Message {
+    message.headers.set(header, value);
+    message
+}
+
+fn timeout(id: &str) -> Sample {
+    Sample::new(id).due(FAR_AHEAD)
+}
+
+/// A message as it fails in an endpoint.
+fn failed(mut message: Message, at: &str) -> Message {
+    message.headers.extend([
+        (names::FAILED_QUEUE, "Sales"),
+        (names::PROCESSING_ENDPOINT, "Sales"),
+        (names::TIME_OF_FAILURE, at),
+        (names::EXCEPTION_TYPE, "Shop.Error"),
+        (names::EXCEPTION_STACK_TRACE, "   at Shop.Order.Handle()"),
+    ]);
+    with(message, names::EXCEPTION_MESSAGE, ODD_BYTES)
+}
+
+impl Work<'_> {
+    async fn commands(&self) {
+        self.api.post_empty("/api/command-types/Paused/pause").await.expect(202);
+        let credit = |id, account: &str, cents: i64| command(id, "Credit", json!({"account": account, "cents": cents}));
+        let commands = [
+            with(
+                command("done", "Credit", json!({"account": "1", "cents": 1, "sends": true})),
+                names::CORRELATION_ID,
+                "é",
+            ),
+            with(credit("odd", "odd\0'", 1), names::MESSAGE_ID, ODD_BYTES),
+            Message::json("unreadable", "Heavy", ODD_BYTES),
+            command("held", "Credit", json!({"account": "2", "cents": 1, "fails": true})),
+            credit("behind-held", "2", 10),
+            command("running", "Credit", json!({"account": "3", "cents": 1, "hangs": true})),
+            credit("behind-running", "3", 10),
+            command("heavy", "Heavy", json!({"account": "4", "cents": 1, "hangs": true})),
+            command("paused", "Paused", json!({"account": "5", "cents": 1})),
+            command("unhandled", "Later", json!({"account": "6", "cents": 1})),
+            with(credit("delayed", "1", 1), names::DELIVER_AT, FAR_AHEAD),
+            with(credit("canceled", "1", 1), names::DELIVER_AT, FAR_AHEAD),
+        ];
+        self.stage.publish_all(COMMANDS, commands).await;
+        self.once("commands/canceled", "/status", "Waiting").await;
+        self.api.post_empty("/api/commands/canceled/cancel").await.expect(202);
+        self.once("commands/counts", "/completed", 3).await;
+        for id in ["running", "heavy"] {
+            self.once(&format!("commands/{id}"), "/progress", "halfway").await;
+        }
+        for id in ["held", "unreadable"] {
+            self.once(&format!("errors/{id}"), "/status", "unresolved").await;
+        }
+    }
+
+    async fn timeouts(&self) {
+        let odd = timeout("odd\0é\\x80/'").with("CorrelationPropertyValue", "Zoë\0");
+        self.report([
+            timeout("pending").requested().payload(ODD_BYTES),
+            timeout("pending").rescheduled(2).payload(shop::large_payload()),
+            timeout("pending").rejected(2),
+            timeout("unknown").rejected(1),
+            timeout("overdue").due("2020-01-01T00:00:00.1234567Z").requested(),
+            timeout("fired").requested(),
+            timeout("fired").triggered(1),
+            timeout("completed").requested(),
+            timeout("completed").saga_completed(),
+            odd.requested(),
+            timeout("in-a-job").requested(),
+            timeout("canceled").requested(),
+        ])
+        .await;
+        self.once("timeouts/canceled", "/status", "Pending").await;
+        let asked = self.act("timeouts/canceled/cancel", json!({"expected_version": 1})).await;
+        let operation = asked["operation_id"].as_str().unwrap();
+        self.stage.receive(SATELLITE).await;
+        self.report([timeout("canceled").canceled(1).answering(operation)]).await;
+        self.once(&format!("operations/{operation}"), "/outcome", "Applied").await;
+    }
+
+    async fn failures(&self) {
+        let ids = ["archived", "edited", "failed-again", "resolved", "undeliverable", "in-a-job", "replayed"];
+        let failures = ids.map(|id| failed(shop::odd_message(id), "2026-03-01 11:00:00:000000 Z"));
+        let mut early = Message::default();
+        early.headers.extend([(names::UNIQUE_MESSAGE_ID, uuid::Uuid::max().to_string().as_str())]);
+        let early = acknowledgement(&with(early, names::ACKNOWLEDGEMENT_QUEUE, "error"), Utc::now()).unwrap();
+        self.stage.publish_all("error", [early.message].into_iter().chain(failures)).await;
+        let failure = self.once("errors/replayed", "/status", "unresolved").await;
+        let group = failure["failure_groups"][0]["id"].as_str().unwrap();
+        self.api.post_empty(&format!("/api/recoverability/groups/{group}/comment?comment=%C3%A9%27")).await.expect(202);
+
+        self.act("errors/actions", json!({"action": "archive", "ids": ["archived"]})).await;
+        self.act("edit/edited", json!({"message_body": "{}"})).await;
+        self.stage.receive("Sales").await;
+
+        self.act("errors/actions", json!({"action": "replay", "ids": ["failed-again"], "rate": 100})).await;
+        let again = failed(self.stage.receive("Sales").await, &ackwell_messages::time::to_wire(Utc::now()));
+        self.stage.publish("error", &again).await;
+        self.once("errors/failed-again", "/replays/0/outcome", "FailedAgain").await;
+
+        self.act("errors/actions", json!({"action": "replay", "ids": ["resolved"]})).await;
+        let word = acknowledgement(&self.stage.receive("Sales").await, Utc::now()).unwrap();
+        self.stage.publish_to(&word.route, [word.message]).await;
+        self.once("errors/resolved", "/status", "resolved").await;
+
+        self.act("errors/actions", json!({"action": "replay", "ids": ["undeliverable"], "queue": "nowhere"})).await;
+        self.once("errors/undeliverable", "/replays/0/outcome", "Undeliverable").await;
+    }
+
+    async fn streams(&self) {
+        self.append("log-1", "Logged", ODD_JSON).await;
+        self.append("account-stopped", "Unknown", "{}").await;
+    }
+
+    /// Gives the duties to nobody, and waits until the worker knows, so that what is asked from now on stays undone.
+    async fn suspend_duties(&self) {
+        let suspend = "lock ackwell.duties;
+                       update ackwell.duties set worker = gen_random_uuid(), held_until = 'infinity';
+                       create table suspended as select clock_timestamp() as at";
+        sqlx::raw_sql(suspend).execute(self.stage.db()).await.unwrap();
+        self.until("(select seen_at > at + interval '1.5 s' from ackwell.workers, suspended)").await;
+    }
+
+    async fn leave_unfinished(&self) {
+        self.act("errors/actions", json!({"action": "replay", "ids": ["replayed"]})).await;
+        self.act("errors/actions", json!({"action": "replay", "ids": ["in-a-job"], "rate": 100, "pause_after": 5}))
+            .await;
+        let reschedule = json!({"expected_version": 2, "due_time": "2030-01-01T00:00:00Z"});
+        self.act("timeouts/pending/reschedule", reschedule).await;
+        self.act("timeouts/actions", json!({"action": "cancel", "filter": {"q": "in-a-job"}})).await;
+        self.append("account-1", "Credited", r#"{"cents":100}"#).await;
+        self.append("log-1", "Logged", ODD_JSON).await;
+
+        // Any worker takes these rows within a moment, duty or not.
+        let keep = "create function keep() returns trigger language plpgsql as 'begin return null; end';
+                    create trigger keep before delete on ackwell.command_lanes_to_check
+                    for each row execute function keep()";
+        sqlx::raw_sql(keep).execute(self.stage.db()).await.unwrap();
+        let isolated = command("isolated", "Credit", json!({"account": "7", "cents": 1, "isolated": true}));
+        self.stage.publish(COMMANDS, &isolated).await;
+        self.once("commands/isolated", "/status", "Completed").await;
+    }
+
+    async fn act(&self, path: &str, body: Value) -> Value {
+        self.api.post(&format!("/api/{path}"), body).await.expect(202).json()
+    }
+
+    async fn append(&self, stream: &str, event_type: &str, data: &str) {
+        let body = format!(r#"{{"events": [{{"type": "{event_type}", "data": {data}, "metadata": {{"by":"é"}}}}]}}"#);
+        Api::send(self.api.request(Method::POST, &format!("/api/streams/{stream}")).body(body)).await.expect(200);
+    }
+
+    async fn report(&self, reports: impl IntoIterator<Item = Report>) {
+        self.stage.publish_all(REPORTS, reports.into_iter().map(Message::from)).await;
+    }
+
+    async fn once(&self, path: &str, pointer: &str, value: impl Into<Value>) -> Value {
+        once(self.api, path, pointer, value).await
+    }
+
+    async fn until(&self, condition: &str) {
+        let ask = || sqlx::query_scalar(AssertSqlSafe(format!("select {condition}"))).fetch_one(self.stage.db());
+        until(condition, async || ask().await.unwrap()).await;
+    }
+}
+
+/// Waits until what `path` answers has this value at this JSON pointer, and returns the answer.
+pub async fn once(api: &Api, path: &str, pointer: &str, value: impl Into<Value>) -> Value {
+    let (path, value) = (format!("/api/{path}"), value.into());
+    let matching = async || Some(api.get(&path).await.json()).filter(|it| it.pointer(pointer) == Some(&value));
+    eventually(&format!("{path} to have {value} at {pointer}"), matching).await
+}
