@@ -6,6 +6,9 @@ use chrono::{DateTime, Datelike, NaiveDateTime, Utc};
 
 use crate::text;
 
+/// The last second of the year 9999.
+const LAST_SECOND: i64 = 253_402_300_799;
+
 /// A date or duration that could not be read.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("`{}` is not {expected}", text::printable(.text))]
@@ -21,6 +24,8 @@ impl TimeError {
 }
 
 /// Reads ISO 8601 or NServiceBus's wire form, `2027-03-06 12:00:00:250000 Z`. With no offset, the time is UTC.
+///
+/// The result can be stored and written: a leap second counts as the next, and the year 9999 is the last.
 pub fn parse(text: &str) -> Result<DateTime<Utc>, TimeError> {
     let trimmed = text.trim();
     DateTime::parse_from_rfc3339(trimmed)
@@ -28,7 +33,18 @@ pub fn parse(text: &str) -> Result<DateTime<Utc>, TimeError> {
         .ok()
         .or_else(|| parse_other_forms(&trimmed.to_ascii_uppercase()))
         .filter(|time| (0..=10_000).contains(&time.year()))
+        .and_then(ordinary)
         .ok_or_else(|| TimeError::new(text, "a date and time such as 2027-03-06T12:00:00Z"))
+}
+
+/// .NET's last moment, which stands for "never", is in the year 10000 if it has a western offset.
+fn ordinary(time: DateTime<Utc>) -> Option<DateTime<Utc>> {
+    const BILLION: u32 = 1_000_000_000;
+    let nanos = time.timestamp_subsec_nanos();
+    match time.timestamp() + i64::from(nanos / BILLION) {
+        seconds if seconds > LAST_SECOND => DateTime::from_timestamp(LAST_SECOND, BILLION - 100),
+        seconds => DateTime::from_timestamp(seconds, nanos % BILLION),
+    }
 }
 
 fn parse_other_forms(text: &str) -> Option<DateTime<Utc>> {
@@ -62,11 +78,26 @@ pub fn parse_duration(text: &str) -> Result<Duration, TimeError> {
     if trimmed.split(|c: char| !c.is_alphabetic()).any(|unit| unit == "M") {
         return Err(TimeError::new(text, "clear: write `m` for minutes, or `d` for days"));
     }
-    match humantime::parse_duration(&trimmed.to_lowercase()) {
+    let lower = trimmed.to_lowercase();
+    // humantime panics if the parts add up to exactly 2⁶⁴ seconds, so none that is too long reaches the sum.
+    let too_long =
+        parts(&lower).filter_map(|part| humantime::parse_duration(part).ok()).find(|part| *part > MAX_DURATION);
+    match too_long.map_or_else(|| humantime::parse_duration(&lower), Ok) {
         Ok(duration) if duration <= MAX_DURATION => Ok(duration),
         Ok(_) => Err(TimeError::new(text, "a duration of at most 100 years")),
         Err(_) => Err(TimeError::new(text, "a duration with a unit, such as 500ms, 90s, 2h or 7d")),
     }
+}
+
+/// Each number with its unit.
+fn parts(mut rest: &str) -> impl Iterator<Item = &str> {
+    std::iter::from_fn(move || {
+        let unit = rest.find(char::is_alphabetic)?;
+        let end = rest[unit..].find(|c: char| !c.is_alphabetic()).map_or(rest.len(), |length| unit + length);
+        let part;
+        (part, rest) = rest.split_at(end);
+        Some(part)
+    })
 }
 
 /// ISO 8601's `P1DT2H` and .NET's `1.02:00:00`, as `1d2h`.
@@ -92,6 +123,9 @@ mod tests {
             ("9999-12-31T23:59:59.9999999Z", "9999-12-31T23:59:59.999999900+00:00"),
             (" 2026-03-01t10:15z ", "2026-03-01T10:15:00+00:00"),
             ("2026-03-01 10:15:30 +0200", "2026-03-01T08:15:30+00:00"),
+            ("2016-12-31T23:59:60.5Z", "2017-01-01T00:00:00.500+00:00"),
+            ("9999-12-31T23:59:60.999Z", "9999-12-31T23:59:59.999999900+00:00"),
+            ("9999-12-31T23:59:59-05:00", "9999-12-31T23:59:59.999999900+00:00"),
             ("2026-03-01 10:15:30 UTC", "2026-03-01T10:15:30+00:00"),
         ] {
             assert_eq!(parse(text).map(|time| time.to_rfc3339()).as_deref(), Ok(expected), "{text}");
@@ -108,6 +142,13 @@ mod tests {
     #[test]
     fn the_wire_form_has_a_colon_before_the_microseconds() {
         assert_eq!(to_wire(parse("2027-03-06T12:00:00.25Z").unwrap()), "2027-03-06 12:00:00:250000 Z");
+    }
+
+    #[test]
+    fn parts_that_add_up_to_the_end_of_the_integers_are_too_long() {
+        for text in ["18446744073709551615s 1000ms", "1000ms18446744073709551615s", "307445734561825860m 15.5s 500ms"] {
+            assert!(parse_duration(text).unwrap_err().to_string().contains("100 years"), "{text}");
+        }
     }
 
     #[test]

@@ -43,6 +43,10 @@ impl Status {
                 None => included.push(Self::try_from(entry.to_owned())?),
             }
         }
+        // Commas alone would widen a bulk action to every status.
+        if included.is_empty() && excluded.is_empty() && list.contains(',') {
+            return Err(UnknownStatus(list.to_owned()));
+        }
         let selected = |status: &Self| (included.is_empty() || included.contains(status)) && !excluded.contains(status);
         Ok(Self::ALL.into_iter().filter(selected).collect())
     }
@@ -116,6 +120,7 @@ mod tests {
         assert_eq!(Status::parse_list("Archived, RETRYISSUED"), Ok(vec![RetryIssued, Archived]));
         assert_eq!(Status::parse_list("-archived,-resolved"), Ok(vec![Unresolved, RetryIssued]));
         assert_eq!(Status::parse_list(""), Ok(Status::ALL.to_vec()));
+        assert!(Status::parse_list(" , ").is_err());
         assert!(Status::parse_list("open").unwrap_err().to_string().contains("`open`"));
     }
 
