@@ -37,6 +37,8 @@ pub const FAILURE_TOKEN: &str = "ackwell-failure";
 /// On a failure that never reached its exchange: where a replay publishes it.
 pub const EXCHANGE: &str = "ackwell-exchange";
 pub const ROUTING_KEY: &str = "ackwell-routing-key";
+/// On a failure's copy: what the original had in `CC`, where the broker would have obeyed it.
+pub const ORIGINAL_CC: &str = "ackwell-cc";
 pub const TRACEPARENT: &str = "traceparent";
 /// Added by quorum queues to a message that was delivered before.
 pub const DELIVERY_COUNT: &str = "x-delivery-count";

@@ -81,7 +81,13 @@ impl Failed<'_> {
         if message.id().is_none() {
             copy.properties.message_id = Some(id.clone().into());
         }
-        copy.headers.retain(|name| !is_failure_header(name) && name != names::DELIVERY_COUNT.as_bytes());
+        // The broker would send the copy to the queues that these name, which may be the one that it failed in.
+        let routes = |name: &[u8]| name == b"CC" || name == b"BCC";
+        copy.headers
+            .retain(|name| !is_failure_header(name) && !routes(name) && name != names::DELIVERY_COUNT.as_bytes());
+        if let Some(queues) = message.headers.get("CC") {
+            copy.headers.set_value(names::ORIGINAL_CC.as_bytes(), queues);
+        }
         copy.headers.extend([
             (names::FAILED_QUEUE, self.queue),
             (names::TIME_OF_FAILURE, &time::to_wire(self.at)),
