@@ -94,6 +94,9 @@ fn describe(error: &sqlx::Error) -> String {
     match (error, sqlstate(error)) {
         (sqlx::Error::Database(refusal), Some(code)) => format!("{} (SQLSTATE {code})", refusal.message()),
         (sqlx::Error::PoolTimedOut, _) => "no connection to the database: it is down, unreachable or busy".into(),
+        _ if error.to_string().contains("UnknownIssuer") => {
+            format!("{error}; name the authority that signed it in `sslrootcert`")
+        }
         _ => error.to_string(),
     }
 }

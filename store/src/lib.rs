@@ -21,6 +21,7 @@ pub mod timeouts;
 mod error;
 mod locks;
 mod pools;
+mod url;
 
 pub use error::{Fault, Result, StoreError};
 pub use pools::{Db, Options, Store, Tx, within};

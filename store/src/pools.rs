@@ -67,19 +67,7 @@ type Retired = Arc<Mutex<Option<Instant>>>;
 
 impl Store {
     pub fn new(url: &str, options: Options) -> Result<Self> {
-        // The parser's own message may quote the URL, password and all.
-        let bad_url = || StoreError::Unusable("not a PostgreSQL URL such as postgres://user:password@host/db".into());
-        if !url.starts_with("postgres://") && !url.starts_with("postgresql://") {
-            return Err(bad_url());
-        }
-        let mut connect = url.parse::<PgConnectOptions>().map_err(|_| bad_url())?.disable_statement_logging();
-        // A raw `/` in a password turns its halves into a port and a database's name, which messages show.
-        if url.split('?').next().and_then(|start| start.splitn(4, '/').nth(3)).is_some_and(|path| path.contains('@')) {
-            return Err(bad_url());
-        }
-        if connect.get_application_name().is_none() {
-            connect = connect.application_name("ackwell");
-        }
+        let connect = crate::url::parse(url)?;
         let (bookkeeping, requests, handlers) = options.shares();
         let retired = Retired::default();
         Ok(Self {
@@ -208,7 +196,14 @@ fn pool(connect: &PgConnectOptions, retired: &Retired, size: u32, session: Strin
             })
         })
         // sqlx waits without a bound for an abandoned statement, so a silent link would cost the pool a place for good.
-        .after_release(|db, _| Box::pin(answers(db.flush())))
+        .after_release(|db, _| {
+            Box::pin(async move {
+                let answered = answers(db.flush()).await;
+                // Each connection would keep room for the largest message that it has ever carried, both ways.
+                db.shrink_buffers();
+                answered
+            })
+        })
         .connect_lazy_with(connect.clone())
 }
 

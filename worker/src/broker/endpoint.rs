@@ -3,15 +3,14 @@
 use std::{io, path::Path, time::Duration};
 
 use lapin::{
-    tcp::{AsyncTcpStream, RustlsConnector, RustlsConnectorConfig},
+    tcp::{AsyncTcpStream, RustlsConnector},
     uri::{AMQPScheme, AMQPUri},
 };
-use rustls::pki_types::{CertificateDer, pem::PemObject};
 use secrecy::{ExposeSecret, SecretString};
 use tokio::net::TcpStream;
 use tokio_util::compat::{Compat, FuturesAsyncReadCompatExt, TokioAsyncReadCompatExt};
 
-use super::BrokerError;
+use super::{BrokerError, tls};
 
 const HEARTBEAT_SECONDS: u16 = 10;
 const CONNECT_DEADLINE: Duration = Duration::from_secs(10);
@@ -32,7 +31,6 @@ impl Endpoint {
         if urls.is_empty() {
             return Err(BrokerError::Invalid("no broker URL is set".into()));
         }
-        let mut tls = ca_file.map(private_roots).transpose()?;
         let mut endpoints = Vec::new();
         for (index, url) in urls.iter().enumerate() {
             let uri = parse(url.expose_secret()).map_err(|cause| {
@@ -42,13 +40,14 @@ impl Endpoint {
                      characters percent-encoded"
                 ))
             })?;
-            let secure = uri.scheme == AMQPScheme::AMQPS;
-            if secure && tls.is_none() {
-                tls = Some(system_roots()?);
+            let (secure, files) = (uri.scheme == AMQPScheme::AMQPS, tls::Files::in_url(url.expose_secret()));
+            if !secure && files != tls::Files::default() {
+                return Err(BrokerError::Invalid("a broker URL that names certificates must be amqps://".into()));
             }
+            let tls = secure.then(|| files.connector(ca_file)).transpose().map_err(BrokerError::Invalid)?;
             let (host, port) = (&uri.authority.host, uri.authority.port);
             let address = if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") };
-            endpoints.push(Self { uri, address, tls: tls.clone().filter(|_| secure) });
+            endpoints.push(Self { uri, address, tls });
         }
         Ok(endpoints)
     }
@@ -68,10 +67,10 @@ impl Endpoint {
         let tcp = TcpStream::connect((host, self.uri.authority.port)).await?;
         tcp.set_nodelay(true)?;
         let plain = AsyncTcpStream::Plain(tcp.compat());
-        let Some(tls) = &self.tls else { return Ok(plain.compat()) };
-        match plain.into_rustls(tls, host).await {
+        let Some(connector) = &self.tls else { return Ok(plain.compat()) };
+        match plain.into_rustls(connector, host).await {
             Ok(secure) => Ok(secure.compat()),
-            Err(error) => Err(io::Error::other(format!("the TLS handshake failed: {error}"))),
+            Err(error) => Err(io::Error::other(tls::explain(error))),
         }
     }
 }
@@ -94,31 +93,6 @@ fn parse(url: &str) -> Result<AMQPUri, String> {
 
 fn is_amqp(scheme: &str) -> bool {
     scheme.eq_ignore_ascii_case("amqp") || scheme.eq_ignore_ascii_case("amqps")
-}
-
-/// Trusts the certificates in the file, and no others.
-fn private_roots(path: &Path) -> Result<RustlsConnector, BrokerError> {
-    let connector = || -> Result<RustlsConnector, Box<dyn std::error::Error>> {
-        let certificates = CertificateDer::pem_file_iter(path)?.collect::<Result<Vec<_>, _>>()?;
-        if certificates.is_empty() {
-            return Err("it holds no PEM certificate".into());
-        }
-        let mut config = RustlsConnectorConfig::default();
-        config.add_root_certificates(certificates)?;
-        Ok(config.connector_with_no_client_auth()?)
-    };
-    connector()
-        .map_err(|cause| BrokerError::Invalid(format!("cannot use the broker's CA file {}: {cause}", path.display())))
-}
-
-fn system_roots() -> Result<RustlsConnector, BrokerError> {
-    RustlsConnectorConfig::new_with_native_certs().and_then(|config| config.connector_with_no_client_auth()).map_err(
-        |cause| {
-            BrokerError::Invalid(format!(
-                "cannot load the system's root certificates for amqps: {cause}. Install them, or set a CA file"
-            ))
-        },
-    )
 }
 
 #[cfg(test)]
@@ -165,6 +139,17 @@ mod tests {
         for path in [file.path(), &file.path().with_extension("missing")] {
             let text = Endpoint::parse_all(&["amqps://host".into()], Some(path)).err().unwrap().to_string();
             assert!(text.contains(path.to_str().unwrap()), "{text}");
+        }
+    }
+
+    #[test]
+    fn certificates_in_a_url_are_never_ignored() {
+        for (url, cause) in [
+            ("amqp://host?cacertfile=ca.pem", "must be amqps://"),
+            ("amqps://host?cacertfile=no%20such.pem", "CA file no such.pem"),
+        ] {
+            let text = endpoint(url).err().unwrap().to_string();
+            assert!(text.contains(cause), "{text}");
         }
     }
 }

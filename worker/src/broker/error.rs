@@ -28,7 +28,9 @@ pub(crate) enum BrokerError {
     /// The broker refused something, such as a missing queue (404) or a missing permission (403).
     #[error("RabbitMQ at {address} closed the channel: {text} ({code})")]
     ChannelClosed { address: String, code: u16, text: String },
-    #[error("RabbitMQ at {address} canceled the consumer, as it does when a queue is deleted")]
+    #[error(
+        "RabbitMQ at {address} canceled the consumer, as it does when a queue is deleted, or an acknowledgement is late"
+    )]
     Canceled { address: String },
     #[error("RabbitMQ at {address} did not {action} within {seconds} s")]
     Timeout { address: String, action: &'static str, seconds: u64 },

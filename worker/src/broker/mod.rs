@@ -25,6 +25,7 @@ mod pump;
 mod subscription;
 #[cfg(all(test, feature = "dev"))]
 mod tests;
+mod tls;
 mod topology;
 mod wire;
 
