@@ -128,9 +128,14 @@ impl Visit<'_> {
             let remedy = "Order needs a durable quorum queue with x-single-active-consumer = true and x-delivery-limit = \
                           2147483647. Empty and delete the queue, or give `queues.commands` another name.";
             found.problem("queue.arguments", format!("`{name}` has other arguments: {difference}"), remedy);
-        } else if !difference.contains("'x-queue-type'")
-            && (self.limits_by_default || !difference.contains("current is none"))
-        {
+        } else if let Some(limit) = declared_limit(&difference) {
+            // Of an argument and a policy, the lower limit holds. A negative one is none, from RabbitMQ 4.
+            if !(limit.starts_with('-') && self.limits_by_default) {
+                let summary = format!("`{name}` has x-delivery-limit = {limit}, and drops a message that is past it");
+                let remedy = "No policy can raise that. Empty the queue, and declare it anew without the argument.";
+                found.advice("queue.delivery_limit", summary, remedy);
+            }
+        } else if !difference.contains("'x-queue-type'") && self.limits_by_default {
             let summary = format!(
                 "unless a policy lifts its delivery limit, `{name}` drops a message that is redelivered too often \
                  (by default 20 times). Policies cannot be seen from here"
@@ -139,6 +144,11 @@ impl Visit<'_> {
         }
         Ok(())
     }
+}
+
+/// The limit in a queue's own arguments, from the broker's word on how they differ from ours.
+fn declared_limit(difference: &str) -> Option<&str> {
+    difference.split_once("'x-delivery-limit'")?.1.split_once("current is")?.1.split('\'').nth(1)
 }
 
 /// Not -1, with which RabbitMQ 3 deletes a message at its first nack.

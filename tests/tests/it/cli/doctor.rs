@@ -39,15 +39,22 @@ async fn a_working_fleet_passes_and_a_foreign_queue_is_mere_advice() {
 }
 
 #[tokio::test]
-async fn a_delivery_limit_comes_with_the_policy_that_lifts_it() {
+async fn a_delivery_limit_comes_with_the_remedy_that_lifts_it() {
     let stage = Stage::new().await;
     stage.declare_queue_with("error", json!({ "x-queue-type": "quorum", "x-delivery-limit": 5 })).await;
     let shell = Shell::with_settings(&stage.settings("queues.adopt = ['error']"));
     shell.run(&["send", "A"]).await.exits(0);
 
     let ran = shell.run(&["doctor", "--json"]).await.exits(0);
-    assert!(finding(&ran, "queue.delivery_limit")["remedy"].as_str().unwrap().contains("'^error$'"));
+    let found = finding(&ran, "queue.delivery_limit").to_string();
+    assert!(found.contains("x-delivery-limit = 5") && found.contains("No policy can raise"), "{found}");
     assert!(finding(&ran, "queue.backlog")["summary"].as_str().unwrap().contains("ackwell.commands"));
+
+    stage.delete_queue("error").await;
+    stage.declare_queue("error").await;
+    let has_default_limit = !stage.management().get("/api/overview").await.text().contains(r#""rabbitmq_version":"3."#);
+    let ran = shell.run(&["doctor"]).await.exits(0);
+    assert_eq!(ran.out.contains("'^error$'"), has_default_limit, "{}", ran.out);
 }
 
 #[tokio::test]
