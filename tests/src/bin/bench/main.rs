@@ -9,6 +9,7 @@ mod failures;
 mod fleet;
 mod floors;
 mod handlers;
+mod large;
 mod latency;
 mod peers;
 mod reports;
@@ -40,6 +41,8 @@ enum Part {
     Fleet,
     /// A backlog of 1,000,000.
     Backlog,
+    /// The memory for 200 messages of 10 MiB, on each queue.
+    Large,
     /// Pages and searches over 1,000,000 failures and timeouts.
     Searches,
     /// Ten minutes of load, with retention running.
@@ -54,7 +57,7 @@ struct Options {
     #[arg(long)]
     json: bool,
     /// Run only these parts.
-    #[arg(long, value_delimiter = ',', default_value = "rates,latency,heavy,fleet,backlog,searches,steady")]
+    #[arg(long, value_delimiter = ',', default_value = "rates,latency,heavy,fleet,backlog,large,searches,steady")]
     only: Vec<Part>,
     /// The rounds of which rates and latencies are the median.
     #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u8).range(1..))]
@@ -110,6 +113,9 @@ async fn main() -> ExitCode {
     }
     if has(Part::Backlog) {
         results.add(capacity::backlog(&rig).await);
+    }
+    if has(Part::Large) {
+        large::memory(&rig, &options.named, &mut results).await;
     }
     if has(Part::Searches) {
         results.add(searches::failures(&rig).await);

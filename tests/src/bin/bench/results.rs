@@ -47,6 +47,7 @@ const TARGETS: &[(&str, Option<&str>, Bound)] = &[
     ("heavy_beside_latency_median_ms", Some("heavy_before_latency_median_ms"), AtMost(2.0)),
     ("backlog_large_resident_mib", None, AtMost(64.0)),
     ("backlog_large", Some("backlog_small"), AtLeast(0.8)),
+    ("large_most_resident_mib", None, AtMost(512.0)),
     ("steady_last", Some("steady_first"), AtLeast(0.8)),
 ];
 
