@@ -15,4 +15,6 @@ pub mod timeouts;
 pub mod type_name;
 
 pub use headers::{HeaderValue, Headers};
-pub use message::{MAX_BODY_BYTES, MAX_PROPERTIES_BYTES, Malformed, Message, Outgoing, Properties, Route};
+pub use message::{
+    MAX_BODY_BYTES, MAX_INCOMING_BYTES, MAX_PROPERTIES_BYTES, Malformed, Message, Outgoing, Properties, Route,
+};

@@ -7,6 +7,9 @@ use crate::{Headers, names, text};
 /// The largest body that RabbitMQ 4 accepts by default.
 pub const MAX_BODY_BYTES: usize = 16 * 1024 * 1024;
 
+/// The largest body of a command or a report. Only a broker that takes more than RabbitMQ 4 can deliver a larger one.
+pub const MAX_INCOMING_BYTES: usize = 4 * MAX_BODY_BYTES;
+
 /// Properties and headers share one frame of 131,072 bytes, of which framing takes 20. Past that, the broker closes
 /// the whole connection.
 pub const MAX_PROPERTIES_BYTES: usize = 131_072 - 20;

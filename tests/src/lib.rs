@@ -15,6 +15,7 @@ pub mod scripted;
 mod services;
 mod settings;
 mod stage;
+mod tuned;
 mod wait;
 pub mod witness;
 
@@ -26,4 +27,5 @@ pub use process::WorkerProcess;
 pub use proxy::Proxy;
 pub use services::services_builder;
 pub use stage::Stage;
+pub use tuned::Tuned;
 pub use wait::{DEADLINE, eventually, eventually_within, until, within_deadline};

@@ -3,12 +3,12 @@
 use ackwell_messages::{json, text};
 use axum::{
     extract::{FromRequest, FromRequestParts, MatchedPath, Request},
-    http::request::Parts,
+    http::{StatusCode, request::Parts},
 };
 use bytes::Bytes;
 use serde::de::DeserializeOwned;
 
-use super::ApiError;
+use super::{ApiError, MAX_REQUEST_BYTES};
 
 /// A JSON body, whatever its content type says.
 pub(crate) struct Body<T>(pub T);
@@ -18,7 +18,13 @@ impl<T: DeserializeOwned, S: Send + Sync> FromRequest<S> for Body<T> {
 
     async fn from_request(request: Request, state: &S) -> Result<Self, ApiError> {
         let bytes = Bytes::from_request(request, state).await;
-        let bytes = bytes.map_err(|refusal| ApiError::new(refusal.status(), refusal.body_text()))?;
+        let bytes = bytes.map_err(|refusal| match refusal.status() {
+            status @ StatusCode::PAYLOAD_TOO_LARGE => ApiError::new(
+                status,
+                format!("the request's body is too large; the limit is {MAX_REQUEST_BYTES} bytes"),
+            ),
+            status => ApiError::new(status, refusal.body_text()),
+        })?;
         json::decode(&bytes).map(Self).map_err(|error| ApiError::bad_request(format!("the request's body: {error}")))
     }
 }

@@ -29,6 +29,9 @@ use tokio_util::sync::CancellationToken;
 
 use crate::runtime::Retry;
 
+/// Room for the longest path that hyper takes, and as much again for headers.
+const MAX_HEAD_BYTES: usize = 128 * 1024;
+
 #[derive(Clone, Copy)]
 pub(super) struct Limits {
     /// Further clients wait in the kernel's queue.
@@ -73,8 +76,11 @@ async fn converse(stream: TcpStream, peer: SocketAddr, router: Router, patience:
         router.call(request)
     });
     let stream = TokioIo::new(Impatient { stream, patience, stalled: None });
-    let connection =
-        http1::Builder::new().timer(TokioTimer::new()).header_read_timeout(patience).serve_connection(stream, service);
+    let connection = http1::Builder::new()
+        .timer(TokioTimer::new())
+        .header_read_timeout(patience)
+        .max_buf_size(MAX_HEAD_BYTES)
+        .serve_connection(stream, service);
     let mut connection = pin!(connection);
     if closing.run_until_cancelled(connection.as_mut()).await.is_none() {
         connection.as_mut().graceful_shutdown();

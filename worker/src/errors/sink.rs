@@ -25,6 +25,9 @@ impl Sink for ErrorSink {
     type Item = Arrival;
     type Written = ();
 
+    /// This is where the others' refusals end.
+    const MAX_BODY_BYTES: usize = usize::MAX;
+
     fn decode(&self, message: &Message) -> Decoded<Arrival> {
         Decoded::Item(Arrival::read(message, &self.queue, Utc::now()))
     }

@@ -4,7 +4,7 @@ mod write;
 
 use std::{sync::Arc, time::Duration};
 
-use ackwell_messages::{Message, failure::Cause};
+use ackwell_messages::{MAX_INCOMING_BYTES, Message, failure::Cause};
 use ackwell_store::{Db, StoreError, outbox};
 use futures_util::{StreamExt, stream::FuturesOrdered};
 use tokio::task::JoinSet;
@@ -36,6 +36,9 @@ pub(crate) trait Sink: Send + Sync + 'static {
     type Item: Send + Sync + 'static;
     /// What a write found out, for use once it has committed.
     type Written: Send;
+
+    /// A message with a larger body is set aside unread.
+    const MAX_BODY_BYTES: usize = MAX_INCOMING_BYTES;
 
     /// Called once for each delivery, so an id that it generates stays the same while the write is retried.
     fn decode(&self, message: &Message) -> Decoded<Self::Item>;

@@ -26,11 +26,18 @@ pub(super) struct Batch<T> {
 
 impl<T: Send + Sync> Batch<T> {
     /// The deliveries for which the sink has room, if any, and whether it had none for the rest.
-    pub fn decode(sink: &impl Sink<Item = T>, deliveries: Vec<Delivery>) -> (Option<Self>, bool) {
+    pub fn decode<S: Sink<Item = T>>(sink: &S, deliveries: Vec<Delivery>) -> (Option<Self>, bool) {
         let mut batch = Self { last_tag: 0, items: Vec::new(), messages: Vec::new(), invalid: Vec::new() };
         let mut full = false;
         for Delivery { tag, message, .. } in deliveries {
-            match sink.decode(&message) {
+            let decoded = match message.body.len() {
+                length if length > S::MAX_BODY_BYTES => {
+                    let limit = S::MAX_BODY_BYTES;
+                    Decoded::Invalid(Cause::invalid(format!("the body has {length} bytes; the limit is {limit}")))
+                }
+                _ => sink.decode(&message),
+            };
+            match decoded {
                 Decoded::Item(item) => {
                     batch.items.push(item);
                     batch.messages.push(message);

@@ -9,6 +9,7 @@ mod help;
 mod send;
 mod streams;
 mod timeouts;
+mod tls;
 mod worker;
 
 use std::{

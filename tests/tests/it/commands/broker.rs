@@ -28,7 +28,6 @@ async fn commands_go_on_without_the_broker_and_the_outbox_drains_when_it_returns
         ready(api).await;
         until("the outbox to empty", async || number(&stage, "select count(*) from ackwell.outbox").await == 0).await;
     }
-    // No delivery stays open while its command runs, so the broker's acknowledgement timeout cannot repeat one.
     each_commits_once(&stage, api, 4).await;
     assert_eq!(number(&stage, "select count(*) from runs").await, 4);
 }

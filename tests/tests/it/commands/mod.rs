@@ -9,7 +9,9 @@ mod heavy;
 mod holds;
 mod input;
 mod leases;
+mod limits;
 mod order;
+mod servers;
 mod stopping;
 mod waiting;
 
