@@ -20,6 +20,7 @@ pub fn decode<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<T, JsonError> {
     // Tracking the path costs time, so only bad input pays for it.
     serde_json::from_slice(bytes).map_err(|plain| {
         let text = match serde_path_to_error::deserialize::<_, T>(&mut serde_json::Deserializer::from_slice(bytes)) {
+            _ if bytes.get(2..4).is_some_and(|unit| unit.contains(&0)) => format!("{plain}; JSON is UTF-8, not UTF-16"),
             Err(error) if error.path().iter().next().is_some() => format!("field `{}`: {plain}", error.path()),
             _ => plain.to_string(),
         };

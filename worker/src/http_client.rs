@@ -22,9 +22,15 @@ pub(crate) fn builder_for(url: &Url) -> ClientBuilder {
     if is_loopback(url) { builder.no_proxy() } else { builder }
 }
 
+/// [`is_this_machine`], or a name under `localhost`. Browsers keep those local, but a resolver may ask the network.
 pub(crate) fn is_loopback(url: &Url) -> bool {
+    is_this_machine(url) || url.domain().is_some_and(|name| name.ends_with(".localhost"))
+}
+
+/// Sure enough to lend a token to.
+pub(crate) fn is_this_machine(url: &Url) -> bool {
     match url.host() {
-        Some(Host::Domain(name)) => name == "localhost" || name.ends_with(".localhost"),
+        Some(Host::Domain(name)) => name == "localhost",
         Some(Host::Ipv4(address)) => address.is_loopback(),
         Some(Host::Ipv6(address)) => address.to_canonical().is_loopback(),
         None => false,
@@ -36,4 +42,16 @@ pub(crate) fn describe(error: reqwest::Error) -> String {
     let error = error.without_url();
     let causes = std::iter::successors(Some::<&dyn Error>(&error), |error| (*error).source());
     causes.map(ToString::to_string).collect::<Vec<_>>().join(": ")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_localhost_and_loopback_addresses_are_this_machine() {
+        let holds = |host| is_this_machine(&Url::parse(&format!("http://{host}")).unwrap());
+        assert_eq!(["LOCALHOST:1", "127.0.0.2", "[::1]", "[::ffff:127.0.0.1]"].map(holds), [true; 4]);
+        assert_eq!(["app.localhost", "localhost.example", "localhost@example", "10.0.0.1"].map(holds), [false; 4]);
+    }
 }

@@ -1,5 +1,69 @@
 //! Workers on RabbitMQ and PostgreSQL.
 //!
+//! Any AMQP client publishes a command. A [`Worker`] records it in PostgreSQL, runs its handler, and commits the
+//! handler's SQL, events and outgoing messages together with the completion, once for each message id. Commands of one
+//! aggregate run in order across all workers, heavy ones run under a limit for the whole fleet, and waiting never
+//! costs an attempt. What fails for good goes to the error queue, from which it can be replayed.
+//!
+//! ```no_run
+//! use ackwell::{Command, Context, Envelope, HandlerOptions, HandlerResult, Settings, Worker, sqlx};
+//!
+//! #[derive(serde::Deserialize)]
+//! struct Ship {
+//!     order: i64,
+//! }
+//!
+//! impl Command for Ship {
+//!     const TYPE: &str = "Shop.Ship";
+//! }
+//!
+//! // The update and the message commit together, or not at all.
+//! async fn ship(Ship { order }: Ship, context: Context) -> HandlerResult {
+//!     context.sql(sqlx::query("update orders set shipped = true where id = $1").bind(order))?;
+//!     context.send(Envelope::json("Mail.Shipped", &order).queue("mail"))
+//! }
+//!
+//! #[tokio::main]
+//! async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//!     let worker = Worker::new().handle_with(ship, HandlerOptions::new().aggregate("/order"));
+//!     let running = worker.start(Settings::load(None)?).await?;
+//!     Ok(running.run_until(async { drop(tokio::signal::ctrl_c().await) }).await?)
+//! }
+//! ```
+//!
+//! [`Settings::load`] reads `ackwell.toml` and the environment, where `ACKWELL_DATABASE_URL` and `ACKWELL_AMQP_URL` are
+//! enough. Or end `main` with `worker.run_cli().await`, and the program has Ackwell's whole command line: `dev` starts
+//! a private broker and database, and `send` publishes a command.
+//!
+//! A handler can run more than once, as after a crash. Only what it does through its [`Context`] happens once, so give
+//! any outside call [`Context::id`] as its idempotency key.
+//!
+//! # Where to look
+//!
+//! | To | Use |
+//! |---|---|
+//! | set a handler's order, timeout or attempts, or mark it heavy | [`HandlerOptions`] |
+//! | give up, or run later at no cost | [`HandlerError`] |
+//! | run SQL that needs an answer | [`Context::transaction`] |
+//! | send a message from a handler; from an application's transaction | [`Context::send`]; [`enqueue`] |
+//! | keep state as a stream of events | [`Aggregate`] |
+//! | test a handler, with no broker | [`testing::TestWorker`] |
+//!
+//! The manual is in the repository's `docs` folder. It starts with `tutorial.md`, and `handlers.md` covers this API.
+//!
+//! # Features
+//!
+//! All are on by default. With none, a worker still serves its HTTP API, health routes and metrics.
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `cli` | `Worker::run_cli`, with its log and signal handling |
+//! | `console` | the web console at `/` |
+//! | `dev` | `dev::Services`, a private RabbitMQ and PostgreSQL; with `cli`, the `dev` command |
+//! | `otel` | traces that continue the publisher's; with `cli`, their export over OTLP |
+//!
+//! # Stability
+//!
 //! What these pages show is the stable interface. Items that are hidden from them serve Ackwell's own tests, and may
 //! change in any release, as may the crates `ackwell-messages` and `ackwell-store`.
 #![warn(missing_docs)]
@@ -27,6 +91,7 @@ mod leases;
 #[cfg(feature = "cli")]
 mod logging;
 mod metrics;
+mod moment;
 mod outbox;
 mod overview;
 mod queues;
@@ -50,7 +115,3 @@ pub use settings::{Settings, SettingsError};
 /// The version of sqlx whose queries and connections handlers use.
 pub use sqlx;
 pub use worker::Worker;
-
-#[cfg(all(doctest, feature = "cli"))]
-#[doc = include_str!("../../docs/handlers.md")]
-mod handlers_manual {}

@@ -1,9 +1,11 @@
-//! Text files as people save them: UTF-8 or UTF-16, with or without a byte-order mark.
+//! Text files as people save them: UTF-8, or UTF-16 with a byte-order mark.
 
 use std::{fs::File, io::Read, path::Path};
 
 /// The largest file of settings or secrets.
 const MAX_BYTES: u64 = 4 * 1024 * 1024;
+
+pub(crate) const NOT_TEXT: &str = "is neither UTF-8 nor UTF-16 with a byte-order mark: save the file as UTF-8";
 
 /// Reads a small text file. The error names the file.
 pub(crate) fn read(path: &Path) -> Result<String, String> {
@@ -12,23 +14,17 @@ pub(crate) fn read(path: &Path) -> Result<String, String> {
     match read {
         Err(error) => Err(error.to_string()),
         Ok(length) if length as u64 > MAX_BYTES => Err(format!("it has more than {MAX_BYTES} bytes")),
-        Ok(_) => decode(&bytes).ok_or_else(|| "it is neither UTF-8 nor UTF-16: save it as UTF-8".to_owned()),
+        Ok(_) => decode(&bytes),
     }
     .map_err(|problem| format!("cannot read {}: {problem}", path.display()))
 }
 
-/// `None` if the bytes are neither encoding.
-pub(crate) fn decode(bytes: &[u8]) -> Option<String> {
-    let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| match bytes.as_chunks::<2>() {
-        (pairs, []) => char::decode_utf16(pairs.iter().copied().map(unit)).collect::<Result<String, _>>().ok(),
-        _ => None,
-    };
-    match bytes {
-        [0xFF, 0xFE, rest @ ..] => utf16(rest, u16::from_le_bytes),
-        [0xFE, 0xFF, rest @ ..] => utf16(rest, u16::from_be_bytes),
-        [1..0x80, 0, _, 0, ..] => utf16(bytes, u16::from_le_bytes),
-        [0, 1..0x80, 0, _, ..] => utf16(bytes, u16::from_be_bytes),
-        _ => String::from_utf8(ackwell_messages::json::without_bom(bytes).to_vec()).ok(),
+/// The error names the first line that is not text.
+pub(crate) fn decode(bytes: &[u8]) -> Result<String, String> {
+    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
+    match text.split('\n').position(|line| line.contains('\0') || (is_malformed && line.contains('\u{FFFD}'))) {
+        Some(index) => Err(format!("line {} {NOT_TEXT}", index + 1)),
+        None => Ok(text.into_owned()),
     }
 }
 
@@ -51,11 +47,15 @@ mod tests {
 
     #[test]
     fn every_encoding_gives_the_same_text() {
-        for bytes in
-            ["aé".as_bytes(), b"\xEF\xBB\xBFa\xC3\xA9", b"\xFF\xFEa\0\xE9\0", b"\xFE\xFF\0a\0\xE9", b"a\0\xE9\0"]
-        {
-            assert_eq!(decode(bytes).as_deref(), Some("aé"));
+        for bytes in ["aé".as_bytes(), b"\xEF\xBB\xBFa\xC3\xA9", b"\xFF\xFEa\0\xE9\0", b"\xFE\xFF\0a\0\xE9"] {
+            assert_eq!(decode(bytes).as_deref(), Ok("aé"));
         }
-        assert_eq!(decode(b"a\xE9"), None);
+    }
+
+    #[test]
+    fn nothing_is_replaced_or_guessed() {
+        for bytes in [&b"a\n\xE9"[..], b"\n\0a\0", b"\xFF\xFE\n\0\0\xD8"] {
+            assert_eq!(decode(bytes), Err(format!("line 2 {NOT_TEXT}")));
+        }
     }
 }

@@ -1,6 +1,5 @@
 //! The routes of the audit log and the event log, and the expiry of both.
 
-use ackwell_messages::time;
 use ackwell_store::{audit, event_log};
 use axum::extract::State;
 use chrono::{DateTime, Utc};
@@ -157,6 +156,6 @@ fn one_of(name: &str, value: Option<String>, known: [&'static str; 3]) -> ApiRes
 }
 
 fn date(name: &str, value: Option<String>) -> ApiResult<Option<DateTime<Utc>>> {
-    let parsed = value.as_deref().map(time::parse).transpose();
+    let parsed = value.as_deref().map(crate::moment::past).transpose();
     parsed.map_err(|error| ApiError::bad_request(format!("query parameter `{name}`: {error}")))
 }

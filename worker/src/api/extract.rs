@@ -29,6 +29,11 @@ impl<T: DeserializeOwned, S: Send + Sync> FromRequest<S> for Body<T> {
     }
 }
 
+/// A parameter's one spelling. An unknown name is ignored, so `Status` would otherwise filter nothing.
+pub(super) fn parameter_name(written: &str) -> String {
+    written.trim().to_ascii_lowercase().replace('-', "_")
+}
+
 /// The query string. Values are trimmed and made storable, and an empty one counts as absent.
 pub(crate) struct Params<T>(pub T);
 
@@ -38,10 +43,14 @@ impl<T: DeserializeOwned, S: Send + Sync> FromRequestParts<S> for Params<T> {
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, ApiError> {
         let mut clean = form_urlencoded::Serializer::new(String::new());
         for (name, value) in form_urlencoded::parse(parts.uri.query().unwrap_or_default().as_bytes()) {
-            // To pass over a `dry_run` with no value would do for real what the caller only meant to count.
-            if !value.trim().is_empty() || name == "dry_run" {
-                clean.append_pair(&name, &text::storable(value.trim()));
-            }
+            let (name, value) = (parameter_name(&name), text::storable(value.trim()));
+            match name.as_str() {
+                // To pass over a `dry_run` with no value would do for real what the caller only meant to count.
+                _ if value.is_empty() && name != "dry_run" => continue,
+                // Python and .NET write `True`.
+                "dry_run" | "heavy" => clean.append_pair(&name, &value.to_ascii_lowercase()),
+                _ => clean.append_pair(&name, &value),
+            };
         }
         let clean = clean.finish();
         serde_path_to_error::deserialize(serde_urlencoded::Deserializer::new(form_urlencoded::parse(clean.as_bytes())))

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use utoipa::IntoParams;
 
-use super::{ApiError, Params};
+use super::{ApiError, Params, extract::parameter_name};
 
 const MAX_PER_PAGE: u32 = 1000;
 
@@ -74,7 +74,7 @@ impl Paging {
             .query()
             .unwrap_or_default()
             .split('&')
-            .filter(|pair| !pair.is_empty() && !pair.starts_with("page="));
+            .filter(|pair| !pair.is_empty() && !parameter_name(pair).starts_with("page="));
         let others: String = others.flat_map(|pair| [pair, "&"]).collect();
         let links = [("first", 1), ("prev", page - 1), ("next", page + 1), ("last", last)]
             .into_iter()

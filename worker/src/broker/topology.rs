@@ -120,11 +120,13 @@ impl Topology {
     }
 
     /// The broker's version, such as `4.2.5`.
+    #[cfg_attr(not(feature = "cli"), allow(dead_code))]
     pub(crate) fn server_version(&self) -> Option<String> {
         self.link.wire.peek().server_version.clone()
     }
 
     /// Like dropping it, but waits until it is closed, for a process that is about to exit.
+    #[cfg_attr(not(feature = "cli"), allow(dead_code))]
     pub(crate) async fn close(self) {
         self.link.close().await;
     }

@@ -84,15 +84,11 @@ fn load(path: &Path) -> Outcome<(Vec<u8>, String)> {
 
 /// The JSON in `bytes` as UTF-8, which is what handlers in every language can read.
 fn as_json(bytes: &[u8]) -> Result<String, String> {
-    let text = text_file::decode(bytes).ok_or("it is neither UTF-8 nor UTF-16, so save it as UTF-8")?;
-    let json = Json::parse(text.as_bytes()).map_err(|error| {
+    let text = text_file::decode(bytes)?;
+    Json::parse(text.as_bytes()).map_err(|error| {
         let oddity = text.lines().nth(error.line().saturating_sub(1)).and_then(text_file::oddity);
         oddity.map_or(error.to_string(), |oddity| format!("{error}; {oddity}"))
     })?;
-    // A few bytes of binary data can pass for a number in UTF-16.
-    if bytes.contains(&0) && !bytes.starts_with(b"\xFF\xFE") && !json.layout(false).starts_with(['{', '[']) {
-        return Err("it is binary".into());
-    }
     Ok(text)
 }
 

@@ -51,14 +51,18 @@ pub(super) fn segment(id: &str) -> Outcome<String> {
     })
 }
 
+/// An address as a user gave it, perhaps with no scheme.
+pub(super) fn worker_url(address: &str) -> Outcome<Url> {
+    let address = address.trim();
+    let written = if address.contains("://") { address.to_owned() } else { format!("http://{address}") };
+    Url::parse(&written).ok().filter(|url| matches!(url.scheme(), "http" | "https")).ok_or_else(|| {
+        Exit::BadInput.because("--url or ACKWELL_URL is not a worker's address, such as http://localhost:33333")
+    })
+}
+
 impl Client {
     pub fn new(address: &str, token: Option<&str>) -> Outcome<Self> {
-        let address = address.trim();
-        let written = if address.contains("://") { address.to_owned() } else { format!("http://{address}") };
-        let mut url =
-            Url::parse(&written).ok().filter(|url| matches!(url.scheme(), "http" | "https")).ok_or_else(|| {
-                Exit::BadInput.because("--url or ACKWELL_URL is not a worker's address, such as http://localhost:33333")
-            })?;
+        let mut url = worker_url(address)?;
         url.set_query(None);
         url.set_fragment(None);
         let root = |url: &Url| url.as_str().trim_end_matches('/').trim_end_matches("/api").to_owned();

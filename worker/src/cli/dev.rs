@@ -101,7 +101,10 @@ struct Session<'a> {
 impl Session<'_> {
     async fn run(self, worker: Worker, mut settings: Values, folder: &mut Folder) -> Outcome {
         // Settings for a container name every interface, and may leave the tokens to its environment.
-        if !settings.auth.is_on() && !settings.auth.allow_anonymous && !settings.http.listen.ip().is_loopback() {
+        if !settings.auth.is_on()
+            && !settings.auth.allow_anonymous
+            && !settings.http.listen.ip().to_canonical().is_loopback()
+        {
             settings.http.listen.set_ip(Ipv4Addr::LOCALHOST.into());
         }
         settings.http.listen = free_address(settings.http.listen);

@@ -1,7 +1,7 @@
 //! The folder in which `dev` keeps its data, and leaves its addresses for the other commands.
 
 use std::{
-    fs::{self, File, TryLockError},
+    fs::{File, TryLockError},
     io::Read,
     path::Path,
 };
@@ -37,6 +37,7 @@ pub(super) use owner::Folder;
 #[cfg(feature = "dev")]
 mod owner {
     use std::{
+        fs,
         io::{self, ErrorKind, Write},
         os::unix::fs::DirBuilderExt,
         path::PathBuf,

@@ -7,12 +7,14 @@ use std::{
 };
 
 use ackwell_messages::text::{printable, truncate};
+use encoding_rs::{Decoder, DecoderResult, UTF_8};
 use tokio::sync::mpsc;
 
 use super::{
     exit::{Exit, Outcome},
     json::Json,
 };
+use crate::text_file;
 
 const CHUNK_BYTES: usize = 256 * 1024;
 
@@ -52,8 +54,7 @@ impl Lines {
                 let more = match source.read(&mut chunk) {
                     Err(error) if error.kind() == ErrorKind::Interrupted => continue,
                     Err(error) => Err(format!("cannot be read: {error}")),
-                    Ok(0) => splitter.finish(&mut lines).map(|()| false),
-                    Ok(length) => splitter.feed(&chunk[..length], &mut lines).map(|()| true),
+                    Ok(length) => splitter.feed(&chunk[..length], &mut lines).map(|()| length > 0),
                 };
                 let heard = lines.is_empty() || sender.blocking_send(Ok(lines)).is_ok();
                 match more {
@@ -75,19 +76,10 @@ impl Lines {
     }
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Encoding {
-    Utf8,
-    Utf16(u8),
-}
-
 /// Cuts bytes into lines at LF, CRLF or CR, none of which can be inside a JSON string.
 struct Splitter {
-    /// With UTF-16, which of a unit's two bytes is the low one.
-    encoding: Option<Encoding>,
-    /// Bytes that do not make a unit yet.
-    carry: Vec<u8>,
-    line: Vec<u8>,
+    decoder: Decoder,
+    line: String,
     number: u64,
     after_cr: bool,
     max_bytes: usize,
@@ -96,58 +88,55 @@ struct Splitter {
 
 impl Splitter {
     fn new(max_bytes: usize, from_line: u64) -> Self {
-        Self { encoding: None, carry: Vec::new(), line: Vec::new(), number: 1, after_cr: false, max_bytes, from_line }
+        Self { decoder: UTF_8.new_decoder(), line: String::new(), number: 1, after_cr: false, max_bytes, from_line }
     }
 
-    fn feed(&mut self, chunk: &[u8], lines: &mut Vec<Line>) -> Result<(), String> {
-        let bytes = [&std::mem::take(&mut self.carry), chunk].concat();
-        self.encoding = self.encoding.or(match bytes[..] {
-            [] | [_] => None,
-            [0xFF, 0xFE, ..] | [1..=0xFF, 0, ..] => Some(Encoding::Utf16(0)),
-            [0xFE, 0xFF, ..] | [0, 1..=0xFF, ..] => Some(Encoding::Utf16(1)),
-            _ => Some(Encoding::Utf8),
-        });
-        let (width, low) = match self.encoding {
-            Some(Encoding::Utf8) => (1, 0),
-            Some(Encoding::Utf16(low)) => (2, low.into()),
-            None => (2, 0),
-        };
-        let units = bytes.chunks_exact(width);
-        self.carry = units.remainder().to_vec();
-        for unit in units {
-            let ascii = if width == 1 || unit[1 - low] == 0 { unit[low] } else { 0 };
-            match ascii {
-                b'\n' if self.after_cr => {}
-                b'\n' | b'\r' => self.end_line(lines)?,
-                _ if self.line.len() < self.max_bytes * width => self.line.extend_from_slice(unit),
-                _ if self.number < self.from_line => {}
-                _ => return Err(format!("has more than {} bytes", self.max_bytes)),
+    /// An empty chunk is the end.
+    fn feed(&mut self, mut chunk: &[u8], lines: &mut Vec<Line>) -> Result<(), String> {
+        let (is_last, mut text) = (chunk.is_empty(), String::with_capacity(CHUNK_BYTES));
+        loop {
+            let (result, read) = self.decoder.decode_to_string_without_replacement(chunk, &mut text, is_last);
+            self.split(&text, lines)?;
+            match result {
+                DecoderResult::InputEmpty if is_last => return self.end_line(lines),
+                DecoderResult::InputEmpty => return Ok(()),
+                DecoderResult::OutputFull => {}
+                // NUL is no text either, and marks the line as bad.
+                DecoderResult::Malformed(..) => self.split("\0", lines)?,
             }
-            self.after_cr = ascii == b'\r';
+            chunk = &chunk[read..];
+            text.clear();
+        }
+    }
+
+    fn split(&mut self, text: &str, lines: &mut Vec<Line>) -> Result<(), String> {
+        for piece in text.split_inclusive(['\n', '\r']) {
+            if std::mem::replace(&mut self.after_cr, piece.ends_with('\r')) && piece == "\n" {
+                continue;
+            }
+            let content = piece.trim_end_matches(['\n', '\r']);
+            if self.number < self.from_line {
+                // Of a line that is stepped over, it only matters whether it is blank.
+                self.line = self.line.chars().chain(content.chars()).filter(|c| !is_padding(*c)).take(1).collect();
+            } else if content.contains('\0') {
+                return Err(text_file::NOT_TEXT.into());
+            } else if self.line.len() + content.len() > self.max_bytes {
+                return Err(format!("has more than {} bytes", self.max_bytes));
+            } else {
+                self.line += content;
+            }
+            if content.len() < piece.len() {
+                self.end_line(lines)?;
+            }
         }
         Ok(())
     }
 
-    fn finish(&mut self, lines: &mut Vec<Line>) -> Result<(), String> {
-        self.line.append(&mut self.carry);
-        self.end_line(lines)
-    }
-
     fn end_line(&mut self, lines: &mut Vec<Line>) -> Result<(), String> {
-        let bytes = std::mem::take(&mut self.line);
-        let text = match self.encoding {
-            Some(Encoding::Utf16(0)) => crate::text_file::decode(&[b"\xFF\xFE", &bytes[..]].concat()),
-            Some(Encoding::Utf16(_)) => crate::text_file::decode(&[b"\xFE\xFF", &bytes[..]].concat()),
-            _ => String::from_utf8(bytes).ok(),
-        };
-        let text = text.filter(|text| !text.contains('\0'));
-        // Files that were joined have a byte-order mark in the middle, and DOS ends one with Ctrl-Z.
-        let is_padding = |c: char| c.is_whitespace() || matches!(c, '\u{FEFF}' | '\u{1A}');
-        match text.as_deref().map(|text| text.trim_matches(is_padding)) {
-            Some("") => {}
+        match std::mem::take(&mut self.line).trim_matches(is_padding) {
+            "" => {}
             _ if self.number < self.from_line => lines.push(Line { number: self.number, text: String::new() }),
-            None => return Err("is neither UTF-8 nor UTF-16: save the file as UTF-8".into()),
-            Some(text) => {
+            text => {
                 Json::parse(text.as_bytes()).map_err(|error| not_json(text, &error))?;
                 lines.push(Line { number: self.number, text: text.to_owned() });
             }
@@ -157,13 +146,18 @@ impl Splitter {
     }
 }
 
+/// Files that were joined have a byte-order mark in the middle, and DOS ends one with Ctrl-Z.
+fn is_padding(c: char) -> bool {
+    c.is_whitespace() || matches!(c, '\u{FEFF}' | '\u{1A}')
+}
+
 fn not_json(text: &str, error: &serde_json::Error) -> String {
     let cause = error.to_string().replace("at line 1 column", "at column");
     let cut_short = error.is_eof().then_some(match text.starts_with('[') {
         true => "turn an array into lines with `jq -c '.[]'`",
         false => "each line must hold one whole value, as `jq -c` writes them",
     });
-    let hint = crate::text_file::oddity(text).or(cut_short).map(|hint| format!("; {hint}")).unwrap_or_default();
+    let hint = text_file::oddity(text).or(cut_short).map(|hint| format!("; {hint}")).unwrap_or_default();
     format!("is not JSON ({cause}): `{}`{hint}", printable(truncate(text, 60)))
 }
 
@@ -175,7 +169,7 @@ mod tests {
         let (mut splitter, mut lines) = (Splitter::new(40, 1), Vec::new());
         let fed = bytes.chunks(chunk).try_for_each(|chunk| splitter.feed(chunk, &mut lines));
         let end =
-            fed.and_then(|()| splitter.finish(&mut lines)).map_err(|cause| format!("{} {cause}", splitter.number));
+            fed.and_then(|()| splitter.feed(&[], &mut lines)).map_err(|cause| format!("{} {cause}", splitter.number));
         (lines.into_iter().map(|line| (line.number, line.text)).collect(), end)
     }
 
@@ -185,7 +179,9 @@ mod tests {
         let expected = vec![(1, "{\"a\":\"é😀\u{10A}\u{D0A}\"}".to_owned()), (3, "1.10".to_owned())];
         for (mark, end) in [("", "\n"), ("\u{FEFF}", "\r\n"), ("", "\r")] {
             let text = format!("{mark}{}{end} {end} 1.10", expected[0].1);
-            let utf16 = |unit: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(unit).collect::<Vec<_>>();
+            let utf16 = |unit: fn(u16) -> [u8; 2]| {
+                "\u{FEFF}".encode_utf16().chain(text.encode_utf16()).flat_map(unit).collect::<Vec<_>>()
+            };
             for bytes in [text.clone().into_bytes(), utf16(u16::to_le_bytes), utf16(u16::to_be_bytes)] {
                 for chunk in [1, 2, 3, 1000] {
                     assert_eq!(split(&bytes, chunk), (expected.clone(), Ok(())), "{bytes:?} by {chunk}");

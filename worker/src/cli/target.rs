@@ -6,13 +6,13 @@ use std::{
 };
 
 use super::{
-    client::Client,
+    client::{Client, worker_url},
     dev_folder::{self, Addresses},
     exit::Outcome,
     listing::Session,
     output,
 };
-use crate::{Settings, SettingsError, settings::Values};
+use crate::{Settings, SettingsError, http_client::is_this_machine, settings::Values};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Settings")]
@@ -94,7 +94,8 @@ impl Remote {
         let weakest = found.settings.auth.tokens.iter().min_by_key(|token| token.role);
         let borrowed = weakest.map(|weakest| weakest.token.expose());
         match self.explicit_url(target) {
-            Some(url) => Client::new(url, self.token().or(borrowed.filter(|_| is_this_machine(url)))),
+            Some(url) if is_this_machine(&worker_url(url)?) => Client::new(url, self.token().or(borrowed)),
+            Some(url) => Client::new(url, self.token()),
             None => self.client_of(found, borrowed),
         }
     }
@@ -121,14 +122,4 @@ pub(super) fn url_of(mut address: SocketAddr) -> String {
         address.set_ip(if address.is_ipv4() { Ipv4Addr::LOCALHOST.into() } else { Ipv6Addr::LOCALHOST.into() });
     }
     format!("http://{address}")
-}
-
-fn is_this_machine(url: &str) -> bool {
-    let parsed = url::Url::parse(url).ok().filter(url::Url::has_host).or_else(|| format!("http://{url}").parse().ok());
-    match parsed.as_ref().and_then(url::Url::host) {
-        Some(url::Host::Domain(name)) => name == "localhost",
-        Some(url::Host::Ipv4(address)) => address.is_loopback(),
-        Some(url::Host::Ipv6(address)) => address.is_loopback(),
-        None => false,
-    }
 }

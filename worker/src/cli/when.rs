@@ -1,40 +1,9 @@
-//! Times as people type and read them.
+//! Durations as people type them, and times as they read them.
 
 use std::time::Duration;
 
 use ackwell_messages::time;
 use chrono::{DateTime, SecondsFormat, TimeDelta, Utc};
-
-/// Reads `now`, `+2h`, `in 2h`, `-30m`, `30m ago`, a date, or a date and time. With no offset, it is UTC.
-pub(super) fn parse(text: &str) -> Result<DateTime<Utc>, String> {
-    parse_at(text, Utc::now())
-}
-
-/// As [`parse`], but a bare duration counts back from now, as in `--since 2h`.
-pub(super) fn parse_past(text: &str) -> Result<DateTime<Utc>, String> {
-    parse(text).or_else(|problem| parse(&format!("-{text}")).map_err(|_| problem))
-}
-
-/// As [`parse`], but a bare duration counts on from now.
-pub(super) fn parse_future(text: &str) -> Result<DateTime<Utc>, String> {
-    parse(text).or_else(|problem| parse(&format!("+{text}")).map_err(|_| problem))
-}
-
-fn parse_at(text: &str, now: DateTime<Utc>) -> Result<DateTime<Utc>, String> {
-    let text = text.trim();
-    if let Some(ahead) = text.strip_prefix('+').or(text.strip_prefix("in ")) {
-        return Ok(now + duration(ahead)?);
-    }
-    if let Some(back) = text.strip_prefix('-').or(text.strip_suffix(" ago")) {
-        return Ok(now - duration(back)?);
-    }
-    if text.eq_ignore_ascii_case("now") {
-        return Ok(now);
-    }
-    time::parse(text)
-        .or_else(|_| time::parse(&format!("{text}T00:00:00Z")))
-        .map_err(|_| "expected a time such as +2h, -30m, now, 2027-03-06 or 2027-03-06T12:00:00+01:00".into())
-}
 
 pub(super) fn duration(text: &str) -> Result<Duration, String> {
     time::parse_duration(text.trim().trim_start_matches('+')).map_err(|error| error.to_string())
@@ -86,25 +55,6 @@ fn distance(milliseconds: i64) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn times_are_read_as_people_type_them() {
-        let now = time::parse("2027-03-06T12:00:00Z").unwrap();
-        for (text, expected) in [
-            ("+2h", "2027-03-06T14:00:00Z"),
-            (" in 1h 30m", "2027-03-06T13:30:00Z"),
-            ("-1d", "2027-03-05T12:00:00Z"),
-            ("5 minutes ago", "2027-03-06T11:55:00Z"),
-            ("NOW", "2027-03-06T12:00:00Z"),
-            ("2027-04-01", "2027-04-01T00:00:00Z"),
-            ("2027-04-01 09:00+02:00", "2027-04-01T07:00:00Z"),
-        ] {
-            assert_eq!(parse_at(text, now).map(iso).as_deref(), Ok(expected), "{text}");
-        }
-        for text in ["+2", "+5M", "01/03/2027", "", "+999999years"] {
-            assert!(parse_at(text, now).is_err(), "{text}");
-        }
-    }
 
     #[test]
     fn a_distance_has_at_most_two_units() {

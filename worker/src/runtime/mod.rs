@@ -13,7 +13,9 @@ pub(crate) use duties::Duties;
 pub(crate) use health::Health;
 pub use lifecycle::{Running, StartError};
 pub(crate) use lifecycle::{StartOptions, start};
-pub(crate) use node::{Node, connect_broker, connect_store};
+pub(crate) use node::Node;
+#[cfg(feature = "cli")]
+pub(crate) use node::{connect_broker, connect_store};
 pub(crate) use retry::Retry;
 pub(crate) use signals::{Signal, Signals};
 pub(crate) use sweeps::SWEEP_BATCH;

@@ -131,7 +131,6 @@ fn expectation(key: &str, expected: &str) -> String {
         "a sequence" if key.ends_with("exec") => r#"expected a list, such as ["python3", "handler.py"]"#.into(),
         "a sequence" => format!("expected a list of tables, each under [[{key}]]"),
         _ if expected.starts_with("struct ") => "expected a table".into(),
-        _ if expected.contains("integer") => "expected an integer of 0 or more, with no unit or separator".into(),
         _ => format!("expected {expected}"),
     }
 }

@@ -11,7 +11,7 @@ use serde::Deserialize;
 
 pub use load::SettingsError;
 pub(crate) use values::{Secret, duration, keyword, list};
-use values::{address, optional_duration};
+use values::{address, count, optional_count, optional_duration};
 
 use crate::{access::AuthSettings, alerts::AlertSettings, overview::MetricSettings};
 
@@ -27,6 +27,7 @@ const DAY: u64 = 24 * 3600;
 pub(crate) struct Values {
     pub fleet: String,
     pub database_url: Secret,
+    #[serde(deserialize_with = "count")]
     pub database_connections: u32,
     #[serde(deserialize_with = "list")]
     pub amqp_url: Vec<Secret>,
@@ -46,7 +47,18 @@ pub(crate) struct Values {
     pub handlers: Vec<RemoteHandler>,
 }
 
-/// A worker's settings, read and checked. `docs/settings.md` lists them.
+/// A worker's settings, read and checked. Only the two URLs are required; `docs/settings.md` lists the rest.
+///
+/// ```
+/// let settings = ackwell::Settings::from_toml(
+///     r#"
+///     database_url = "postgres://app@db/app"
+///     amqp_url = "amqp://app:secret@rabbit/%2f"
+///     heavy.cluster_limit = 4
+///     "#,
+/// )?;
+/// # Ok::<(), ackwell::SettingsError>(())
+/// ```
 #[derive(Clone, Debug)]
 pub struct Settings(pub(crate) Values);
 
@@ -151,13 +163,17 @@ impl Default for Events {
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Commands {
+    #[serde(deserialize_with = "count")]
     pub concurrency: usize,
     #[serde(deserialize_with = "duration")]
     pub timeout: Duration,
+    #[serde(deserialize_with = "count")]
     pub max_attempts: u32,
     #[serde(deserialize_with = "duration")]
     pub retry_delay: Duration,
+    #[serde(deserialize_with = "count")]
     pub max_conflicts: u32,
+    #[serde(deserialize_with = "count")]
     pub max_crashes: u32,
     #[serde(deserialize_with = "duration")]
     pub unavailable_after: Duration,
@@ -186,8 +202,11 @@ impl Default for Commands {
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Heavy {
+    #[serde(deserialize_with = "count")]
     pub cluster_limit: usize,
+    #[serde(deserialize_with = "count")]
     pub concurrency: usize,
+    #[serde(deserialize_with = "count")]
     pub queued_limit: usize,
 }
 
@@ -286,6 +305,7 @@ pub(crate) struct RemoteHandler {
     pub aggregate: Option<String>,
     #[serde(default, deserialize_with = "optional_duration")]
     pub timeout: Option<Duration>,
+    #[serde(default, deserialize_with = "optional_count")]
     pub max_attempts: Option<u32>,
     #[serde(default, deserialize_with = "optional_duration")]
     pub retry_delay: Option<Duration>,

@@ -32,7 +32,7 @@ pub(super) fn from_toml(toml: &str) -> Result<Value, String> {
     tidy(tree, false)
 }
 
-/// Keys are put in lower case. Numbers become text, which is read strictly: as a number, 1.5 would be rounded to fit.
+/// Keys are put in lower case. Numbers become text, which is read strictly: as a number, 7 would pass for `true`.
 fn tidy(tree: Value, keep_keys: bool) -> Result<Value, String> {
     Ok(match tree {
         Value::Number(number) => number.to_string().into(),

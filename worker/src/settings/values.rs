@@ -1,6 +1,6 @@
-//! How secrets, durations and lists are written.
+//! How secrets, numbers, durations and lists are written.
 
-use std::{fmt, net::SocketAddr, path::Path, time::Duration};
+use std::{fmt, net::SocketAddr, path::Path, str::FromStr, time::Duration};
 
 use ackwell_messages::time::parse_duration;
 use secrecy::{ExposeSecret, SecretString};
@@ -70,6 +70,16 @@ pub(super) fn address<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Sock
     let written = String::deserialize(deserializer)?.trim().to_lowercase().replace("localhost", "127.0.0.1");
     let expected = "expected an address and a port, such as 127.0.0.1:33333, or 0.0.0.0:33333 for every interface";
     written.parse().map_err(|_| D::Error::custom(expected))
+}
+
+/// Digits alone. The `config` crate would read `true` and `"on"` as 1.
+pub(super) fn count<'de, D: Deserializer<'de>, T: FromStr>(deserializer: D) -> Result<T, D::Error> {
+    let number = String::deserialize(deserializer).ok().and_then(|text| text.trim().parse().ok());
+    number.ok_or_else(|| D::Error::custom("expected an integer of 0 or more, with no unit or separator"))
+}
+
+pub(super) fn optional_count<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<u32>, D::Error> {
+    count(deserializer).map(Some)
 }
 
 pub(crate) fn duration<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {

@@ -26,16 +26,11 @@ pub(super) fn choose<T: Copy>(field: &str, name: Option<&str>, choices: &[(&str,
 }
 
 pub(super) fn date(field: &str, text: &str) -> ApiResult<DateTime<Utc>> {
-    // An unescaped `+` before an offset reaches us as a space.
-    let with_plus = || text.rsplit_once(' ').and_then(|(time, offset)| time::parse(&format!("{time}+{offset}")).ok());
-    time::parse(text).or_else(|error| {
-        with_plus().filter(|_| text.contains('T')).ok_or_else(|| ApiError::bad_request(format!("`{field}`: {error}")))
-    })
+    time::parse(text).map_err(|error| ApiError::bad_request(format!("`{field}`: {error}")))
 }
 
-/// A day alone means its start, in UTC.
-fn date_or_day(field: &str, text: &str) -> ApiResult<DateTime<Utc>> {
-    date(field, text).or_else(|error| time::parse(&format!("{text}T00:00:00Z")).map_err(|_| error))
+fn bound(field: &str, text: &str) -> ApiResult<DateTime<Utc>> {
+    crate::moment::future(text).map_err(|problem| ApiError::bad_request(format!("`{field}`: {problem}")))
 }
 
 /// Which timeouts. Every condition that is given must hold.
@@ -103,8 +98,8 @@ impl TimeoutFilter {
             saga_id: self.saga_id,
             correlation_value: storable(&self.correlation_value),
             words,
-            due_after: self.due_after.as_ref().map(|text| date_or_day("due_after", text)).transpose()?,
-            due_before: self.due_before.as_ref().map(|text| date_or_day("due_before", text)).transpose()?,
+            due_after: self.due_after.as_ref().map(|text| bound("due_after", text)).transpose()?,
+            due_before: self.due_before.as_ref().map(|text| bound("due_before", text)).transpose()?,
         })
     }
 }

@@ -34,6 +34,8 @@ async fn filters_select_what_they_name() {
         ("status=all&q=%25", &["billing"]),
         ("status=all&q=sales+deadline", &["done", "late"]),
         ("due_after=2080-01-01T02:00:00+02:00", &["billing"]),
+        ("Status=OPEN&Due-Before=1+Jan+2080", &["late", "recent"]),
+        ("due_after=2h", &["billing"]),
         ("status=open&due_before=2080-01-01", &["late", "recent"]),
     ] {
         assert_eq!(desk.list(query).await, json!(expected), "{query}");

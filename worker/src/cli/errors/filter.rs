@@ -41,10 +41,10 @@ pub(in crate::cli) struct Filter {
     #[arg(long, value_name = "NAME[=VALUE]")]
     header: Option<String>,
     /// Only those that failed at this time or later, such as 2h (ago) or 2027-03-06T12:00Z
-    #[arg(long, value_name = "TIME", value_parser = when::parse_past, allow_hyphen_values = true)]
+    #[arg(long, value_name = "TIME", value_parser = crate::moment::past, allow_hyphen_values = true)]
     since: Option<DateTime<Utc>>,
     /// Only those that failed at this time or earlier
-    #[arg(long, value_name = "TIME", value_parser = when::parse_past, allow_hyphen_values = true)]
+    #[arg(long, value_name = "TIME", value_parser = crate::moment::past, allow_hyphen_values = true)]
     until: Option<DateTime<Utc>>,
 }
 

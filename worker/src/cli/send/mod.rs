@@ -55,7 +55,7 @@ pub(super) struct Args {
     #[arg(long, value_name = "DURATION", value_parser = when::duration)]
     delay: Option<Duration>,
     /// Run it at this time, such as 2027-03-06T12:00Z
-    #[arg(long, value_name = "TIME", value_parser = when::parse_future, conflicts_with = "delay")]
+    #[arg(long, value_name = "TIME", value_parser = crate::moment::future, conflicts_with = "delay")]
     at: Option<DateTime<Utc>>,
     /// Add a header; can be repeated
     #[arg(long = "header", short = 'H', value_name = "NAME=VALUE", value_parser = header)]

@@ -50,10 +50,10 @@ pub(in crate::cli) struct Reschedule {
     #[command(flatten)]
     which: Which,
     /// The new due time, such as +2h (from now) or 2027-03-06T12:00Z
-    #[arg(value_name = "TIME", value_parser = when::parse_future, help_heading = None)]
+    #[arg(value_name = "TIME", value_parser = crate::moment::future, help_heading = None)]
     time: Option<DateTime<Utc>>,
     /// The same as TIME, for use with a filter
-    #[arg(long, value_name = "TIME", value_parser = when::parse_future, allow_hyphen_values = true, help_heading = None)]
+    #[arg(long, value_name = "TIME", value_parser = crate::moment::future, allow_hyphen_values = true, help_heading = None)]
     to: Option<DateTime<Utc>>,
     /// Move the due time by this much, such as 2d or -90m
     #[arg(long, value_name = "DURATION", value_parser = when::shift, allow_hyphen_values = true, help_heading = None)]

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use ackwell_messages::{failure::Status, text, time};
+use ackwell_messages::{failure::Status, text};
 use ackwell_store::failures::{Filter, Period, Sort};
 use chrono::{DateTime, Utc};
 use serde::Deserialize;
@@ -103,8 +103,7 @@ fn moment(name: &str, text: &str) -> ApiResult<Option<DateTime<Utc>>> {
     if text.is_empty() {
         return Ok(None);
     }
-    let ago = |error| time::parse_duration(text).map(|ago| Utc::now() - ago).map_err(|_| bad(name, error));
-    time::parse(text).or_else(ago).map(Some)
+    crate::moment::past(text).map(Some).map_err(|problem| bad(name, problem))
 }
 
 #[derive(Debug, Deserialize, IntoParams)]

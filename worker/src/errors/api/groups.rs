@@ -99,7 +99,7 @@ struct GroupFilter {
     /// The statuses of the failures to count, as for a list of failures.
     status: Option<String>,
     /// Only the group with this title.
-    #[serde(rename = "classifierFilter")]
+    #[serde(rename = "classifierFilter", alias = "classifierfilter")]
     title: Option<String>,
 }
 

@@ -67,6 +67,9 @@ fn other_spellings_give_the_same_settings() {
 fn nothing_is_rounded_or_guessed_and_the_cause_is_named() {
     for (toml, words) in [
         ("commands.concurrency = 1.5", "integer"),
+        ("commands.concurrency = true", "integer"),
+        ("commands.max_conflicts = 'off'", "integer"),
+        ("handlers = [{ type = 'A', exec = ['a'], max_attempts = true }]", "integer"),
         ("auth.allow_anonymous = 7", "boolean"),
         ("log.format = 'jsn'", "`auto`, `text`, `json`"),
         ("http.listen = ':80'", "0.0.0.0:"),
