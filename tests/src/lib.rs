@@ -8,6 +8,8 @@ mod api;
 mod captures;
 mod files;
 mod fleet;
+#[cfg(doctest)]
+mod manual;
 mod process;
 mod proxy;
 mod raw;

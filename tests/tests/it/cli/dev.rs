@@ -11,7 +11,7 @@ use url::Url;
 use super::{PROGRAM, Ran, Shell};
 
 /// Waits for the greeting, which may follow an installation of the services.
-async fn start(shell: &Shell, args: &[&str]) -> (Child, String) {
+pub(super) async fn start(shell: &Shell, args: &[&str]) -> (Child, String) {
     let log = std::fs::File::create(shell.path("dev.log")).unwrap();
     let mut command = shell.command(PROGRAM, args);
     let mut dev = command.stdin(Stdio::null()).stdout(log.try_clone().unwrap()).stderr(log).spawn().unwrap();

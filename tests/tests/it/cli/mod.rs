@@ -6,6 +6,7 @@ mod dev;
 mod doctor;
 mod errors;
 mod help;
+mod manual;
 mod send;
 mod streams;
 mod timeouts;

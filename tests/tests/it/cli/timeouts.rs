@@ -96,5 +96,5 @@ async fn the_exit_code_is_the_endpoints_answer() {
     let refusal = json!({ "RequestedChange": "Cancel", "Reason": "SagaNotFound" });
     answered(&fleet, &["timeouts", "cancel", "a"], "ChangeRejected", refusal).await.0.exits(1).says("Rejected");
     fleet.run(&["timeouts", "trigger", "a", "--timeout", "1ms"]).await.exits(7);
-    fleet.run(&["timeouts", "reschedule", "a", "01/03/2027"]).await.exits(2).says("+2h");
+    fleet.run(&["timeouts", "reschedule", "a", "01/03/2027"]).await.exits(2).says("put the year first");
 }

@@ -1,0 +1,13 @@
+//! The manual's Rust blocks, as doctests.
+
+#[doc = include_str!("../../README.md")]
+mod readme {}
+
+#[doc = include_str!("../../docs/aggregates.md")]
+mod aggregates {}
+
+#[doc = include_str!("../../docs/development.md")]
+mod development {}
+
+#[doc = include_str!("../../docs/handlers.md")]
+mod handlers {}
