@@ -7,6 +7,7 @@ use ackwell_tests::Stage;
 
 use crate::{
     handlers::{BUFFERED, EMPTY, EVENT, OWN, command},
+    meter::Meter,
     results::{Figures, figures},
     rig::{self, COMMANDS, Contender, Rig},
 };
@@ -35,14 +36,14 @@ pub async fn drain(rig: &Rig, name: &str, command_type: &str, count: usize, aggr
     let (stage, count) = (rig.prepared().await, rig.scaled(count));
     stage.publish_all(COMMANDS, backlog(command_type, 0..count, aggregates)).await;
     rig::settle(&stage).await;
-    let began = Instant::now();
+    let meter = Meter::start();
     let worker = rig::worker(&stage, "");
     rig::reach(count, name, async || rig::completed(&stage).await).await;
-    let measured = figures([
-        (name, rig::rate(count, began)),
+    let mut measured = meter.figures(name, count);
+    measured.extend(figures([
         (&format!("{name}_resident_mib"), rig::peak_mib(&worker)),
         (&format!("{name}_worker_cpu_us"), rig::cpu_seconds(&worker) * 1e6 / count as f64),
-    ]);
+    ]));
     check(&stage, count).await;
     if [BUFFERED, OWN].contains(&command_type) {
         assert_eq!(rig::count(&stage, "select count(*) from inserted").await, count);

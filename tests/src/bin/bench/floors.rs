@@ -1,8 +1,6 @@
 //! What broker and database can do with no Ackwell between them: a bare lapin consumer that, for each transaction,
 //! locks the sagas, selects their timeouts, and inserts into two tables.
 
-use std::time::Instant;
-
 use ackwell_tests::Stage;
 use futures_util::{StreamExt, stream};
 use lapin::{Channel, Consumer, message::Delivery, options::BasicAckOptions};
@@ -11,8 +9,9 @@ use sqlx::{PgPool, postgres::PgPoolOptions};
 use uuid::Uuid;
 
 use crate::{
+    meter::Meter,
     reports,
-    results::{Figures, figures},
+    results::Figures,
     rig::{self, Contender, Rig},
 };
 
@@ -50,7 +49,7 @@ async fn drain(rig: &Rig, name: &str, count: usize, batch: usize, at_once: usize
     let pool = PgPoolOptions::new().max_connections(at_once as u32).test_before_acquire(false).connect_lazy(&url);
     let pool = pool.expect("a pool");
 
-    let began = Instant::now();
+    let meter = Meter::start();
     let (_channel, consumer) = consume(&stage, QUEUE, 1500).await;
     let batches = consumer.take(reports.len()).map(|delivery| delivery.expect("a delivery")).ready_chunks(batch);
     let written = batches.map(|deliveries| tokio::spawn(write(pool.clone(), deliveries))).buffered(at_once);
@@ -58,10 +57,10 @@ async fn drain(rig: &Rig, name: &str, count: usize, batch: usize, at_once: usize
         last.expect("a write").ack(BasicAckOptions { multiple: true }).await.expect("an acknowledgement");
     });
     acknowledged.await;
-    let rate = rig::rate(reports.len(), began);
+    let measured = meter.figures(name, reports.len());
     assert_eq!(rig::count(&stage, "select count(*) from history").await, reports.len());
     pool.close().await;
-    figures([(name, rate)])
+    measured
 }
 
 /// Returns the last delivery.

@@ -11,6 +11,7 @@ mod floors;
 mod handlers;
 mod large;
 mod latency;
+mod meter;
 mod peers;
 mod reports;
 mod results;

@@ -1,12 +1,11 @@
 //! One worker drains a backlog of saga timeout reports.
 
-use std::time::Instant;
-
 use ackwell_messages::{Message, text};
 use serde_json::json;
 
 use crate::{
     floors,
+    meter::Meter,
     results::{Figures, figures},
     rig::{self, Contender, Rig},
 };
@@ -75,15 +74,16 @@ async fn drain(rig: &Rig) -> Figures {
     let (stage, (reports, left)) = (rig.prepared().await, mixture(rig.scaled(200_000)));
     stage.publish_all(QUEUE, &reports).await;
     rig::settle(&stage).await;
-    let began = Instant::now();
+    let meter = Meter::start();
     let worker = rig::worker(&stage, "");
     let api = worker.api().await;
     rig::reach(reports.len(), "reports", async || reports.len() - stage.depth(QUEUE).await as usize).await;
     rig::reach(reports.len(), "reports", async || rig::taken_in(&api, QUEUE).await).await;
-    let rate = rig::rate(reports.len(), began);
+    let mut measured = meter.figures("reports", reports.len());
     assert_eq!(rig::count(&stage, "select count(*) from ackwell.timeouts").await, left);
     let final_states = "select count(*) from ackwell.timeouts where (version, stage) in ((2, 3), (2, 4), (3, 1))";
     assert_eq!(rig::count(&stage, final_states).await, left);
     let cpu = rig::cpu_seconds(&worker) * 1e6 / reports.len() as f64;
-    figures([("reports", rate), ("reports_resident_mib", rig::peak_mib(&worker)), ("reports_worker_cpu_us", cpu)])
+    measured.extend(figures([("reports_resident_mib", rig::peak_mib(&worker)), ("reports_worker_cpu_us", cpu)]));
+    measured
 }

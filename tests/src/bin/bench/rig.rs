@@ -59,7 +59,9 @@ impl Rig {
     }
 }
 
+/// `BENCH_SETTINGS` may have more settings, as dotted TOML keys.
 pub fn worker(stage: &Stage, settings: &str) -> WorkerProcess {
+    let settings = &format!("{}\n{settings}", std::env::var("BENCH_SETTINGS").unwrap_or_default());
     WorkerProcess::spawn(std::env::current_exe().expect("this program's path"), &stage.settings(settings))
 }
 
