@@ -18,10 +18,17 @@ const MAX_INLINE_BYTES: usize = 768;
 
 /// Takes the locks of these sagas until the transaction ends.
 pub async fn lock_sagas(db: &mut Db, sagas: &[Uuid]) -> Result<()> {
-    // .NET makes saga ids that end in a timestamp, so every byte must count.
-    let keys =
-        sagas.iter().map(|saga| saga.as_bytes().iter().fold(0i64, |key, byte| key.wrapping_mul(31) ^ i64::from(*byte)));
-    locks::take(db, locks::SAGAS, keys).await
+    locks::take(db, locks::SAGAS, sagas.iter().map(lock_key)).await
+}
+
+/// Parts the sagas into two sides that share no lock.
+pub fn lock_side(saga: &Uuid) -> bool {
+    locks::bucket(lock_key(saga)) % 2 == 1
+}
+
+/// .NET makes saga ids that end in a timestamp, so every byte must count.
+fn lock_key(saga: &Uuid) -> i64 {
+    saga.as_bytes().iter().fold(0i64, |key, byte| key.wrapping_mul(31) ^ i64::from(*byte))
 }
 
 /// Takes the locks of the sagas of those timeouts that exist.

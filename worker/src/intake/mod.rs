@@ -43,6 +43,12 @@ pub(crate) trait Sink: Send + Sync + 'static {
     /// Called once for each delivery, so an id that it generates stays the same while the write is retried.
     fn decode(&self, message: &Message) -> Decoded<Self::Item>;
 
+    /// For items that fall into two sides which share no lock, and need no order between them. A large batch takes
+    /// nearly every lock, so only its sides can be written at the same time.
+    fn side(&self, _: &Self::Item) -> Option<bool> {
+        None
+    }
+
     /// Writes a batch with a fixed number of statements. It may be called again with the same items or some of them,
     /// even after a commit whose reply was lost.
     fn write(
@@ -73,7 +79,7 @@ pub(crate) trait Sink: Send + Sync + 'static {
 
 /// Consumes `queue` into `sink` until the worker stops.
 pub(crate) fn spawn(tasks: &mut JoinSet<()>, node: &Arc<Node>, queue: &str, role: Role, sink: impl Sink) {
-    let intake = Intake { node: node.clone(), queue: queue.to_owned(), role, sink };
+    let intake = Intake { node: node.clone(), queue: queue.to_owned(), role, sink, sides: Default::default() };
     intake.report(Some("not consumed yet".into()));
     tasks.spawn(Arc::new(intake).run());
 }
@@ -83,6 +89,8 @@ struct Intake<S> {
     queue: String,
     role: Role,
     sink: S,
+    /// Held while a side is written, so that the next batch waits for its locks without a connection.
+    sides: [tokio::sync::Mutex<()>; 2],
 }
 
 /// Why a subscription ended.

@@ -13,6 +13,9 @@ const PATIENCE: Duration = Duration::from_secs(30);
 /// How long the active consumer of the commands queue keeps others waiting while it cannot write.
 const STEP_ASIDE_AFTER: Duration = Duration::from_secs(3);
 
+/// A smaller batch is not worth two transactions.
+const SIDES_FROM: usize = 200;
+
 /// The batch was not written, or not all of it, and must not be acknowledged.
 pub(super) struct Abandoned;
 
@@ -58,27 +61,12 @@ impl<T: Send + Sync> Batch<T> {
         let Self { last_tag, items, messages, mut invalid } = self;
         let (node, sink, queue) = (&*intake.node, &intake.sink, intake.queue.as_str());
         let count = items.len() + invalid.len();
-        // A stack with the earliest part on top, so that halving keeps the order.
-        let mut parts = vec![(items, messages)];
-        while let Some((mut items, mut messages)) = parts.pop().filter(|(items, _)| !items.is_empty()) {
-            let written = intake.persist(true, || async {
-                let mut tx = node.store.begin().await?;
-                let written = sink.write(&mut tx, &items).await?;
-                tx.commit().await?;
-                Ok(written)
-            });
-            match written.await? {
-                Ok(written) => sink.committed(items, written),
-                Err(_) if items.len() > 1 => {
-                    let half = items.len() / 2;
-                    parts.push((items.split_off(half), messages.split_off(half)));
-                    parts.push((items, messages));
-                }
-                Err(error) => {
-                    let cause = Cause::new("Ackwell.UnstorableMessage", format!("the database refused it: {error}"));
-                    invalid.extend(messages.pop().map(|message| (message, cause)));
-                }
-            }
+        if items.len() >= SIDES_FROM && sink.side(&items[0]).is_some() {
+            let (left, right) = items.into_iter().zip(messages).partition(|(item, _)| sink.side(item) == Some(false));
+            let (left, right) = tokio::join!(intake.write_side(0, left), intake.write_side(1, right));
+            invalid.extend(left?.into_iter().chain(right?));
+        } else {
+            invalid.extend(intake.write(items, messages).await?);
         }
         if let Some((_, first)) = invalid.first() {
             let kept = intake.persist(false, || async {
@@ -96,6 +84,40 @@ impl<T: Send + Sync> Batch<T> {
 }
 
 impl<S: Sink> Intake<S> {
+    async fn write_side(&self, side: usize, part: Vec<(S::Item, Message)>) -> Result<Vec<(Message, Cause)>, Abandoned> {
+        let _turn = self.sides[side].lock().await;
+        let (items, messages) = part.into_iter().unzip();
+        self.write(items, messages).await
+    }
+
+    /// Returns the messages that the database refuses.
+    async fn write(&self, items: Vec<S::Item>, messages: Vec<Message>) -> Result<Vec<(Message, Cause)>, Abandoned> {
+        let (node, sink, mut refused) = (&*self.node, &self.sink, Vec::new());
+        // A stack with the earliest part on top, so that halving keeps the order.
+        let mut parts = vec![(items, messages)];
+        while let Some((mut items, mut messages)) = parts.pop().filter(|(items, _)| !items.is_empty()) {
+            let written = self.persist(true, || async {
+                let mut tx = node.store.begin().await?;
+                let written = sink.write(&mut tx, &items).await?;
+                tx.commit().await?;
+                Ok(written)
+            });
+            match written.await? {
+                Ok(written) => sink.committed(items, written),
+                Err(_) if items.len() > 1 => {
+                    let half = items.len() / 2;
+                    parts.push((items.split_off(half), messages.split_off(half)));
+                    parts.push((items, messages));
+                }
+                Err(error) => {
+                    let cause = Cause::new("Ackwell.UnstorableMessage", format!("the database refused it: {error}"));
+                    refused.extend(messages.pop().map(|message| (message, cause)));
+                }
+            }
+        }
+        Ok(refused)
+    }
+
     /// Tries until the work succeeds or, if `may_blame`, until its data is refused.
     async fn persist<T, F>(&self, may_blame: bool, work: impl Fn() -> F) -> Result<Result<T, StoreError>, Abandoned>
     where

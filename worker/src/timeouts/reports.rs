@@ -46,6 +46,10 @@ impl Sink for Reports {
         }
     }
 
+    fn side(&self, arrival: &Arrival) -> Option<bool> {
+        Some(arrival.report.as_ref().is_some_and(|report| records::lock_side(&report.origin().saga_id)))
+    }
+
     async fn write(&self, db: &mut Db, arrivals: &[Arrival]) -> Result<()> {
         let reports: Vec<_> = arrivals.iter().filter_map(|arrival| arrival.report.as_ref()).collect();
         let mut news = News::new(&self.0);
