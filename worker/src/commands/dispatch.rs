@@ -11,7 +11,7 @@ use ackwell_store::{
 use tokio::{
     sync::{OwnedSemaphorePermit, Semaphore},
     task::JoinSet,
-    time::Instant,
+    time::{Instant, timeout_at},
 };
 
 use super::{
@@ -29,6 +29,9 @@ const MOST_LEASES_PER_SLOT: usize = 8;
 
 /// The most followers in memory.
 const MAX_FOLLOWERS: usize = 4000;
+
+/// A claim of one lease costs as much as several commands. So a worker with plenty in hand claims no more often than this.
+const CLAIM_EVERY: Duration = Duration::from_millis(50);
 
 /// What some lanes have in hand.
 #[derive(Clone, Copy, Default)]
@@ -69,6 +72,7 @@ pub(super) async fn run(engine: Arc<Engine>) {
             }
         };
         retry.succeeded();
+        let claimed_at = Instant::now();
         loop {
             tokio::select! {
                 Some(ended) = dispatcher.lanes.join_next() => {
@@ -82,6 +86,11 @@ pub(super) async fn run(engine: Arc<Engine>) {
                 () = node.stopping.cancelled() => break,
             }
         }
+        while dispatcher.has_plenty()
+            && let Ok(Some(ended)) = timeout_at(claimed_at + CLAIM_EVERY, dispatcher.lanes.join_next()).await
+        {
+            dispatcher.ended(propagate(ended));
+        }
         // The lanes of one commit end together. One claim serves them all.
         tokio::task::yield_now().await;
     }
@@ -94,6 +103,11 @@ impl Dispatcher {
     fn ended(&mut self, load: Load) {
         self.load.slow -= load.slow;
         self.load.followers -= load.followers;
+    }
+
+    /// Whether it has more leases than slots, and room for only a few more.
+    fn has_plenty(&self) -> bool {
+        self.lanes.len() * 8 > self.engine.node.settings.commands.concurrency * self.leases_per_slot * 7
     }
 
     /// Returns whether it may have left commands for want of room.
