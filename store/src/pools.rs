@@ -21,13 +21,25 @@ const PATIENCE: Duration = Duration::from_secs(5);
 
 /// The queue tables swing between empty and huge, and a plan made while they were empty reads them whole. So
 /// bookkeeping statements are held to plain index plans, made once.
-const PINNED_PLANS: &str = "set enable_seqscan = off; set enable_bitmapscan = off; set enable_hashjoin = off;
-    set enable_mergejoin = off; set enable_material = off; set enable_memoize = off;
-    set plan_cache_mode = force_generic_plan; set max_parallel_workers_per_gather = 0;";
+pub(crate) const PINNED_PLANS: Settings = &[
+    ("enable_seqscan", "off"),
+    ("enable_bitmapscan", "off"),
+    ("enable_hashjoin", "off"),
+    ("enable_mergejoin", "off"),
+    ("enable_material", "off"),
+    ("enable_memoize", "off"),
+    ("plan_cache_mode", "force_generic_plan"),
+    ("max_parallel_workers_per_gather", "0"),
+];
+
+/// Requests filter in many ways, so each is planned for its own values.
+const CUSTOM_PLANS: Settings = &[("plan_cache_mode", "force_custom_plan")];
 
 /// Ackwell's locking is written for this isolation level, whatever the database's default is.
-const OWN_SESSION: &str = "set jit = off; set default_transaction_isolation = 'read committed';
-    set statement_timeout = '25s';";
+pub(crate) const OWN_SESSION: Settings =
+    &[("jit", "off"), ("default_transaction_isolation", "read committed"), ("statement_timeout", "25s")];
+
+type Settings = &'static [(&'static str, &'static str)];
 
 #[derive(Clone, Debug)]
 pub struct Options {
@@ -71,13 +83,8 @@ impl Store {
         let (bookkeeping, requests, handlers) = options.shares();
         let retired = Retired::default();
         Ok(Self {
-            bookkeeping: pool(&connect, &retired, bookkeeping, format!("{PINNED_PLANS}{}", own_session(&options))),
-            requests: pool(
-                &connect,
-                &retired,
-                requests,
-                format!("set plan_cache_mode = force_custom_plan;{}", own_session(&options)),
-            ),
+            bookkeeping: pool(&connect, &retired, bookkeeping, own_session(PINNED_PLANS, &options)),
+            requests: pool(&connect, &retired, requests, own_session(CUSTOM_PLANS, &options)),
             handlers: pool(&connect, &retired, handlers, String::new()),
             connect,
             retired,
@@ -134,7 +141,7 @@ impl Store {
     pub async fn dedicated(&self) -> Result<Db> {
         within(PATIENCE, async {
             let mut db = self.connect.connect().await?;
-            let session = format!("{PINNED_PLANS}{}", own_session(&self.options));
+            let session = own_session(PINNED_PLANS, &self.options);
             sqlx::raw_sql(AssertSqlSafe(session)).execute(&mut db).await?;
             Ok(db)
         })
@@ -165,8 +172,9 @@ impl Store {
     }
 }
 
-fn own_session(options: &Options) -> String {
-    format!("{OWN_SESSION} set idle_in_transaction_session_timeout = {};", options.idle_timeout.as_millis())
+fn own_session(plans: Settings, options: &Options) -> String {
+    let set: String = plans.iter().chain(OWN_SESSION).map(|(name, value)| format!("set {name} = '{value}';")).collect();
+    format!("{set} set idle_in_transaction_session_timeout = {};", options.idle_timeout.as_millis())
 }
 
 fn pool(connect: &PgConnectOptions, retired: &Retired, size: u32, session: String) -> PgPool {

@@ -15,6 +15,7 @@ const MIGRATIONS: &[(&str, &str)] = &[
     ("failures", include_str!("../migrations/0004_failures.sql")),
     ("streams", include_str!("../migrations/0005_streams.sql")),
     ("overview", include_str!("../migrations/0006_overview.sql")),
+    ("own transactions", include_str!("../migrations/0007_own_transactions.sql")),
 ];
 
 /// The newest migration that this program knows.

@@ -1,12 +1,14 @@
 //! Commands: recording, leasing, ending and reading them. `0002_commands.sql` explains the tables.
 //!
-//! Locks are taken in this order: intake, types, a handler's own rows, streams, lanes, queue rows.
+//! Locks are taken in this order: intake, types, a handler's own rows, streams, lanes, queue rows. A lease that passes
+//! from a head to its follower takes no lane lock, as no snapshot shows that lane empty or without a head.
 //!
 //! Statements join a batch to a table with `between x and x`, or through a lateral subquery. With `=`, a planner that
 //! takes the table for empty may read its whole index once for each batch; these forms leave it only look-ups.
 
 mod cancel;
 mod claim;
+mod completion;
 mod enqueue;
 mod lanes;
 mod leases;
@@ -25,12 +27,13 @@ use uuid::Uuid;
 pub use self::{
     cancel::{Canceling, cancel, cancel_seq, release_holds},
     claim::{Claim, ClaimRequest, Queued, Wanted, claim, load_message, take_from_other_pools},
+    completion::{Completed, Completion},
     lanes::{admit_due, check_lanes},
     leases::{Renewal, end_transactions, renew, save_progress, take_over_lapsed},
     permits::{Permitted, pass_permit, take_permits},
     read::*,
     record::{Arrival, Recorded, Recording, lock_intake, record},
-    settle::{End, Settled, Step, WaitReason, complete_alone, settle},
+    settle::{End, Settled, Step, WaitReason, settle},
     transactions::{begin_own, begin_shared, enter_last_step, join_bookkeeping},
     types::{Routing, fleet_queues, note_types, register, reroute, routings, set_paused},
     upkeep::{Outlook, Unavailable, expire, look, merge_tally, unavailable, vacuum_queue},

@@ -5,7 +5,7 @@ use std::{collections::HashSet, time::Duration};
 use uuid::Uuid;
 
 use super::{Epoch, Holder, Lane, Seq, lanes};
-use crate::{Db, Result, Store, column, locks};
+use crate::{Db, Result, column};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Step {
@@ -54,6 +54,10 @@ pub enum WaitReason {
 }
 
 impl End {
+    pub fn is_keep(&self) -> bool {
+        matches!(self, Self::Keep(_))
+    }
+
     /// The status of an end that removes the command from the queue.
     fn final_status(&self) -> Option<&'static str> {
         match self {
@@ -101,7 +105,8 @@ pub enum Settled {
 
 /// Applies all the steps, or none. A lane's steps start with its head.
 pub async fn settle(db: &mut Db, holder: Holder<'_>, steps: &[&Step]) -> Result<Settled> {
-    let touched: Vec<Lane> = steps.iter().filter_map(|step| step.lane).collect();
+    let kept: HashSet<Lane> = steps.iter().filter_map(|step| step.lane.filter(|_| step.end.is_keep())).collect();
+    let touched: Vec<Lane> = steps.iter().filter_map(|step| step.lane).filter(|lane| !kept.contains(lane)).collect();
     lanes::lock(db, &touched).await?;
     let (leaving, staying): (Vec<&Step>, Vec<&Step>) = steps.iter().partition(|step| step.end.final_status().is_some());
     let mut applied = finish(db, holder, &leaving).await?;
@@ -118,43 +123,6 @@ pub async fn settle(db: &mut Db, holder: Holder<'_>, steps: &[&Step]) -> Result<
         leaving.iter().filter_map(|step| step.lane).filter(|lane| !with_head.contains(lane)).collect();
     headless.dedup();
     lanes::promote(db, &headless).await.map(Settled::Done)
-}
-
-/// [`settle`] for a handler's own transaction, with no [`enter_last_step`](super::enter_last_step) before it. Returns
-/// `None`, and does nothing, unless the steps complete one command, and perhaps keep the lease for the next.
-pub async fn complete_alone(
-    db: &mut Db,
-    store: &Store,
-    holder: Holder<'_>,
-    steps: &[&Step],
-) -> Result<Option<Settled>> {
-    let (step, result, next) = match steps {
-        [step @ Step { end: End::Completed(result), .. }] => (step, result, None),
-        [step @ Step { end: End::Completed(result), .. }, Step { seq, end: End::Keep(_), .. }] => {
-            (step, result, Some(*seq))
-        }
-        _ => return Ok(None),
-    };
-    let (fenced, promoted): (Option<Seq>, Option<i64>) =
-        sqlx::query_as("select * from ackwell.complete_alone($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13)")
-            .bind(holder.worker)
-            .bind(holder.host)
-            .bind(holder.grace.as_secs_f64())
-            .bind(store.options.idle_timeout.as_millis().to_string())
-            .bind(locks::COMMAND_LANES)
-            .bind(step.lane.map(|lane| locks::bucket(lane.0)))
-            .bind(step.seq)
-            .bind(step.fence)
-            .bind(step.lane)
-            .bind(step.conflicts.cast_signed())
-            .bind(step.ran_for.map(|time| time.as_secs_f64()))
-            .bind(result)
-            .bind(next)
-            .fetch_one(db)
-            .await?;
-    Ok(Some(
-        fenced.map_or_else(|| Settled::Done(promoted.into_iter().collect()), |seq| Settled::FencedOut([seq].into())),
-    ))
 }
 
 async fn finish(db: &mut Db, holder: Holder<'_>, steps: &[&Step]) -> Result<Vec<Seq>> {

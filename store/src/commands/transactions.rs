@@ -3,21 +3,26 @@
 use sqlx::AssertSqlSafe;
 
 use super::{Lane, LeaseId};
-use crate::{Db, Result, Store, Tx};
+use crate::{
+    Db, Result, Store, Tx, column,
+    pools::{OWN_SESSION, PINNED_PLANS},
+};
 
 impl LeaseId {
     /// The `application_name` by which a take-over finds this lease's open transaction.
     pub(super) fn tag(self) -> String {
         format!("ackwell command {} epoch {}", self.seq.0, self.epoch.0)
     }
+
+    /// The statements that begin this lease's transaction.
+    pub(super) fn begin(self) -> String {
+        format!("begin; set local application_name = '{}'", self.tag())
+    }
 }
 
 /// A transaction for one command. It may last as long as the lease.
 pub async fn begin_own(store: &Store, lease: LeaseId) -> Result<Tx, sqlx::Error> {
-    store
-        .handler_pool()
-        .begin_with(AssertSqlSafe(format!("begin; set local application_name = '{}'", lease.tag())))
-        .await
+    store.handler_pool().begin_with(AssertSqlSafe(lease.begin())).await
 }
 
 /// A transaction for the buffered effects of many commands. A statement that is slow or has to wait fails, and is then
@@ -41,17 +46,17 @@ pub async fn join_bookkeeping(db: &mut Db, store: &Store) -> Result<()> {
 /// Gives the rest of the transaction the settings of bookkeeping, which waits for locks. `lane` is that of
 /// a command whose handler could choose the isolation level.
 pub async fn enter_last_step(db: &mut Db, store: &Store, lane: Option<Lane>) -> Result<()> {
-    let fresh_snapshots: bool = sqlx::query_scalar(
-        "select current_setting('transaction_isolation') = 'read committed',
-                set_config('enable_seqscan', 'off', true), set_config('enable_bitmapscan', 'off', true),
-                set_config('enable_hashjoin', 'off', true), set_config('enable_mergejoin', 'off', true),
-                set_config('jit', 'off', true), set_config('plan_cache_mode', 'force_generic_plan', true),
-                set_config('idle_in_transaction_session_timeout', $1, true),
-                set_config('lock_timeout', '0', true), set_config('statement_timeout', '25s', true)",
-    )
-    .bind(store.options.idle_timeout.as_millis().to_string())
-    .fetch_one(&mut *db)
-    .await?;
+    let statement = "select current_setting('transaction_isolation') = 'read committed',
+                            set_config('idle_in_transaction_session_timeout', $1, true),
+                            count(set_config(name, value, true))
+                     from unnest($2::text[], $3::text[]) as setting (name, value)";
+    let settings = [PINNED_PLANS, OWN_SESSION, &[("lock_timeout", "0")]].concat();
+    let fresh_snapshots: bool = sqlx::query_scalar(statement)
+        .bind(store.options.idle_timeout.as_millis().to_string())
+        .bind(column(&settings, |(name, _)| *name))
+        .bind(column(&settings, |(_, value)| *value))
+        .fetch_one(&mut *db)
+        .await?;
     if let Some(lane) = lane.filter(|_| !fresh_snapshots) {
         sqlx::query("insert into ackwell.command_lanes_to_check (lane) values ($1)").bind(lane).execute(db).await?;
     }

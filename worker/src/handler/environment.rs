@@ -2,14 +2,14 @@
 
 use std::{
     any::{Any, TypeId},
-    collections::HashMap,
-    sync::{Arc, Weak},
+    collections::{HashMap, VecDeque},
+    sync::{Arc, Mutex, Weak},
 };
 
 use ackwell_store::Store;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use super::Sender;
+use super::{Sender, transaction::Successor};
 use crate::{
     aggregates::{Kinds, Reader},
     runtime::Node,
@@ -33,6 +33,8 @@ pub(crate) struct Database {
     connections: Arc<Semaphore>,
     /// The share of them that heavy commands may have, which leaves some for ordinary ones.
     heavy_share: Arc<Semaphore>,
+    /// The commands that wait for a transaction of their own.
+    pub(super) successors: Mutex<VecDeque<Successor>>,
 }
 
 impl Database {
@@ -44,6 +46,7 @@ impl Database {
             store,
             connections: Arc::new(Semaphore::new(connections)),
             heavy_share,
+            successors: Mutex::default(),
         }
     }
 

@@ -13,6 +13,7 @@ mod limits;
 mod order;
 mod servers;
 mod stopping;
+mod transactions;
 mod waiting;
 
 use ackwell_messages::Message;

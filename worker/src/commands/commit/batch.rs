@@ -3,6 +3,7 @@
 use std::{collections::VecDeque, sync::Arc, time::Duration};
 
 use ackwell_store::{Fault, Result, StoreError, commands, within};
+use futures_util::{StreamExt, stream::FuturesUnordered};
 use tokio::{
     sync::{mpsc, oneshot},
     time::{Instant, sleep},
@@ -20,6 +21,14 @@ const MAX_BYTES: usize = 8 * 1024 * 1024;
 
 /// Handlers' statements hold their locks until the commit, so a batch takes no more of them after this long.
 const MAX_SQL_TIME: Duration = Duration::from_millis(250);
+
+/// Each of the handlers' statements is a round trip, in which either the worker or the database waits. So while many
+/// submissions with statements are waiting, several batches of this size are under way.
+const SHARE: usize = 128;
+const MOST_AT_ONCE: usize = 3;
+
+/// Batches that write the same rows block each other. So after any trouble, they go one at a time for this long.
+const SINGLE_FOR: Duration = Duration::from_secs(30);
 
 /// How long a worker that is ending keeps trying.
 const LAST_TRIES: Duration = Duration::from_secs(3);
@@ -54,21 +63,57 @@ impl Queue {
         Self { receiver, with_sql }
     }
 
-    pub async fn run(mut self, engine: Arc<Engine>) {
-        let mut retry = Retry::new("commit commands");
-        // The parts of a batch that has been split.
-        let mut parts: VecDeque<Vec<Waiting>> = VecDeque::new();
+    pub async fn run(self, engine: Arc<Engine>) {
+        let (mut receiver, writer) = (self.receiver, Writer { with_sql: self.with_sql });
+        let (mut under_way, mut single_until) = (FuturesUnordered::new(), Instant::now());
         loop {
-            let mut batch = match parts.pop_front() {
-                Some(part) if part.is_empty() => continue,
-                Some(part) => part,
-                None => match self.gather().await {
-                    Some(batch) => batch,
-                    None => return,
-                },
-            };
+            let several = self.with_sql && Instant::now() >= single_until;
+            if under_way.is_empty() || several && under_way.len() < MOST_AT_ONCE && receiver.len() >= SHARE / 2 {
+                let Some(batch) = gather(&mut receiver, if several { SHARE } else { usize::MAX }).await else { return };
+                under_way.push(writer.work_off(&engine, batch));
+            } else if under_way.next().await == Some(false) {
+                single_until = Instant::now() + SINGLE_FOR;
+            }
+        }
+    }
+}
+
+/// Waits for one submission, and takes those that are ready with it.
+async fn gather(receiver: &mut mpsc::UnboundedReceiver<Waiting>, most: usize) -> Option<Vec<Waiting>> {
+    let mut next = Some(receiver.recv().await?);
+    // Lanes that were claimed together are about to end together.
+    tokio::task::yield_now().await;
+    let (mut batch, mut endings, mut bytes) = (Vec::new(), 0, 0);
+    while let Some(waiting) = next {
+        for ending in &waiting.submission.endings {
+            let result = if let commands::End::Completed(Some(result)) = &ending.step.end { result.len() } else { 0 };
+            (endings, bytes) = (endings + 1, bytes + ending.effects.bytes() + result);
+        }
+        batch.push(waiting);
+        next = (batch.len() < most && endings < MAX_ENDINGS && bytes < MAX_BYTES)
+            .then(|| receiver.try_recv().ok())
+            .flatten();
+    }
+    Some(batch)
+}
+
+struct Writer {
+    with_sql: bool,
+}
+
+impl Writer {
+    /// Answers every submission. Returns whether all went through at the first try.
+    async fn work_off(&self, engine: &Engine, batch: Vec<Waiting>) -> bool {
+        let (mut retry, mut smooth) = (Retry::new("commit commands"), true);
+        // The parts of a batch that has been split.
+        let mut parts = VecDeque::from([batch]);
+        while let Some(mut batch) = parts.pop_front() {
+            if batch.is_empty() {
+                continue;
+            }
             let submissions: Vec<_> = batch.iter().map(|waiting| &waiting.submission).collect();
-            let tried = self.commit(&engine, &submissions).await;
+            let tried = self.commit(engine, &submissions).await;
+            smooth &= matches!(tried, Ok(Tried::Committed(_)));
             if tried.is_ok() {
                 retry.succeeded();
             }
@@ -81,8 +126,8 @@ impl Queue {
                     let mut later = Vec::new();
                     for (outer, inner, refusal) in refused.into_iter().rev() {
                         match refusal {
-                            Refusal::Crowded => later.insert(0, batch.remove(outer)),
-                            refusal => batch.remove(outer).answer(Some(Verdict::Refused(inner, refusal))),
+                            None => later.insert(0, batch.remove(outer)),
+                            Some(refusal) => batch.remove(outer).answer(Some(Verdict::Refused(inner, refusal))),
                         }
                     }
                     parts.push_front(later);
@@ -99,10 +144,9 @@ impl Queue {
                         parts.push_front(batch.split_off(batch.len() / 2));
                         parts.push_front(batch);
                     }
-                    // Any command of a run may be to blame, so its later half is dropped, at no cost, until one is left.
                     Fault::Data if batch[0].submission.endings.len() > 1 => {
                         let half = batch[0].submission.endings.len() / 2;
-                        batch.remove(0).answer(Some(Verdict::Refused(half, Refusal::FencedOut)));
+                        batch.remove(0).answer(Some(Verdict::Refused(half, Refusal::Halved)));
                     }
                     Fault::Data if self.with_sql => batch.remove(0).answer(None),
                     // Only what a handler has made can be a value that the database refuses.
@@ -124,24 +168,7 @@ impl Queue {
                 },
             }
         }
-    }
-
-    /// Waits for one submission, and takes those that are ready with it.
-    async fn gather(&mut self) -> Option<Vec<Waiting>> {
-        let mut next = Some(self.receiver.recv().await?);
-        // Lanes that were claimed together are about to end together.
-        tokio::task::yield_now().await;
-        let (mut batch, mut endings, mut bytes) = (Vec::new(), 0, 0);
-        while let Some(waiting) = next {
-            for ending in &waiting.submission.endings {
-                let result =
-                    if let commands::End::Completed(Some(result)) = &ending.step.end { result.len() } else { 0 };
-                (endings, bytes) = (endings + 1, bytes + ending.effects.bytes() + result);
-            }
-            batch.push(waiting);
-            next = (endings < MAX_ENDINGS && bytes < MAX_BYTES).then(|| self.receiver.try_recv().ok()).flatten();
-        }
-        Some(batch)
+        smooth
     }
 
     /// With handlers' SQL in the transaction, any error but the loss of the database may be their doing.

@@ -1,24 +1,21 @@
 //! Commits the ends of commands with their effects: many in one transaction if it can, else one on its own.
 
+mod alone;
 mod batch;
 
 use std::time::Duration;
 
-use ackwell_messages::failure::Cause;
 use ackwell_store::{
     Db, Result,
     commands::{self, End, LeaseId, Settled, Step},
     notify::{self, Topic},
-    outbox, within,
+    outbox,
 };
-use tokio::{
-    sync::{mpsc, oneshot},
-    time::timeout,
-};
+use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
 use self::batch::{Queue, Waiting};
-use super::{PATIENCE, engine::Engine};
+use super::engine::Engine;
 use crate::{
     aggregates::{self, Objection},
     handler::{Effects, OwnTransaction, Problem},
@@ -58,8 +55,8 @@ pub(super) enum Refusal {
     FencedOut,
     /// Its run counts as if it had ended in this way.
     Problem(Problem),
-    /// It has to be tried after the others of its batch. No lane is told this.
-    Crowded,
+    /// One of the commands up to here or from here on is to blame. The latter are dropped at no cost, to find out.
+    Halved,
 }
 
 /// The way to the loops that commit in batches. Their queues hold at most one submission for each lease.
@@ -96,70 +93,14 @@ impl Committer {
         }
         let index = with_sql.unwrap_or(0);
         // Boxed, as its future is large and every lane has room for this one.
-        let verdict = Box::pin(alone(engine, &submission, index, open.map(|open| *open), stop)).await;
+        let verdict = Box::pin(alone::commit(engine, &submission, index, open.map(|open| *open), stop)).await;
         (submission, verdict.unwrap_or_else(|problem| Verdict::Refused(index, Refusal::Problem(problem))))
     }
 }
 
-/// Commits in a transaction of its own. The ending at `index` has the SQL.
-async fn alone(
-    engine: &Engine,
-    submission: &Submission,
-    index: usize,
-    open: Option<OwnTransaction>,
-    stop: &CancellationToken,
-) -> Result<Verdict, Problem> {
-    let (ending, store) = (&submission.endings[index], &engine.node.store);
-    let statements = async {
-        let mut own = match open {
-            Some(own) => own,
-            None => OwnTransaction::begin(engine.database(), submission.lease).await?,
-        };
-        let executed = timeout(submission.time_limit, async {
-            for statement in &ending.effects.statements {
-                statement.execute(&mut own.tx).await?;
-            }
-            Ok(())
-        });
-        executed.await.ok().transpose().map(|ended| ended.map(|()| own)).map_err(Problem::of_statement)
-    };
-    let ended = tokio::select! {
-        biased;
-        ended = statements => Some(ended?),
-        () = stop.cancelled() => None,
-    };
-    let Some(Some(mut own)) = ended else {
-        let end = async { commands::end_transactions(&mut *store.connection().await?, &[submission.lease]).await };
-        within(PATIENCE, end).await.map_err(Problem::of_store)?;
-        let limit = humantime::format_duration(submission.time_limit);
-        return Err(match ended {
-            Some(_) => {
-                Problem::Failed(Cause::new("Ackwell.Timeout", format!("its statements did not end within {limit}")))
-            }
-            None => Problem::Later(Some(Duration::ZERO)),
-        });
-    };
-    let last_step = async {
-        let wake = match write_alone(engine, &mut own.tx, submission).await.map_err(Problem::of_store)? {
-            Ok(wake) => wake,
-            Err(mut refused) => {
-                let (_, index, refusal) = refused.swap_remove(0);
-                return Ok(Verdict::Refused(index, refusal));
-            }
-        };
-        // It fails if one of the handler's deferred constraints does not hold.
-        own.tx.commit().await.map_err(Problem::of_statement)?;
-        if wake {
-            engine.news.tell();
-        }
-        Ok(Verdict::Committed)
-    };
-    let silent = |_| Problem::Outage(format!("the database did not answer within {PATIENCE:?}"));
-    timeout(PATIENCE, last_step).await.map_err(silent)?
-}
-
-/// A submission, one of its endings, and why that cannot commit. No submission is named twice.
-type Refused = Vec<(usize, usize, Refusal)>;
+/// A submission, one of its endings, and why that cannot commit. With no refusal, it only has to be tried after the
+/// others of its batch. No submission is named twice.
+type Refused = Vec<(usize, usize, Option<Refusal>)>;
 
 /// Writes all but the handlers' SQL. Returns whether this worker has new commands to claim, or else what is refused,
 /// and then the transaction must be rolled back.
@@ -179,8 +120,8 @@ async fn write(engine: &Engine, db: &mut Db, submissions: &[&Submission]) -> Res
     let objections = aggregates::append(&engine.environment.kinds, db, &changes).await?;
     if !objections.is_empty() {
         let refusal = |((outer, inner), objection)| match objection {
-            Objection::Problem(problem) => (outer, inner, Refusal::Problem(problem)),
-            Objection::Crowded => (outer, inner, Refusal::Crowded),
+            Objection::Problem(problem) => (outer, inner, Some(Refusal::Problem(problem))),
+            Objection::Crowded => (outer, inner, None),
         };
         return first_of_each(objections.into_iter().map(refusal).collect());
     }
@@ -189,44 +130,30 @@ async fn write(engine: &Engine, db: &mut Db, submissions: &[&Submission]) -> Res
         Settled::Done(promoted) => promoted,
         Settled::FencedOut(seqs) => {
             let fenced = places.iter().zip(&steps).filter(|(_, step)| seqs.contains(&step.seq));
-            return first_of_each(fenced.map(|(&(outer, inner), _)| (outer, inner, Refusal::FencedOut)).collect());
+            return first_of_each(
+                fenced.map(|(&(outer, inner), _)| (outer, inner, Some(Refusal::FencedOut))).collect(),
+            );
         }
     };
-    pass_on(engine, db, &endings, &promoted).await.map(Ok)
-}
-
-/// [`write`], in a transaction that still has the handler's settings.
-async fn write_alone(engine: &Engine, db: &mut Db, submission: &Submission) -> Result<Result<bool, Refused>> {
-    let (store, endings) = (&engine.node.store, Vec::from_iter(&submission.endings));
-    let steps: Vec<&Step> = endings.iter().map(|ending| &ending.step).collect();
-    let settled = match endings.iter().all(|ending| ending.effects.changes.is_empty()) {
-        true => commands::complete_alone(db, store, engine.holder(), &steps).await?,
-        false => None,
-    };
-    match settled {
-        Some(Settled::Done(promoted)) => pass_on(engine, db, &endings, &promoted).await.map(Ok),
-        Some(Settled::FencedOut(seqs)) => {
-            Ok(Err(vec![(0, usize::from(!seqs.contains(&steps[0].seq)), Refusal::FencedOut)]))
-        }
-        None => {
-            commands::enter_last_step(db, store, steps[0].lane).await?;
-            write(engine, db, &[submission]).await
-        }
-    }
-}
-
-/// Adds the outgoing messages, and tells other workers of new commands. Returns whether this one has any.
-async fn pass_on(engine: &Engine, db: &mut Db, endings: &[&Ending], promoted: &[i64]) -> Result<bool> {
-    outbox::add(db, &endings.iter().flat_map(|ending| &ending.effects.outgoing).collect::<Vec<_>>()).await?;
-    // A notification makes every worker claim, so it is only for what this one will not take.
-    let can_take =
-        |key| !engine.node.stopping.is_cancelled() && engine.served.get(key).is_some_and(|one| one.circuit.is_closed());
-    let released = endings.iter().any(|ending| ending.step.end == End::Release);
-    if released || !promoted.iter().all(can_take) {
+    add_outgoing(db, &endings).await?;
+    let released = steps.iter().any(|step| step.end == End::Release);
+    if released || needs_others(engine, &promoted) {
         notify::send(db, Topic::Commands).await?;
     }
     if released {
         notify::send(db, Topic::Heavy).await?;
     }
-    Ok(!promoted.is_empty())
+    Ok(Ok(!promoted.is_empty()))
+}
+
+/// Adds the outgoing messages.
+async fn add_outgoing(db: &mut Db, endings: &[&Ending]) -> Result<()> {
+    outbox::add(db, &endings.iter().flat_map(|ending| &ending.effects.outgoing).collect::<Vec<_>>()).await
+}
+
+/// A notification makes every worker claim, so it is only for the types of new heads that this one will not take.
+fn needs_others(engine: &Engine, promoted: &[i64]) -> bool {
+    let can_take =
+        |key| !engine.node.stopping.is_cancelled() && engine.served.get(key).is_some_and(|one| one.circuit.is_closed());
+    !promoted.iter().all(can_take)
 }

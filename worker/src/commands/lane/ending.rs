@@ -148,7 +148,7 @@ impl Pending {
         ran_for: Option<Duration>,
     ) -> Ending {
         // Conflicts are added when the command leaves this lease.
-        let conflicts = if matches!(end, End::Keep(_)) { 0 } else { self.conflicts };
+        let conflicts = if end.is_keep() { 0 } else { self.conflicts };
         let step = Step { seq: self.queued.seq, lane, fence: None, attempts, conflicts, ran_for, end };
         Ending { step, effects: Effects::default(), transaction: None }
     }

@@ -38,7 +38,7 @@ use crate::{
 const COMMIT_WITHIN: Duration = Duration::from_millis(20);
 
 /// After this long, a lane leaves its followers to the next claim, which sees pauses and gives other lanes a turn.
-const TURN: Duration = Duration::from_millis(250);
+const TURN: Duration = Duration::from_secs(1);
 
 /// The most bytes of large messages that the lanes of one kind have in memory.
 const LARGE_BYTES: usize = 64 * 1024 * 1024;
@@ -336,7 +336,7 @@ impl Lane {
                     self.pending = [head.command].into();
                     self.end_next(End::Canceled, 0, head.ending.step.ran_for);
                 }
-                // A follower was canceled.
+                // A follower was canceled, or the run was halved.
                 _ => self.pending.clear(),
             }
             keep = false;
