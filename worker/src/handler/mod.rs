@@ -7,6 +7,7 @@ mod environment;
 mod error;
 mod options;
 mod transaction;
+mod turns;
 
 use std::marker::PhantomData;
 

@@ -2,7 +2,6 @@
 
 use std::{
     ops::{Deref, DerefMut},
-    pin::pin,
     time::Duration,
 };
 
@@ -11,18 +10,19 @@ use ackwell_store::{
     commands::{self, LeaseId},
     within,
 };
-use futures_util::FutureExt;
 use sqlx::PgConnection;
 use tokio::{
-    sync::{OwnedMappedMutexGuard, OwnedSemaphorePermit, oneshot},
+    sync::{OwnedMappedMutexGuard, OwnedSemaphorePermit},
     time::Instant,
 };
 
-use super::{Database, Problem};
-use crate::runtime::lock;
+use super::{
+    Database, Problem,
+    turns::{Successor, Turn},
+};
 
 /// For this long a connection may pass straight from one command to the next. Then it goes back to the pool, which
-/// checks it, and to whatever has waited longest.
+/// checks it. An inherited transaction's `now()` is that of the commit before it, so this also bounds how early that is.
 const HAND_ON_FOR: Duration = Duration::from_millis(100);
 
 /// The open transaction of one command, and its place among the handlers' connections.
@@ -34,22 +34,11 @@ pub(crate) struct OwnTransaction {
     pub heavy_turn: Option<OwnedSemaphorePermit>,
 }
 
-/// A command that waits for a connection. The commit before it can begin its transaction in the same round trip.
-pub(crate) struct Successor {
-    pub lease: LeaseId,
-    heir: oneshot::Sender<OwnTransaction>,
-}
-
 impl OwnTransaction {
     pub async fn begin(database: &Database, lease: LeaseId) -> Result<Self, Problem> {
-        let mut turn = pin!(database.turn());
-        let turn = match (&mut turn).now_or_never() {
-            Some(turn) => turn,
-            None => tokio::select! {
-                biased;
-                Ok(inherited) = Successor::line_up(database, lease) => return Ok(inherited),
-                turn = turn => turn,
-            },
+        let turn = match database.turns.take_or_inherit(lease).await {
+            Turn::Inherited(begun) => return Ok(begun),
+            Turn::Fresh(turn) => turn,
         };
         let turn_began = Instant::now();
         let begun = within(Duration::from_secs(15), async { Ok(commands::begin_own(&database.store, lease).await?) });
@@ -57,30 +46,16 @@ impl OwnTransaction {
         Ok(Self { tx, _turn: turn, turn_began, heavy_turn: None })
     }
 
-    /// The command that should have this connection next, if one is waiting.
+    /// The command whose transaction should begin with this one's commit, if one is waiting.
     pub fn successor(&self, database: &Database) -> Option<Successor> {
-        if self.turn_began.elapsed() > HAND_ON_FOR {
-            return None;
-        }
-        let mut successors = lock(&database.successors);
-        std::iter::from_fn(|| successors.pop_front()).find(|successor| !successor.heir.is_closed())
-    }
-}
-
-impl Successor {
-    fn line_up(database: &Database, lease: LeaseId) -> oneshot::Receiver<OwnTransaction> {
-        let (heir, inheritance) = oneshot::channel();
-        let mut successors = lock(&database.successors);
-        if successors.len() == successors.capacity() {
-            successors.retain(|successor| !successor.heir.is_closed());
-        }
-        successors.push_back(Self { lease, heir });
-        inheritance
+        (self.turn_began.elapsed() < HAND_ON_FOR).then(|| database.turns.successor()).flatten()
     }
 
-    /// `begun` is this command's transaction by now. It is rolled back if the command has stopped waiting.
-    pub fn inherit(self, begun: OwnTransaction) {
-        let _ = self.heir.send(OwnTransaction { heavy_turn: None, ..begun });
+    /// This is the successor's transaction by now. It is rolled back if it is late, or no longer waited for.
+    pub fn hand_on(self, successor: Successor) {
+        if self.turn_began.elapsed() < HAND_ON_FOR * 2 {
+            successor.inherit(Self { heavy_turn: None, ..self });
+        }
     }
 }
 

@@ -75,7 +75,11 @@ async fn complete(
     completion: Completion<'_>,
 ) -> Result<Verdict, Problem> {
     let store = &engine.node.store;
-    add_outgoing(&mut own.tx, &[&submission.endings[0]]).await.map_err(Problem::of_store)?;
+    if !submission.endings[0].effects.outgoing.is_empty() {
+        // The handler's own statement timeout is not for this.
+        commands::enter_last_step(&mut own.tx, store, None).await.map_err(Problem::of_store)?;
+        add_outgoing(&mut own.tx, &[&submission.endings[0]]).await.map_err(Problem::of_store)?;
+    }
     let successor = own.successor(engine.database());
     let completed = completion.write(&mut own.tx, store, engine.holder(), successor.as_ref().map(|next| next.lease));
     let promoted = match completed.await.map_err(Problem::of_store)? {
@@ -86,7 +90,7 @@ async fn complete(
         Completed::NotCommitted(error) => return Err(Problem::of_statement(error)),
     };
     match successor {
-        Some(successor) => successor.inherit(own),
+        Some(successor) => own.hand_on(successor),
         None => finish(own).await?,
     }
     if promoted.is_some() {

@@ -1,6 +1,10 @@
 //! The loop that commits whatever is waiting in one transaction, and finds the culprit if that fails.
 
-use std::{collections::VecDeque, sync::Arc, time::Duration};
+use std::{
+    collections::VecDeque,
+    sync::{Arc, Mutex},
+    time::Duration,
+};
 
 use ackwell_store::{Fault, Result, StoreError, commands, within};
 use futures_util::{StreamExt, stream::FuturesUnordered};
@@ -13,7 +17,7 @@ use super::{Refusal, Refused, Submission, Verdict, write};
 use crate::{
     commands::{PATIENCE, engine::Engine},
     handler::Problem,
-    runtime::Retry,
+    runtime::{Retry, lock},
 };
 
 const MAX_ENDINGS: usize = 2000;
@@ -64,7 +68,8 @@ impl Queue {
     }
 
     pub async fn run(self, engine: Arc<Engine>) {
-        let (mut receiver, writer) = (self.receiver, Writer { with_sql: self.with_sql });
+        let mut receiver = self.receiver;
+        let writer = Writer { with_sql: self.with_sql, retry: Mutex::new(Retry::new("commit commands")) };
         let (mut under_way, mut single_until) = (FuturesUnordered::new(), Instant::now());
         loop {
             let several = self.with_sql && Instant::now() >= single_until;
@@ -99,12 +104,13 @@ async fn gather(receiver: &mut mpsc::UnboundedReceiver<Waiting>, most: usize) ->
 
 struct Writer {
     with_sql: bool,
+    retry: Mutex<Retry>,
 }
 
 impl Writer {
     /// Answers every submission. Returns whether all went through at the first try.
     async fn work_off(&self, engine: &Engine, batch: Vec<Waiting>) -> bool {
-        let (mut retry, mut smooth) = (Retry::new("commit commands"), true);
+        let mut smooth = true;
         // The parts of a batch that has been split.
         let mut parts = VecDeque::from([batch]);
         while let Some(mut batch) = parts.pop_front() {
@@ -115,7 +121,7 @@ impl Writer {
             let tried = self.commit(engine, &submissions).await;
             smooth &= matches!(tried, Ok(Tried::Committed(_)));
             if tried.is_ok() {
-                retry.succeeded();
+                lock(&self.retry).succeeded();
             }
             match tried {
                 Ok(Tried::Committed(count)) => {
@@ -157,12 +163,13 @@ impl Writer {
                         sleep(Duration::from_millis(fastrand::u64(1..20))).await;
                         parts.push_front(batch);
                     }
-                    _ if engine.node.stopping.is_cancelled() && retry.failing_for() > LAST_TRIES => {
+                    _ if engine.node.stopping.is_cancelled() && lock(&self.retry).failing_for() > LAST_TRIES => {
                         batch.into_iter().for_each(|waiting| waiting.answer(Some(Verdict::Abandoned)));
                     }
                     // If the commit went through and only its reply was lost, the next try is fenced out.
                     Fault::Data | Fault::Outage => {
-                        retry.failed(error).await;
+                        let pause = lock(&self.retry).failed(error);
+                        pause.await;
                         parts.push_front(batch);
                     }
                 },
@@ -181,7 +188,7 @@ impl Writer {
 
     async fn commit(&self, engine: &Engine, mut submissions: &[&Submission]) -> Result<Tried> {
         let store = &engine.node.store;
-        let _turn = if self.with_sql { Some(engine.database().turn().await) } else { None };
+        let _turn = if self.with_sql { Some(engine.database().turns.take().await) } else { None };
         within(PATIENCE, async {
             let mut tx = if self.with_sql { commands::begin_shared(store).await? } else { store.begin().await? };
             if self.with_sql {
