@@ -1,11 +1,13 @@
-//! Text files as people save them: UTF-8, or UTF-16 with a byte-order mark.
+//! Text files as people save them: UTF-8 or UTF-16, with or without a byte-order mark.
 
 use std::{fs::File, io::Read, path::Path};
+
+use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 
 /// The largest file of settings or secrets.
 const MAX_BYTES: u64 = 4 * 1024 * 1024;
 
-pub(crate) const NOT_TEXT: &str = "is neither UTF-8 nor UTF-16 with a byte-order mark: save the file as UTF-8";
+pub(crate) const NOT_TEXT: &str = "is neither UTF-8 nor UTF-16: save the file as UTF-8";
 
 /// Reads a small text file. The error names the file.
 pub(crate) fn read(path: &Path) -> Result<String, String> {
@@ -19,9 +21,19 @@ pub(crate) fn read(path: &Path) -> Result<String, String> {
     .map_err(|problem| format!("cannot read {}: {problem}", path.display()))
 }
 
+/// The encoding of a text that begins with `start`, unless it has a byte-order mark, which the decoder heeds. Our files
+/// begin with ASCII, and no text has a NUL.
+pub(crate) fn encoding(start: &[u8]) -> &'static Encoding {
+    match start {
+        [1..0x80, 0, ..] => UTF_16LE,
+        [0, 1..0x80, ..] => UTF_16BE,
+        _ => UTF_8,
+    }
+}
+
 /// The error names the first line that is not text.
 pub(crate) fn decode(bytes: &[u8]) -> Result<String, String> {
-    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
+    let (text, _, is_malformed) = encoding(bytes).decode(bytes);
     match text.split('\n').position(|line| line.contains('\0') || (is_malformed && line.contains('\u{FFFD}'))) {
         Some(index) => Err(format!("line {} {NOT_TEXT}", index + 1)),
         None => Ok(text.into_owned()),
@@ -47,14 +59,21 @@ mod tests {
 
     #[test]
     fn every_encoding_gives_the_same_text() {
-        for bytes in ["aé".as_bytes(), b"\xEF\xBB\xBFa\xC3\xA9", b"\xFF\xFEa\0\xE9\0", b"\xFE\xFF\0a\0\xE9"] {
+        for bytes in [
+            "aé".as_bytes(),
+            b"\xEF\xBB\xBFa\xC3\xA9",
+            b"\xFF\xFEa\0\xE9\0",
+            b"\xFE\xFF\0a\0\xE9",
+            b"a\0\xE9\0",
+            b"\0a\0\xE9",
+        ] {
             assert_eq!(decode(bytes).as_deref(), Ok("aé"));
         }
     }
 
     #[test]
     fn nothing_is_replaced_or_guessed() {
-        for bytes in [&b"a\n\xE9"[..], b"\n\0a\0", b"\xFF\xFE\n\0\0\xD8"] {
+        for bytes in [&b"a\n\xE9"[..], b"a\n\0", b"\xFF\xFE\n\0\0\xD8"] {
             assert_eq!(decode(bytes), Err(format!("line 2 {NOT_TEXT}")));
         }
     }

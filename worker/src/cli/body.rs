@@ -85,6 +85,10 @@ fn load(path: &Path) -> Outcome<(Vec<u8>, String)> {
 /// The JSON in `bytes` as UTF-8, which is what handlers in every language can read.
 fn as_json(bytes: &[u8]) -> Result<String, String> {
     let text = text_file::decode(bytes)?;
+    // A few binary bytes can read as a number in UTF-16.
+    if text_file::encoding(bytes) != encoding_rs::UTF_8 && !text.trim_start().starts_with(['{', '[', '"']) {
+        return Err(format!("it {}", text_file::NOT_TEXT));
+    }
     Json::parse(text.as_bytes()).map_err(|error| {
         let oddity = text.lines().nth(error.line().saturating_sub(1)).and_then(text_file::oddity);
         oddity.map_or(error.to_string(), |oddity| format!("{error}; {oddity}"))
@@ -98,7 +102,9 @@ mod tests {
 
     #[test]
     fn only_json_is_ever_recoded() {
-        for saved in [&b"[1.10]"[..], b"\xEF\xBB\xBF[1.10]", b"\xFF\xFE[\x001\0.\x001\x000\0]\0"] {
+        for saved in
+            [&b"[1.10]"[..], b"\xEF\xBB\xBF[1.10]", b"\xFF\xFE[\x001\0.\x001\x000\0]\0", b"[\x001\0.\x001\x000\0]\0"]
+        {
             assert_eq!(as_json(saved).as_deref(), Ok("[1.10]"));
         }
         for binary in [&b"\xFF\xFE\x01\x02"[..], b"1\x002\0", b"\x89PNG\r\n", b"\xEF\xBB\xBFwords", b""] {

@@ -7,7 +7,7 @@ use std::{
 };
 
 use ackwell_messages::text::{printable, truncate};
-use encoding_rs::{Decoder, DecoderResult, UTF_8};
+use encoding_rs::{Decoder, DecoderResult};
 use tokio::sync::mpsc;
 
 use super::{
@@ -78,7 +78,9 @@ impl Lines {
 
 /// Cuts bytes into lines at LF, CRLF or CR, none of which can be inside a JSON string.
 struct Splitter {
-    decoder: Decoder,
+    /// None until two bytes have come, which wait in `start`.
+    decoder: Option<Decoder>,
+    start: Vec<u8>,
     line: String,
     number: u64,
     after_cr: bool,
@@ -88,14 +90,28 @@ struct Splitter {
 
 impl Splitter {
     fn new(max_bytes: usize, from_line: u64) -> Self {
-        Self { decoder: UTF_8.new_decoder(), line: String::new(), number: 1, after_cr: false, max_bytes, from_line }
+        Self { decoder: None, start: Vec::new(), line: String::new(), number: 1, after_cr: false, max_bytes, from_line }
     }
 
     /// An empty chunk is the end.
-    fn feed(&mut self, mut chunk: &[u8], lines: &mut Vec<Line>) -> Result<(), String> {
-        let (is_last, mut text) = (chunk.is_empty(), String::with_capacity(CHUNK_BYTES));
+    fn feed(&mut self, chunk: &[u8], lines: &mut Vec<Line>) -> Result<(), String> {
+        let is_last = chunk.is_empty();
+        if self.decoder.is_some() {
+            return self.decode(chunk, is_last, lines);
+        }
+        self.start.extend(chunk);
+        if self.start.len() < 2 && !is_last {
+            return Ok(());
+        }
+        let start = std::mem::take(&mut self.start);
+        self.decode(&start, is_last, lines)
+    }
+
+    fn decode(&mut self, mut chunk: &[u8], is_last: bool, lines: &mut Vec<Line>) -> Result<(), String> {
+        let mut text = String::with_capacity(CHUNK_BYTES);
         loop {
-            let (result, read) = self.decoder.decode_to_string_without_replacement(chunk, &mut text, is_last);
+            let decoder = self.decoder.get_or_insert_with(|| text_file::encoding(chunk).new_decoder());
+            let (result, read) = decoder.decode_to_string_without_replacement(chunk, &mut text, is_last);
             self.split(&text, lines)?;
             match result {
                 DecoderResult::InputEmpty if is_last => return self.end_line(lines),
@@ -179,9 +195,7 @@ mod tests {
         let expected = vec![(1, "{\"a\":\"é😀\u{10A}\u{D0A}\"}".to_owned()), (3, "1.10".to_owned())];
         for (mark, end) in [("", "\n"), ("\u{FEFF}", "\r\n"), ("", "\r")] {
             let text = format!("{mark}{}{end} {end} 1.10", expected[0].1);
-            let utf16 = |unit: fn(u16) -> [u8; 2]| {
-                "\u{FEFF}".encode_utf16().chain(text.encode_utf16()).flat_map(unit).collect::<Vec<_>>()
-            };
+            let utf16 = |unit: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(unit).collect::<Vec<_>>();
             for bytes in [text.clone().into_bytes(), utf16(u16::to_le_bytes), utf16(u16::to_be_bytes)] {
                 for chunk in [1, 2, 3, 1000] {
                     assert_eq!(split(&bytes, chunk), (expected.clone(), Ok(())), "{bytes:?} by {chunk}");
