@@ -22,7 +22,7 @@ pub(crate) fn parse(url: &str) -> Result<PgConnectOptions> {
     if is_split || !(url.starts_with("postgres://") || url.starts_with("postgresql://")) {
         return Err(bad_url());
     }
-    let (mut kept, mut least) = (Vec::new(), None);
+    let (mut kept, mut least, mut wants_tls) = (Vec::new(), None, false);
     for pair in query.split('&') {
         let (name, value) = pair.split_once('=').unwrap_or((pair, ""));
         if ROOTS.contains(&name) && value == "system" {
@@ -30,6 +30,10 @@ pub(crate) fn parse(url: &str) -> Result<PgConnectOptions> {
             continue;
         } else if ROOTS.contains(&name) {
             least = Some(PgSslMode::VerifyCa);
+        } else if name == "ssl" && matches!(value, "true" | "false") {
+            // JDBC's spelling. `false` forbids nothing there either.
+            wants_tls = value == "true";
+            continue;
         } else if MODE.contains(&name) {
             value
                 .parse::<PgSslMode>()
@@ -48,13 +52,24 @@ pub(crate) fn parse(url: &str) -> Result<PgConnectOptions> {
         | (Some(least @ PgSslMode::VerifyFull), PgSslMode::VerifyCa) => connect = connect.ssl_mode(least),
         _ => {}
     }
-    // sqlx reads these as it connects, and its error does not name them.
-    for (name, path) in form_urlencoded::parse(kept.join("&").as_bytes()) {
+    match connect.get_ssl_mode() {
+        PgSslMode::Disable | PgSslMode::Allow | PgSslMode::Prefer if wants_tls => {
+            return Err(unusable("`ssl=true` would be ignored: add sslmode=verify-full, or sslmode=require"));
+        }
+        PgSslMode::Disable => {}
+        _ => check_files(&kept.join("&"))?,
+    }
+    Ok(if connect.get_application_name().is_none() { connect.application_name("ackwell") } else { connect })
+}
+
+/// sqlx reads these as it connects, and its error does not name them.
+fn check_files(query: &str) -> Result<()> {
+    for (name, path) in form_urlencoded::parse(query.as_bytes()) {
         if (ROOTS.contains(&&*name) || IDENTITY.contains(&&*name)) && !path.trim_start().starts_with("-----") {
             std::fs::File::open(&*path).map_err(|error| unusable(&format!("`{name}`: cannot read {path}: {error}")))?;
         }
     }
-    Ok(if connect.get_application_name().is_none() { connect.application_name("ackwell") } else { connect })
+    Ok(())
 }
 
 fn unusable(problem: &str) -> StoreError {
@@ -72,7 +87,9 @@ mod tests {
             ("sslmode=require&sslrootcert=Cargo%2Etoml", "VerifyCa"),
             ("sslmode=prefer&sslrootcert=Cargo.toml&sslsni=1", "VerifyCa"),
             ("sslrootcert=Cargo.toml&sslmode=verify-full", "VerifyFull"),
-            ("sslrootcert=Cargo.toml&sslmode=disable", "Disable"),
+            ("sslrootcert=missing.pem&sslmode=disable", "Disable"),
+            ("ssl=true&sslmode=verify-full", "VerifyFull"),
+            ("ssl=false", "Prefer"),
             ("sslmode=verify-ca&sslrootcert=system", "VerifyFull"),
         ] {
             assert_eq!(format!("{:?}", parse(&format!("postgres://db/app?{query}")).unwrap().get_ssl_mode()), mode);
