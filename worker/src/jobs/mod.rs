@@ -61,7 +61,7 @@ pub(crate) const MAX_ITEMS: i64 = 250_000;
 /// Refuses a job over too many `things`.
 pub(crate) fn check_size(count: i64, things: &str) -> ApiResult<()> {
     if count > MAX_ITEMS {
-        let detail = format!("{count} {things} match, and a job takes {MAX_ITEMS}: narrow `filter`, or set `limit`");
+        let detail = format!("{count} {things} match, and a job takes {MAX_ITEMS}: name fewer, or set `limit`");
         return Err(ApiError::new(StatusCode::UNPROCESSABLE_ENTITY, detail));
     }
     Ok(())

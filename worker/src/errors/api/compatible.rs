@@ -59,6 +59,8 @@ pub(super) fn routes() -> Routes {
 struct How {
     /// Replay to this queue, in place of where each failed.
     queue: Option<String>,
+    /// Only this many, from the oldest.
+    limit: Option<u32>,
     /// Failures a second. No limit by default.
     rate: Option<f64>,
     /// Pause once this many have failed again; 0 for never. By default, once ten and a fifth of all have.
@@ -75,6 +77,8 @@ struct How {
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 struct Trial {
+    /// Only this many, from the oldest.
+    limit: Option<u32>,
     /// Count, and change nothing.
     dry_run: Option<bool>,
 }
@@ -88,6 +92,7 @@ struct NoOptions {
 }
 
 async fn on_group(mut request: Request<'_>, id: &str, trial: Trial) -> Acted {
+    request.limit = trial.limit.map(i64::from);
     request.dry_run = trial.dry_run.unwrap_or_default();
     request.on_group(id).await
 }
@@ -96,6 +101,7 @@ fn replay<'a>(node: &'a Node, caller: &'a Caller, how: How) -> ApiResult<Request
     let mut request =
         Request::new(node, caller, Action::Replay { queue: checked_queue(node, how.queue)?, again: false });
     request.pace = Pace { rate: how.rate, pause_after: how.pause_after };
+    request.limit = how.limit.map(i64::from);
     request.dry_run = how.dry_run.unwrap_or_default();
     Ok(request)
 }
