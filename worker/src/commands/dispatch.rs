@@ -45,8 +45,8 @@ struct Dispatcher {
     limits: Limits,
     lanes: JoinSet<Load>,
     load: Load,
-    /// A lease costs several times as much as a follower. So while lanes are long and run ahead, the followers go to few
-    /// leases. While they are not, it takes many leases to fill a commit.
+    /// A lease costs several times as much as a follower. So while lanes are long, the followers go to few leases,
+    /// unless it takes many leases to fill a shared commit.
     leases_per_slot: usize,
 }
 
@@ -141,10 +141,10 @@ impl Dispatcher {
         let before = self.load.followers;
         let followers = (MAX_FOLLOWERS * limit / leases).min(MAX_FOLLOWERS.saturating_sub(before));
         let claimed = self.start(&ClaimRequest { wanted: &wanted, limit, followers, pooled: false }, None).await?;
-        let run_ahead = claimed.iter().all(|key| engine.served[key].runs_ahead());
+        let few_will_do = !claimed.iter().any(|key| engine.served[key].waits_for_shared_commits());
         self.leases_per_slot = match (self.load.followers - before) * 4 / followers.max(1) {
-            3.. if run_ahead => (self.leases_per_slot - 1).max(FEWEST_LEASES_PER_SLOT),
-            2.. if run_ahead => self.leases_per_slot,
+            3.. if few_will_do => (self.leases_per_slot - 1).max(FEWEST_LEASES_PER_SLOT),
+            2.. if few_will_do => self.leases_per_slot,
             _ => (self.leases_per_slot + 1).min(MOST_LEASES_PER_SLOT),
         };
         let is_full = |one: &Wanted| claimed.iter().filter(|key| **key == one.type_key).count() >= one.limit;

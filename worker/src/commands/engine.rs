@@ -53,8 +53,8 @@ pub(super) struct Served {
     pub metrics: TypeMetrics,
     /// A moving average of its runs, in microseconds.
     pace: AtomicU64,
-    /// Whether its last run had SQL, so that the next command had to wait for the commit.
-    has_sql: AtomicBool,
+    /// Whether its last run had buffered SQL, so that the next command had to wait for a shared commit.
+    buffers_sql: AtomicBool,
 }
 
 impl std::ops::Deref for Served {
@@ -73,12 +73,13 @@ impl Served {
         self.pace.store(if pace == u64::MAX { micros } else { (pace * 7 + micros) / 8 }, Relaxed);
     }
 
-    pub fn note_sql(&self, has_sql: bool) {
-        self.has_sql.store(has_sql, Relaxed);
+    pub fn note_sql(&self, is_buffered: bool) {
+        self.buffers_sql.store(is_buffered, Relaxed);
     }
 
-    pub fn runs_ahead(&self) -> bool {
-        self.handler.is_in_process() && !self.has_sql.load(Relaxed)
+    /// Whether a lane adds only one command to each shared commit. Others run ahead, or commit by themselves.
+    pub fn waits_for_shared_commits(&self) -> bool {
+        !self.handler.is_in_process() || self.buffers_sql.load(Relaxed)
     }
 
     /// False until it has run once.
@@ -114,7 +115,7 @@ pub(crate) fn spawn(node: &Arc<Node>, tasks: &mut JoinSet<()>) {
                 registration: registration.clone(),
                 metrics,
                 pace: u64::MAX.into(),
-                has_sql: false.into(),
+                buffers_sql: false.into(),
             }),
         )
     };

@@ -57,7 +57,9 @@ impl Rig {
             Err(_) => vec![stage.amqp_url()],
         };
         let mut seats: Vec<Seat> = Vec::new();
-        for _ in 0..WORKERS {
+        for worker in 0..WORKERS {
+            // With few connections, handlers hand theirs on to each other.
+            let connections = if worker == 0 { "database_connections = 5" } else { "" };
             let database = Proxy::before(&stage.database_url()).await;
             let broker = join_all(brokers.iter().map(|url| Proxy::before(url))).await;
             let urls: Vec<_> = broker.iter().map(|proxy| proxy.url() + "?heartbeat=2").collect();
@@ -65,6 +67,7 @@ impl Rig {
             let settings = stage.settings(&format!(
                 "database_url = {:?}
                  amqp_url = {urls:?}
+                 {connections}
                  log.level = 'info,ackwell::commands=debug'
                  heavy = {{ cluster_limit = {HEAVY_LIMIT}, queued_limit = 4 }}
                  [commands]

@@ -42,7 +42,7 @@ impl Lane {
             Outcome::Stopped => return self.flush(false).await,
             Outcome::Succeeded { result, mut effects, transaction } => {
                 self.note_reach(None);
-                self.pending[0].served.note_sql(transaction.is_some() || !effects.statements.is_empty());
+                self.pending[0].served.note_sql(transaction.is_none() && !effects.statements.is_empty());
                 self.carry.absorb(&effects.changes);
                 if let Some(word) = failure::acknowledgement(self.pending[0].message(), Utc::now()) {
                     effects.add_own(Entry::new(word, Purpose::Message));
