@@ -48,6 +48,8 @@ impl Container {
     fn guarded(service: Service, docker: Docker, program: &Path, context: &Context) -> Result<Self, ServicesError> {
         let name = format!("ackwell-{}-{}", service.slug(), context.record.id);
         let script = match context.folder.is_kept() {
+            // Killed just after a quorum queue's declaration, RabbitMQ may never start that queue again.
+            true if service == Service::RabbitMq => r#""$1" stop -t 15 "$2"; "$1" rm --force --volumes "$2""#,
             true => r#""$1" rm --force --volumes "$2""#,
             false => r#""$1" rm --force --volumes "$2"; "$1" volume rm --force "$2""#,
         };

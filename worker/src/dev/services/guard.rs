@@ -61,10 +61,10 @@ pub(super) struct Group {
 impl Group {
     /// The guard leads the group and starts first, so there is no moment at which a child is unguarded.
     pub(super) fn new(log_path: PathBuf, hold: Stdio) -> Result<Self, ServicesError> {
-        // SIGQUIT comes first for PostgreSQL's sake: its backends leave the group, and its shared memory would leak.
+        // The last line, if any, has a signal and the process that gets it first.
         const SCRIPT: &str = r#"n=0
-            if [ -n "$last" ] && kill -s QUIT "$last"; then
-                while [ $n -lt 30 ] && kill -0 "$last"; do sleep 0.1; n=$((n + 1)); done
+            if [ -n "$last" ] && kill -s "${last% *}" "${last#* }"; then
+                while [ $n -lt 150 ] && kill -0 "${last#* }"; do sleep 0.1; n=$((n + 1)); done
             fi
             kill -s KILL 0"#;
         let log = File::create(&log_path).doing("create", &log_path)?;
@@ -81,10 +81,20 @@ impl Group {
     }
 
     /// Has the main process ended by SIGQUIT, with a moment to tidy up, before the group is killed.
+    /// PostgreSQL needs that: its backends leave the group, and its shared memory would leak.
     pub(super) fn quit_first(&mut self) -> Result<(), ServicesError> {
-        let Some(main) = self.children.last() else { return Ok(()) };
         self.quits_first = true;
-        writeln!(self.pipe, "{}", main.id()).doing("write to", "the guard process")
+        self.tell_guard("QUIT")
+    }
+
+    /// Has the main process stopped by SIGTERM if this one is killed.
+    pub(super) fn stop_if_orphaned(&mut self) -> Result<(), ServicesError> {
+        self.tell_guard("TERM")
+    }
+
+    fn tell_guard(&mut self, signal: &str) -> Result<(), ServicesError> {
+        let Some(main) = self.children.last() else { return Ok(()) };
+        writeln!(self.pipe, "{signal} {}", main.id()).doing("write to", "the guard process")
     }
 
     pub(super) fn log(&self) -> String {

@@ -61,6 +61,10 @@ pub(super) fn spawn(server: &Path, erlang: &Path, ports: Ports, context: &Contex
         ("ERL_CRASH_DUMP_SECONDS", "0"),
     ]);
     group.spawn(&mut command)?;
+    // Killed just after a quorum queue's declaration, it may never start that queue again.
+    if context.folder.is_kept() {
+        group.stop_if_orphaned()?;
+    }
     Ok(group)
 }
 
