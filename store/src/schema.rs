@@ -5,7 +5,7 @@ use sqlx::{
     migrate::{MigrateError, Migration, MigrationType, Migrator},
 };
 
-use crate::{Db, Result, StoreError, error::sqlstate, locks};
+use crate::{Db, Fault, Result, StoreError, error::sqlstate, locks};
 
 /// Numbered from 1, in this order. A released migration is never edited.
 const MIGRATIONS: &[(&str, &str)] = &[
@@ -16,6 +16,7 @@ const MIGRATIONS: &[(&str, &str)] = &[
     ("streams", include_str!("../migrations/0005_streams.sql")),
     ("overview", include_str!("../migrations/0006_overview.sql")),
     ("own transactions", include_str!("../migrations/0007_own_transactions.sql")),
+    ("aggregate kinds", include_str!("../migrations/0008_aggregate_kinds.sql")),
 ];
 
 /// The newest migration that this program knows.
@@ -52,6 +53,18 @@ pub async fn migrate(db: &mut Db, fleet: &str) -> Result<()> {
     sqlx::query("update ackwell.fleet set name = $1 where name is null").bind(fleet).execute(&mut *tx).await?;
     check(&mut tx, fleet).await?;
     Ok(tx.commit().await?)
+}
+
+/// Applies the application's missing migrations. Call it after [`migrate`], on the same connection.
+pub async fn migrate_application(db: &mut Db, migrator: &Migrator) -> Result<()> {
+    migrator.run_direct(None, db, false).await.map_err(|error| match error {
+        MigrateError::Execute(error) | MigrateError::ExecuteMigration(error, _)
+            if Fault::of_handler(&error) != Fault::Data =>
+        {
+            StoreError::from(error)
+        }
+        other => StoreError::Unusable(format!("the application's migrations have failed: {other}")),
+    })
 }
 
 /// The newest migration that was applied; 0 for none.

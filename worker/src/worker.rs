@@ -6,6 +6,7 @@ use std::{
 };
 
 use serde::{Serialize, de::DeserializeOwned};
+use sqlx::migrate::Migrator;
 
 use crate::{
     Aggregate, Command, Context, HandlerOptions, HandlerResult, Running, Settings, StartError,
@@ -43,6 +44,7 @@ pub struct Worker {
     pub(crate) offers: Vec<Offer>,
     pub(crate) states: States,
     pub(crate) kinds: Vec<Kind>,
+    pub(crate) migrator: Option<Migrator>,
 }
 
 impl Worker {
@@ -87,15 +89,25 @@ impl Worker {
         self
     }
 
-    /// Starts the worker in the background, and returns as soon as it serves HTTP.
-    pub async fn start(self, settings: Settings) -> Result<Running, StartError> {
-        self.start_with(settings, StartOptions { migrate: true }).await
+    /// Sets the migrations for the handlers' own tables. They are applied right after Ackwell's, before any handler
+    /// runs, and by the `migrate` command. One that fails stops the start.
+    ///
+    /// Migrations that the database has and `migrator` lacks are ignored, so that an older worker can still start.
+    pub fn migrations(mut self, mut migrator: Migrator) -> Self {
+        migrator.set_ignore_missing(true);
+        self.migrator = Some(migrator);
+        self
     }
 
-    pub(crate) async fn start_with(self, settings: Settings, options: StartOptions) -> Result<Running, StartError> {
+    /// Starts the worker in the background, and returns as soon as it serves HTTP.
+    pub async fn start(self, settings: Settings) -> Result<Running, StartError> {
+        self.start_with(settings, true).await
+    }
+
+    pub(crate) async fn start_with(self, settings: Settings, migrate: bool) -> Result<Running, StartError> {
         let mut registry = Registry::new(self.offers, self.states, &settings.0)?;
         registry.kinds = Arc::new(Kinds::new(self.kinds, &settings.0)?);
-        runtime::start(settings.0, registry, options).await
+        runtime::start(settings.0, registry, StartOptions { migrate, migrator: self.migrator }).await
     }
 }
 

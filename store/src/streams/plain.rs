@@ -1,7 +1,8 @@
 //! Plain streams: those of a kind that the fleet has no aggregate for. They have no state, and are only published.
 //!
-//! A kind has an aggregate while its projector runs, and for good once a state of it is stored. How far a plain stream
-//! is published is kept in a state of version -1, which an aggregate that comes later folds anew.
+//! A kind has an aggregate for good once a worker has noted that. Workers of schema version 6 note nothing, so a running
+//! projector and a stored state count too. How far a plain stream is published is kept in a state of version -1, which an
+//! aggregate that comes later folds anew.
 
 use std::collections::HashMap;
 
@@ -21,6 +22,13 @@ pub struct Waiting {
     pub entry: Entry,
 }
 
+/// Notes that the streams of `kind` are not plain.
+pub async fn note_aggregate(db: &mut Db, kind: &str) -> Result<()> {
+    let statement = "insert into ackwell.aggregate_kinds (kind) values ($1) on conflict do nothing";
+    sqlx::query(statement).bind(kind).execute(db).await?;
+    Ok(())
+}
+
 /// The plain streams in the backlog that follow `after`, by kind and key. `except` has the caller's own aggregates.
 pub async fn next(db: &mut Db, except: &[&str], after: Option<&Waiting>, limit: usize) -> Result<Vec<Waiting>> {
     // It steps from kind to kind, so that an aggregate's long backlog is passed over and not read.
@@ -37,6 +45,7 @@ pub async fn next(db: &mut Db, except: &[&str], after: Option<&Waiting>, limit: 
                and key > case when kinds.kind = $1 then $2 else $3 end
              order by key limit $4) b
          where kinds.kind <> all($5)
+           and (select true from ackwell.aggregate_kinds where kind = kinds.kind) is null
            and (select true from ackwell.stream_states where kind = kinds.kind and version >= 0 limit 1) is null
            and (select true from ackwell.duties where name = $6 || kinds.kind and held_until > now()) is null
          limit $4",

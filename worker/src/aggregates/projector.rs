@@ -64,6 +64,7 @@ async fn run(node: &Node, kind: &Kind) {
             if next_review <= Instant::now() {
                 let outdated = within(PATIENCE, async {
                     let mut db = node.store.connection().await?;
+                    streams::plain::note_aggregate(&mut db, kind.name).await?;
                     backlog::add_outdated(&mut db, kind.name, kind.version, REVIEW_BATCH).await
                 });
                 has_more = outdated.await? == REVIEW_BATCH as u64;

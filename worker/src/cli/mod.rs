@@ -109,7 +109,7 @@ async fn run(worker: Worker, Cli { command, target }: Cli) -> Outcome {
         #[cfg(feature = "dev")]
         Command::Dev(args) => dev::run(worker, &target, args).await,
         Command::Worker(args) => serve::worker(worker, &target, args).await,
-        Command::Migrate => serve::migrate(&target).await,
+        Command::Migrate => serve::migrate(worker, &target).await,
         Command::Doctor(args) => doctor::run(&target, args).await,
         Command::Health(args) => health::run(&target, args).await,
         Command::Send(args) => send::run(&target, *args).await,

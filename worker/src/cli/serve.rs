@@ -11,10 +11,7 @@ use super::{
     output,
     target::{Found, Target},
 };
-use crate::{
-    Settings, Worker, logging,
-    runtime::{StartOptions, connect_store},
-};
+use crate::{Settings, Worker, logging, runtime::connect_store};
 
 pub(super) const EXAMPLES: &str = "\
 On the first signal it finishes the work under way and exits 0. On the second it exits at once.
@@ -38,11 +35,11 @@ pub(super) async fn worker(worker: Worker, target: &Target, args: WorkerArgs) ->
     if dev.is_some() && std::net::TcpListener::bind(settings.http.listen).is_err() {
         settings.http.listen.set_port(0);
     }
-    let running = worker.start_with(Settings(settings), StartOptions { migrate: !args.no_migrate }).await?;
+    let running = worker.start_with(Settings(settings), !args.no_migrate).await?;
     Ok(running.run_until(stop.cancelled()).await?)
 }
 
-pub(super) async fn migrate(target: &Target) -> Outcome {
+pub(super) async fn migrate(worker: Worker, target: &Target) -> Outcome {
     let settings = target.find()?.settings;
     let store = connect_store(&settings)?;
     let address = store.address();
@@ -51,7 +48,11 @@ pub(super) async fn migrate(target: &Target) -> Outcome {
     })?;
     let before = within(Duration::from_secs(3600), async {
         let before = schema::version(&mut db).await?;
-        schema::migrate(&mut db, &settings.fleet).await.map(|()| before)
+        schema::migrate(&mut db, &settings.fleet).await?;
+        if let Some(migrator) = &worker.migrator {
+            schema::migrate_application(&mut db, migrator).await?;
+        }
+        Ok(before)
     });
     let news = match before.await {
         Ok(before) if before < schema::VERSION => format!("was migrated from version {before} to {}", schema::VERSION),

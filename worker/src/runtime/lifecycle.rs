@@ -3,6 +3,7 @@
 use std::{net::SocketAddr, sync::Arc, time::Duration};
 
 use ackwell_store::{StoreError, fleet, schema, within};
+use sqlx::migrate::Migrator;
 use tokio::{
     net::TcpListener,
     task::{JoinHandle, JoinSet},
@@ -35,9 +36,10 @@ pub enum StartError {
     Internal(String),
 }
 
-#[derive(Clone, Copy, Debug)]
 pub(crate) struct StartOptions {
     pub migrate: bool,
+    /// The application's migrations.
+    pub migrator: Option<Migrator>,
 }
 
 /// A worker that has been started. Dropping it begins a graceful stop.
@@ -111,7 +113,7 @@ async fn run(node: Arc<Node>, listener: TcpListener, options: StartOptions) -> R
     // The HTTP server and the relay outlast the work, and get a moment to finish once `flush` is set.
     let (mut last, flush) = (JoinSet::new(), CancellationToken::new());
     last.spawn(api::serve(node.clone(), listener, flush.clone()));
-    match node.stopping.run_until_cancelled(prepare(&node, options)).await {
+    match node.stopping.run_until_cancelled(prepare(&node, &options)).await {
         Some(prepared) => prepared?,
         None => return Ok(()),
     }
@@ -165,7 +167,7 @@ async fn join(tasks: &mut JoinSet<()>) {
 }
 
 /// Waits for the database and the broker, and sets both up.
-async fn prepare(node: &Node, options: StartOptions) -> Result<(), StartError> {
+async fn prepare(node: &Node, options: &StartOptions) -> Result<(), StartError> {
     let mut retry = Retry::new(format!("use the database at {}", node.store.address()));
     while let Err(error) = prepare_database(node, options).await {
         if let StoreError::Unusable(problem) = error {
@@ -190,11 +192,14 @@ async fn prepare(node: &Node, options: StartOptions) -> Result<(), StartError> {
     Ok(())
 }
 
-async fn prepare_database(node: &Node, options: StartOptions) -> Result<(), StoreError> {
+async fn prepare_database(node: &Node, options: &StartOptions) -> Result<(), StoreError> {
     let mut db = node.store.dedicated().await?;
     let fleet = &node.settings.fleet;
     if options.migrate {
         within(Duration::from_secs(3600), schema::migrate(&mut db, fleet)).await?;
+        if let Some(migrator) = &options.migrator {
+            within(Duration::from_secs(3600), schema::migrate_application(&mut db, migrator)).await?;
+        }
     } else {
         within(Duration::from_secs(30), schema::check(&mut db, fleet)).await?;
     }

@@ -61,9 +61,8 @@ async fn a_stock_worker_publishes_what_programs_and_other_services_append_in_ord
 #[tokio::test]
 async fn a_stock_worker_leaves_a_kind_to_its_aggregate_even_while_that_is_away() {
     let fleet = Fleet::new("").await;
-    fleet.add("a", "counter-1", json!({})).await;
-    let outbox = async || fleet.number("select count(*) from ackwell.outbox").await == 0;
-    until("its event to leave", outbox).await;
+    let noted = async || fleet.number("select count(*) from ackwell.aggregate_kinds where kind = 'counter'").await == 1;
+    until("the kind to be noted", noted).await;
     fleet.worker.running.stop().await.unwrap();
     let _stock = fleet.stage.start(Worker::new(), "").await;
     listen(&fleet.stage).await;

@@ -10,6 +10,7 @@ mod holds;
 mod input;
 mod leases;
 mod limits;
+mod migrations;
 mod order;
 mod servers;
 mod stopping;

@@ -1,0 +1,37 @@
+//! The application's own migrations.
+
+use ackwell::{Settings, Worker};
+use ackwell_tests::within_deadline;
+use sqlx::migrate::Migrator;
+
+use super::*;
+
+const CREATE: &str = "create table shelf (book text); insert into shelf values ('first')";
+const ADD: &str = "insert into shelf values ('second')";
+
+async fn worker(scripts: &[&str]) -> Worker {
+    let folder = tempfile::tempdir().unwrap();
+    for (version, script) in (1..).zip(scripts) {
+        std::fs::write(folder.path().join(format!("{version}_step.sql")), script).unwrap();
+    }
+    Worker::new().migrations(Migrator::new(folder.path()).await.unwrap())
+}
+
+#[tokio::test]
+async fn they_are_applied_once_and_an_older_worker_still_starts() {
+    let stage = Stage::new().await;
+    let start = async |scripts: &[&str]| stage.start(worker(scripts).await, "").await;
+    let _both = tokio::join!(start(&[CREATE, ADD]), start(&[CREATE, ADD]));
+    start(&[CREATE]).await;
+    assert_eq!(texts(&stage, "select book from shelf order by 1").await, ["first", "second"]);
+}
+
+#[tokio::test]
+async fn one_that_fails_stops_the_start_with_its_number_and_cause() {
+    let stage = Stage::new().await;
+    let settings = Settings::from_toml(&stage.settings("")).unwrap();
+    let running = worker(&[CREATE, "insert into shelves values ('lost')"]).await.start(settings).await.unwrap();
+    assert!(!within_deadline("the worker to end", running.ready()).await);
+    let error = running.stop().await.unwrap_err().to_string();
+    assert!(error.contains("migration 2") && error.contains("shelves"), "{error}");
+}
