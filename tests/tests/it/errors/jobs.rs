@@ -112,7 +112,6 @@ async fn more_failures_than_a_job_takes_are_refused_unless_there_is_a_limit() {
         "insert into ackwell.failure_count_changes select class_id, status, 249998 from ackwell.failures limit 1";
     sqlx::query(many).execute(scene.stage.db()).await.unwrap();
     assert_refused(scene.post_empty("/api/errors/retry/all").await, 422, "250001 failures match");
-    assert_refused(scene.post_empty("/api/errors/retry/all?dry_run=true").await, 422, "250001 failures match");
     assert_eq!(scene.post_empty("/api/errors/retry/all?dry_run=true&limit=2").await.expect(200).json()["count"], 2);
     assert_eq!(scene.json("/api/jobs").await, json!([]));
     let job = scene.start(json!({"action": "replay", "filter": {}, "limit": 2})).await;

@@ -192,14 +192,14 @@ impl<'a> Request<'a> {
     async fn in_a_job(self, filter: Filter, what: &str) -> Acted {
         let pace = self.pace.checked()?;
         let mut tx = self.node.store.begin_request().await?;
-        if self.limit.is_none_or(|limit| limit > jobs::MAX_ITEMS) {
-            jobs::check_size(failures::count(&mut tx, &filter).await?, "failures")?;
-        }
         if self.dry_run {
             let queues = failures::count_by_queue(&mut tx, &filter, self.limit).await?;
             let count = queues.iter().map(|(_, count)| count).sum();
             let queues = queues.into_iter().map(|(queue, count)| FailureQueueCount { queue, count }).collect();
             return Ok(FailureAction { count, queues: Some(queues), ..FailureAction::default() });
+        }
+        if self.limit.is_none_or(|limit| limit > jobs::MAX_ITEMS) {
+            jobs::check_size(failures::count(&mut tx, &filter).await?, "failures")?;
         }
         let (id, limit) = (Uuid::now_v7(), self.limit.unwrap_or(i64::MAX).min(jobs::MAX_ITEMS));
         let plan = Plan {

@@ -8,7 +8,7 @@ import { counted, number, reason, words } from "../core/text.js";
 import { ask, awaited, field, subjects } from "../ui/dialog.js";
 import { done, track } from "../ui/outcomes.js";
 import { button, facts, loaded, notice } from "../ui/parts.js";
-import { paceField } from "./jobs.js";
+import { MAX_ITEMS, paceField } from "./jobs.js";
 
 /** @typedef {"replay" | "archive" | "unarchive" | "resolve"} Verb */
 
@@ -119,7 +119,7 @@ export function bulkButtons(filter, what, { suffix = "", kind = "" } = {}) {
 /** @param {Verb} action @param {Query} filter @param {string} what */
 export function askBulk(action, filter, what) {
   /** @type {Live<Api.FailureAction>} */
-  const preview = awaited(post("errors/actions", {}, { action, filter, dry_run: true }));
+  const preview = awaited(post("errors/actions", {}, { action, filter, limit: MAX_ITEMS, dry_run: true }));
   const form = { rate: action === "replay" ? "50" : "", limit: "" };
   // Never more than was shown, though more may have failed since.
   const count = () => Math.min(preview.data?.count ?? 0, Number(form.limit) || Number.POSITIVE_INFINITY);

@@ -8,6 +8,9 @@ import { select } from "../ui/filters.js";
 import { perform } from "../ui/outcomes.js";
 import { button } from "../ui/parts.js";
 
+/** The most items in one job. Of a larger set, a bulk action takes the first. */
+export const MAX_ITEMS = 250_000;
+
 /** @param {string} rate @param {(rate: string) => void} take */
 export function paceField(rate, take) {
   /** @type {[string, string][]} */

@@ -11,7 +11,7 @@ import { done, track } from "../ui/outcomes.js";
 import { button, loaded, notice } from "../ui/parts.js";
 import { timeoutName } from "../ui/timeline.js";
 import { DueForm } from "./due-form.js";
-import { paceField } from "./jobs.js";
+import { MAX_ITEMS, paceField } from "./jobs.js";
 
 /** @typedef {"reschedule" | "trigger" | "cancel" | "forget"} Verb */
 
@@ -131,7 +131,7 @@ export function askBulkTimeouts(action, filter) {
   const due = action === "reschedule" ? new DueForm() : undefined;
   // Which timeouts match does not depend on the action, and a reschedule has no time yet.
   /** @type {Live<Api.TimeoutAction>} */
-  const preview = awaited(post("timeouts/actions", {}, { action: "trigger", filter, dry_run: true }));
+  const preview = awaited(post("timeouts/actions", {}, { action: "trigger", filter, limit: MAX_ITEMS, dry_run: true }));
   const form = { rate: "50" };
   const details = (/** @type {Api.TimeoutAction} */ { count, timeouts = [] }) => {
     if (count === 0) return notice("plain", "No pending timeout matches any more.");
