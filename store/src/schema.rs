@@ -1,5 +1,7 @@
 //! Migrations, and the checks that a database is this fleet's and that this program can use it.
 
+use std::time::Duration;
+
 use sqlx::{
     Connection, SqlSafeStr,
     migrate::{MigrateError, Migration, MigrationType, Migrator},
@@ -55,8 +57,15 @@ pub async fn migrate(db: &mut Db, fleet: &str) -> Result<()> {
     Ok(tx.commit().await?)
 }
 
-/// Applies the application's missing migrations. Call it after [`migrate`], on the same connection.
+/// Applies the application's missing migrations. Call it after [`migrate`], on the same connection, which keeps a
+/// lock until it is closed.
 pub async fn migrate_application(db: &mut Db, migrator: &Migrator) -> Result<()> {
+    sqlx::raw_sql("set idle_in_transaction_session_timeout = '30s'").execute(&mut *db).await?;
+    // A statement that waited for the lock would have a snapshot, for which `create index concurrently` waits in turn.
+    let try_lock = || sqlx::query_scalar::<_, bool>("select pg_try_advisory_lock($1, 1)").bind(locks::SCHEMA);
+    while !try_lock().fetch_one(&mut *db).await? {
+        tokio::time::sleep(Duration::from_millis(100)).await;
+    }
     migrator.run_direct(None, db, false).await.map_err(|error| match error {
         MigrateError::Execute(error) | MigrateError::ExecuteMigration(error, _)
             if Fault::of_handler(&error) != Fault::Data =>

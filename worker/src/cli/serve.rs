@@ -61,6 +61,9 @@ pub(super) async fn migrate(worker: Worker, target: &Target) -> Outcome {
         Err(error) => return Err(Exit::Failed.because(format!("cannot migrate the database at {address}: {error}"))),
     };
     output::say(format!("The database at {address} {news}."));
+    if worker.migrator.is_some() {
+        output::say("The application's migrations are applied.");
+    }
     Ok(())
 }
 

@@ -7,7 +7,8 @@ use sqlx::migrate::Migrator;
 use super::*;
 
 const CREATE: &str = "create table shelf (book text); insert into shelf values ('first')";
-const ADD: &str = "insert into shelf values ('second')";
+const ADD: &str = "insert into shelf values ('second'); select pg_sleep(1)";
+const INDEX: &str = "-- no-transaction\ncreate index concurrently books on shelf (book)";
 
 async fn worker(scripts: &[&str]) -> Worker {
     let folder = tempfile::tempdir().unwrap();
@@ -21,9 +22,13 @@ async fn worker(scripts: &[&str]) -> Worker {
 async fn they_are_applied_once_and_an_older_worker_still_starts() {
     let stage = Stage::new().await;
     let start = async |scripts: &[&str]| stage.start(worker(scripts).await, "").await;
-    let _both = tokio::join!(start(&[CREATE, ADD]), start(&[CREATE, ADD]));
+    let _both = tokio::join!(start(&[CREATE, ADD, INDEX]), start(&[CREATE, ADD, INDEX]));
     start(&[CREATE]).await;
     assert_eq!(texts(&stage, "select book from shelf order by 1").await, ["first", "second"]);
+    assert_eq!(
+        number(&stage, "select count(*) from pg_index where indrelid = 'shelf'::regclass and indisvalid").await,
+        1
+    );
 }
 
 #[tokio::test]
