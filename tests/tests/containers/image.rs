@@ -26,10 +26,9 @@ async fn it_is_not_root_fails_its_health_check_without_services_and_stops_cleanl
 
     assert_eq!(worker.shell("id -u; stat -c %u /proc/1").await, "10001\n10001");
     assert_eq!(worker.shell("ackwell health --live").await, "live");
-    let checks = "{{range .State.Health.Log}}{{.ExitCode}} {{.Output}}{{end}}";
-    until("a health check", async || !worker.inspect(checks).await.is_empty()).await;
-    let checks = worker.inspect(checks).await;
-    assert!(checks.starts_with("1 ") && checks.contains("database"), "{checks}");
+    let checks = "{{range .State.Health.Log}}{{.ExitCode}} {{.Output}}|{{end}}";
+    let names_the_cause = |check: &str| check.starts_with("1 ") && check.contains("database");
+    until("a health check to fail", async || worker.inspect(checks).await.split('|').any(names_the_cause)).await;
 
     worker.signal("TERM").await;
     assert_eq!(worker.exit_code().await, 0);

@@ -6,6 +6,8 @@
 
 #[path = "../../../../worker/src/errors/api/filter.rs"]
 mod failures;
+#[path = "../../../../worker/src/moment.rs"]
+mod moment;
 #[path = "../../../../worker/src/timeouts/params.rs"]
 mod timeouts;
 
@@ -17,7 +19,7 @@ use api::ApiResult;
 use failures::FailureFilter;
 use timeouts::TimeoutFilter;
 
-/// What the two files name of the worker, which is too large to build with instrumentation.
+/// What those files name of the worker, which is too large to build with instrumentation.
 mod api {
     pub type ApiResult<T> = Result<T, ApiError>;
 

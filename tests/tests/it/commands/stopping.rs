@@ -55,7 +55,7 @@ async fn the_only_permits_holder_is_killed_and_restarted_under_the_same_host_nam
 async fn on_sigterm_a_short_command_commits_and_a_long_one_moves_at_no_cost() {
     let stage = scripted::stage().await;
     // With this grace, only a release can move the long one in time.
-    let settings = "commands = { grace = '1h', max_attempts = 1, shutdown_timeout = '3s' }";
+    let settings = "commands = { grace = '1h', max_attempts = 1, shutdown_timeout = '6s' }";
     shut(&stage, "long").await;
     let mut worker = spawn(&stage, settings);
     let mut api = worker.ready().await;

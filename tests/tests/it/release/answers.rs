@@ -72,12 +72,14 @@ pub async fn record(stage: &Stage) -> String {
     format!("{{\n{}\n}}\n", lines.join(",\n"))
 }
 
-pub async fn assert_same(stage: &Stage, recorded: &str) {
+/// Both sides are backdated, as the dump has some times in binary form, which have not moved.
+pub async fn assert_same(stage: &Stage, recorded: &str, backdate: impl Fn(&str) -> String) {
     let worker = onlooker(stage).await;
-    let recorded: Map<String, Value> = serde_json::from_str(recorded).unwrap();
+    let recorded: Map<String, Value> = serde_json::from_str(&backdate(recorded)).unwrap();
     assert!(recorded.len() > LISTS.len());
     for (path, then) in &recorded {
-        assert_kept(path, then, &ask(&worker.api, path).await);
+        let now = backdate(&ask(&worker.api, path).await.to_string());
+        assert_kept(path, then, &serde_json::from_str(&now).unwrap());
     }
 }
 

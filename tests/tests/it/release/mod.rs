@@ -33,6 +33,13 @@ fn read(file: &Path) -> String {
     fs::read_to_string(file).unwrap_or_else(|error| panic!("{}: {error}", file.display()))
 }
 
+/// Moves the day on which a dump was made to one that has passed by any machine's clock, so that its leases have lapsed.
+fn backdating(sql: &str) -> impl Fn(&str) -> String + use<> {
+    let installed_on = sql.split_once("insert into ackwell.migrations").unwrap().1.split_once("+00'").unwrap().0;
+    let day = installed_on.rsplit_once('\'').unwrap().1[..10].to_owned();
+    move |text| text.replace(&day, "2026-04-01")
+}
+
 /// Loads a dump, in which no table may be empty, and migrates it, by which no value may be lost.
 async fn open(sql: &str) -> Stage {
     let stage = Stage::new().await;
@@ -60,7 +67,9 @@ fn no_released_migration_is_edited() {
 async fn the_api_says_of_every_releases_database_what_that_release_said() {
     for file in files_under(&folder(), &["sql"]) {
         println!("{}", file.display());
-        answers::assert_same(&open(&read(&file)).await, &read(&file.with_extension("json"))).await;
+        let (sql, answers) = (read(&file), read(&file.with_extension("json")));
+        let backdate = backdating(&sql);
+        answers::assert_same(&open(&backdate(&sql)).await, &answers, backdate).await;
     }
 }
 
@@ -68,7 +77,8 @@ async fn the_api_says_of_every_releases_database_what_that_release_said() {
 async fn a_worker_finishes_what_every_release_left_unfinished() {
     for file in files_under(&folder(), &["sql"]) {
         println!("{}", file.display());
-        finish::all(&open(&read(&file)).await).await;
+        let sql = read(&file);
+        finish::all(&open(&backdating(&sql)(&sql)).await).await;
     }
 }
 

@@ -190,7 +190,7 @@ impl Work<'_> {
         self.act("errors/actions", json!({"action": "replay", "ids": ["replayed"]})).await;
         self.act("errors/actions", json!({"action": "replay", "ids": ["in-a-job"], "rate": 100, "pause_after": 5}))
             .await;
-        let reschedule = json!({"expected_version": 2, "due_time": "2030-01-01T00:00:00Z"});
+        let reschedule = json!({"expected_version": 2, "due_time": (chrono::Utc::now() + chrono::TimeDelta::days(1000)).to_rfc3339()});
         self.act("timeouts/pending/reschedule", reschedule).await;
         self.act("timeouts/actions", json!({"action": "cancel", "filter": {"q": "in-a-job"}})).await;
         self.append("account-1", "Credited", r#"{"cents":100}"#).await;
