@@ -1,6 +1,9 @@
 //! Claims ordinary commands, as many as there is room for, and gives each lease a lane.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{Arc, atomic::Ordering::Relaxed},
+    time::Duration,
+};
 
 use ackwell_store::{
     Result,
@@ -74,6 +77,7 @@ pub(super) async fn run(engine: Arc<Engine>) {
         retry.succeeded();
         let claimed_at = Instant::now();
         loop {
+            engine.is_idle.store(dispatcher.lanes.is_empty(), Relaxed);
             tokio::select! {
                 Some(ended) = dispatcher.lanes.join_next() => {
                     dispatcher.ended(propagate(ended));

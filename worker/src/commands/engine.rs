@@ -42,6 +42,8 @@ pub(super) struct Engine {
     pub pool: Pool,
     /// Whether the store may have ordinary commands for this worker.
     pub news: News,
+    /// Whether it has no ordinary command in hand or on the way.
+    pub is_idle: AtomicBool,
     pub alarm: Alarm,
     /// A worker runs one suspect at a time, so that the command that kills workers is found alone.
     pub suspect: Arc<Semaphore>,
@@ -93,6 +95,11 @@ impl Engine {
         super::holder(&self.node)
     }
 
+    /// Whether this worker would claim a command of that type, given room.
+    pub fn can_take(&self, type_key: i64) -> bool {
+        !self.node.stopping.is_cancelled() && self.served.get(&type_key).is_some_and(|one| one.circuit.is_closed())
+    }
+
     pub fn database(&self) -> &Database {
         self.environment.database.as_ref().expect("a worker has a database")
     }
@@ -134,6 +141,7 @@ pub(crate) fn spawn(node: &Arc<Node>, tasks: &mut JoinSet<()>) {
         committer,
         pool: Pool::new(node),
         news: News::default(),
+        is_idle: false.into(),
         alarm: Alarm::default(),
         suspect: Arc::new(Semaphore::new(1)),
     });

@@ -1,6 +1,10 @@
 //! Records what arrives on the commands queue and the heavy queue.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{
+    collections::HashMap,
+    sync::{Arc, atomic::Ordering::Relaxed},
+    time::Duration,
+};
 
 use ackwell_messages::{
     Message,
@@ -137,6 +141,9 @@ impl Sink for CommandSink {
         }
         let recording = commands::record(db, self.engine.holder(), &self.queue, &arrivals).await?;
 
+        // A notification makes every worker claim, which delays the one claim that a lone command needs.
+        let takes_it = matches!(&arrivals[..], [only] if !only.heavy && self.engine.can_take(only.type_key))
+            && self.engine.is_idle.swap(false, Relaxed);
         let mut written = Written { began, pooled: Vec::new(), any_ordinary: false, duplicates: 0 };
         let (mut any_heavy, mut outgoing) = (false, Vec::new());
         for (index, (arrival, recorded)) in arrivals.into_iter().zip(recording.recorded).enumerate() {
@@ -173,7 +180,7 @@ impl Sink for CommandSink {
             }
         }
         outbox::add(db, &outgoing).await?;
-        for (any, topic) in [(written.any_ordinary, Topic::Commands), (any_heavy, Topic::Heavy)] {
+        for (any, topic) in [(written.any_ordinary && !takes_it, Topic::Commands), (any_heavy, Topic::Heavy)] {
             if any {
                 notify::send(db, topic).await?;
             }

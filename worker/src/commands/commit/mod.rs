@@ -153,7 +153,5 @@ async fn add_outgoing(db: &mut Db, endings: &[&Ending]) -> Result<()> {
 
 /// A notification makes every worker claim, so it is only for the types of new heads that this one will not take.
 fn needs_others(engine: &Engine, promoted: &[i64]) -> bool {
-    let can_take =
-        |key| !engine.node.stopping.is_cancelled() && engine.served.get(key).is_some_and(|one| one.circuit.is_closed());
-    !promoted.iter().all(can_take)
+    !promoted.iter().all(|key| engine.can_take(*key))
 }
