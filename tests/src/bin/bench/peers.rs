@@ -58,7 +58,7 @@ async fn dramatiq(rig: &Rig, task: &str, count: usize) -> Figures {
 }
 
 async fn celery(rig: &Rig) -> Figures {
-    let [processes, _, prefetch] = setting("4,1,200");
+    let [processes, _, prefetch] = setting("8,1,50");
     let message = |n: usize| {
         let id = uuid::Uuid::new_v4().to_string();
         let mut message = Message { body: json!([[id, n], {}, {}]).to_string().into(), ..Message::default() };
