@@ -57,9 +57,10 @@ pub async fn migrate(db: &mut Db, fleet: &str) -> Result<()> {
     Ok(tx.commit().await?)
 }
 
-/// Applies the application's missing migrations. Call it after [`migrate`], on the same connection, which keeps a
-/// lock until it is closed.
-pub async fn migrate_application(db: &mut Db, migrator: &Migrator) -> Result<()> {
+/// [`migrate`], and then the application's missing migrations, for which `db` keeps a lock until it is closed.
+pub async fn migrate_with(db: &mut Db, fleet: &str, application: Option<&Migrator>) -> Result<()> {
+    migrate(db, fleet).await?;
+    let Some(migrator) = application else { return Ok(()) };
     sqlx::raw_sql("set idle_in_transaction_session_timeout = '30s'").execute(&mut *db).await?;
     // A statement that waited for the lock would have a snapshot, for which `create index concurrently` waits in turn.
     let try_lock = || sqlx::query_scalar::<_, bool>("select pg_try_advisory_lock($1, 1)").bind(locks::SCHEMA);

@@ -48,11 +48,7 @@ pub(super) async fn migrate(worker: Worker, target: &Target) -> Outcome {
     })?;
     let before = within(Duration::from_secs(3600), async {
         let before = schema::version(&mut db).await?;
-        schema::migrate(&mut db, &settings.fleet).await?;
-        if let Some(migrator) = &worker.migrator {
-            schema::migrate_application(&mut db, migrator).await?;
-        }
-        Ok(before)
+        schema::migrate_with(&mut db, &settings.fleet, worker.migrator.as_ref()).await.map(|()| before)
     });
     let news = match before.await {
         Ok(before) if before < schema::VERSION => format!("was migrated from version {before} to {}", schema::VERSION),

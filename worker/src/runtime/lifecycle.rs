@@ -196,10 +196,7 @@ async fn prepare_database(node: &Node, options: &StartOptions) -> Result<(), Sto
     let mut db = node.store.dedicated().await?;
     let fleet = &node.settings.fleet;
     if options.migrate {
-        within(Duration::from_secs(3600), schema::migrate(&mut db, fleet)).await?;
-        if let Some(migrator) = &options.migrator {
-            within(Duration::from_secs(3600), schema::migrate_application(&mut db, migrator)).await?;
-        }
+        within(Duration::from_secs(3600), schema::migrate_with(&mut db, fleet, options.migrator.as_ref())).await?;
     } else {
         within(Duration::from_secs(30), schema::check(&mut db, fleet)).await?;
     }
