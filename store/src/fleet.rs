@@ -35,9 +35,8 @@ pub struct Pulse {
 pub async fn beat(db: &mut Db, beat: &Heartbeat<'_>) -> Result<Pulse> {
     Ok(sqlx::query_as(
         "with seen as (
-             insert into ackwell.workers (id, host, pid, version, handlers, unreachable, started_at, seen_at, alive_until,
-                                          schema_version)
-             values ($1, $2, $3, $4, $5, $6, now(), now(), now() + make_interval(secs => $8), $9)
+             insert into ackwell.workers (id, host, pid, version, handlers, unreachable, started_at, seen_at, alive_until)
+             values ($1, $2, $3, $4, $5, $6, now(), now(), now() + make_interval(secs => $8))
              on conflict (id) do update
              set unreachable = excluded.unreachable, seen_at = excluded.seen_at, alive_until = excluded.alive_until
          ), given_up as (
@@ -65,7 +64,6 @@ pub async fn beat(db: &mut Db, beat: &Heartbeat<'_>) -> Result<Pulse> {
     .bind(beat.unreachable)
     .bind(beat.duties)
     .bind(beat.valid_for.as_secs_f64())
-    .bind(crate::schema::VERSION)
     .fetch_one(db)
     .await?)
 }

@@ -19,13 +19,14 @@ const MIGRATIONS: &[(&str, &str)] = &[
     ("overview", include_str!("../migrations/0006_overview.sql")),
     ("own transactions", include_str!("../migrations/0007_own_transactions.sql")),
     ("aggregate kinds", include_str!("../migrations/0008_aggregate_kinds.sql")),
-    ("outbox destinations", include_str!("../migrations/0009_outbox_destinations.sql")),
-    ("identities", include_str!("../migrations/0010_identities.sql")),
-    ("command promises", include_str!("../migrations/0011_command_promises.sql")),
+    ("delivery guarantees", include_str!("../migrations/0009_delivery_guarantees.sql")),
 ];
 
 /// The newest migration that this program knows.
 pub const VERSION: i64 = MIGRATIONS.len() as i64;
+
+/// The SQLSTATE with which a migration refuses to run beside older workers. Its message has the remedy.
+const OBJECT_IN_USE: &str = "55006";
 
 /// The default `search_path` starts with the schema that has the user's name. For a user named `ackwell`, creating our
 /// schema would have the application's tables made among ours. So that user keeps the path that was in effect before.
@@ -67,6 +68,11 @@ pub async fn migrate(db: &mut Db, fleet: &str) -> Result<()> {
     // A newer release's migrations are fine, unless `check` says otherwise.
     migrator.set_ignore_missing(true).set_locking(false);
     migrator.run_direct(None, &mut *tx, false).await.map_err(|error| match error {
+        MigrateError::ExecuteMigration(sqlx::Error::Database(refusal), _)
+            if refusal.code().as_deref() == Some(OBJECT_IN_USE) =>
+        {
+            StoreError::Unusable(refusal.message().to_owned())
+        }
         MigrateError::Execute(error) | MigrateError::ExecuteMigration(error, _)
             if sqlstate(&error).is_none_or(|code| !code.starts_with("42")) =>
         {

@@ -40,11 +40,3 @@ async fn one_that_fails_stops_the_start_with_its_number_and_cause() {
     let error = running.stop().await.unwrap_err().to_string();
     assert!(error.contains("migration 2") && error.contains("shelves"), "{error}");
 }
-
-#[tokio::test]
-async fn a_running_worker_that_a_migration_rules_out_stops_working_and_says_why() {
-    let stage = scripted::stage().await;
-    let worker = start(&stage, "").await;
-    sql(&stage, "update ackwell.fleet set oldest_version = 1000").await;
-    not_ready(&worker.api, "upgrade Ackwell").await;
-}

@@ -26,6 +26,10 @@ pub async fn all(stage: &Stage) {
     let api = &worker.api;
     tokio::join!(commands(stage, api), timeouts(stage, api), failures(stage, api), streams(stage, api));
 
+    let fall_due = "update ackwell.command_queue set queued_at = now() where state = 'delayed'";
+    assert_eq!(sqlx::query(fall_due).execute(stage.db()).await.unwrap().rows_affected(), 1);
+    assert_eq!(once(api, "commands/delayed", "/status", "Completed").await["result"], 102);
+
     sqlx::query("update ackwell.outbox set available_at = now() where routing_key = 'mail'")
         .execute(stage.db())
         .await
@@ -47,7 +51,9 @@ async fn commands(stage: &Stage, api: &Api) {
     stage.publish_all(COMMANDS, [again("done"), again("new")]).await;
     // Each result is a balance, which shows the order, and that nothing has happened twice.
     let balances = [("held", 1), ("behind-held", 11), ("running", 1), ("behind-running", 11), ("new", 5)];
-    for (id, balance) in balances.into_iter().chain(["heavy", "paused", "unhandled", "done"].map(|id| (id, 1))) {
+    for (id, balance) in
+        balances.into_iter().chain(["heavy", "pooled", "paused", "unhandled", "done"].map(|id| (id, 1)))
+    {
         let command = once(api, &format!("commands/{id}"), "/status", "Completed").await;
         assert_eq!([&command["result"], &command["attempts"]], [balance, 1], "{id}");
     }

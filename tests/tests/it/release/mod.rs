@@ -7,6 +7,7 @@ mod answers;
 mod dump;
 mod finish;
 mod shop;
+mod upgrade;
 mod work;
 
 use std::{
@@ -78,7 +79,7 @@ async fn a_worker_finishes_what_every_release_left_unfinished() {
     for file in files_under(&folder(), &["sql"]) {
         println!("{}", file.display());
         let sql = read(&file);
-        finish::all(&open(&backdating(&sql)(&sql)).await).await;
+        finish::all(&open(&upgrade::with_pooled_command(backdating(&sql)(&sql))).await).await;
     }
 }
 

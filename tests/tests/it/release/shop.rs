@@ -92,6 +92,11 @@ pub fn worker(is_repaired: bool) -> Worker {
     if is_repaired { worker.handle_with(credit::<3>, in_order()) } else { worker }
 }
 
+/// A heavy command that waits in a worker's pool for the only permit.
+pub fn pooled_command() -> Message {
+    Message::json("pooled", "Heavy", r#"{"account":"8","cents":1}"#)
+}
+
 /// A message with odd bytes in its body and in a header, and with headers that are not text.
 pub fn odd_message(id: &str) -> Message {
     let mut message = Message::json(id, "Shop.Order", ODD_BYTES);

@@ -29,6 +29,7 @@ pub async fn dump() -> (String, Contents) {
     }
     let settings = format!(
         "{SETTINGS}\nmetrics.sample_interval = '2s'
+         heavy.cluster_limit = 1
          alerts = {{ webhook_url = '{webhook}', webhook_secret = 'a-secret-of-some-length' }}"
     );
     let worker = stage.start(shop::worker(false), &settings).await;
@@ -113,6 +114,8 @@ impl Work<'_> {
         for id in ["running", "heavy"] {
             self.once(&format!("commands/{id}"), "/progress", "halfway").await;
         }
+        self.stage.publish("ackwell.heavy", &shop::pooled_command()).await;
+        self.once("workers", "/0/pool", 2).await;
         for id in ["held", "unreadable"] {
             self.once(&format!("errors/{id}"), "/status", "unresolved").await;
         }

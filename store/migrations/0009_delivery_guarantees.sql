@@ -1,4 +1,72 @@
--- What tells failures apart and what is searched of them, and event ids that occur once in a stream.
+-- What keeps effects from being lost, messages from being merged and order from being broken. Workers of 0.1.0 cannot
+-- run on the result.
+
+-- A worker checks the schema only when it starts, so none may be running. One that has been killed counts as alive for
+-- up to five seconds, which is waited out. The table is locked only afterwards, as a lock would silence live workers.
+do $$
+declare
+    checked_at timestamptz;
+    alive text;
+begin
+    for unused in 1..60 loop
+        checked_at := clock_timestamp();
+        exit when not exists (select from ackwell.workers where alive_until > checked_at);
+        perform pg_sleep(0.1);
+    end loop;
+    lock ackwell.workers in share mode;
+    select string_agg(format('%s (pid %s)', host, pid), ', ' order by host, pid) into alive
+    from ackwell.workers where alive_until > checked_at;
+    if alive is not null then
+        raise object_in_use using message = format(
+            'the database cannot be migrated while workers of 0.1.0 are running: %s. Nothing was changed. '
+            'Stop every 0.1.0 worker, then start the new ones or run `ackwell migrate`', alive);
+    end if;
+end $$;
+update ackwell.fleet set oldest_version = 9;
+
+-- The relay works on each destination by itself, and notes why a message cannot leave. An application that inserts
+-- into the outbox names none of these columns.
+alter table ackwell.outbox
+    -- The exchange or, for the default exchange, the queue. It is a hash, as a name can be too long for an index.
+    add column destination bigint not null generated always as (
+        hashtextextended(case when exchange = '' then 'q' || routing_key else 'x' || exchange end collate "C", 0)) stored,
+    -- Why the last try failed, and when the first one did.
+    add column problem text,
+    add column blocked_since timestamptz;
+
+drop index ackwell.outbox_next;
+create index outbox_due on ackwell.outbox (available_at);
+create index outbox_next on ackwell.outbox (destination, available_at, id);
+create index outbox_blocked on ackwell.outbox (destination, blocked_since) where blocked_since is not null;
+
+-- Under a publication for logical replication, PostgreSQL refuses to delete from a table that has no primary key.
+alter table ackwell.command_tally add column id bigint generated always as identity primary key;
+alter table ackwell.failure_count_changes add column id bigint generated always as identity primary key;
+alter table ackwell.job_tallies add column id bigint generated always as identity primary key;
+
+-- A lease's epoch is now a random number. A sequence gives out the same numbers again after a failover or a restore.
+drop sequence ackwell.command_epochs;
+drop function ackwell.complete_alone;
+
+-- For the same reason, the relay names a message by its id together with this time.
+alter table ackwell.outbox add added_at timestamptz not null default now();
+
+-- Set for a message that came with no id, so that its redelivery can be recognised.
+alter table ackwell.commands add fingerprint uuid;
+create index commands_fingerprint on ackwell.commands (fingerprint, seq) where fingerprint is not null;
+-- The broker is known to have the acknowledgements of the commands queue up to this command.
+alter table ackwell.command_queues add acknowledged_through bigint not null default 0;
+
+-- When its handler last refused it or could not be reached, if that is how its last run ended.
+alter table ackwell.command_queue add refused_at timestamptz;
+
+alter table ackwell.command_types
+    add registered_at timestamptz not null default '-infinity',
+    -- While it is not registered: whether its commands also name other types, whose handlers could run them.
+    add has_bases boolean not null default true,
+    -- Whether its HTTP handler has ever stated effects in a reply.
+    add states_effects boolean not null default false;
+alter table ackwell.command_types alter has_bases set default false;
 
 -- An equal failure, of which this one may only be a second delivery.
 alter table ackwell.failures add possible_duplicate_of uuid;
