@@ -1,29 +1,24 @@
 //! Migrations, and the checks that a database is this fleet's and that this program can use it.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use sqlx::{
-    Connection, SqlSafeStr,
-    migrate::{MigrateError, Migration, MigrationType, Migrator},
+    Connection,
+    migrate::{MigrateError, Migrator},
 };
+use tokio_util::task::{AbortOnDropHandle, LocalPoolHandle};
 
 use crate::{Db, Fault, Result, StoreError, error::sqlstate, locks, pools::DURABLE_COMMITS};
 
-/// Numbered from 1, in this order. A released migration is never edited.
-const MIGRATIONS: &[(&str, &str)] = &[
-    ("fleet", include_str!("../migrations/0001_fleet.sql")),
-    ("commands", include_str!("../migrations/0002_commands.sql")),
-    ("timeouts", include_str!("../migrations/0003_timeouts.sql")),
-    ("failures", include_str!("../migrations/0004_failures.sql")),
-    ("streams", include_str!("../migrations/0005_streams.sql")),
-    ("overview", include_str!("../migrations/0006_overview.sql")),
-    ("own transactions", include_str!("../migrations/0007_own_transactions.sql")),
-    ("aggregate kinds", include_str!("../migrations/0008_aggregate_kinds.sql")),
-    ("delivery guarantees", include_str!("../migrations/0009_delivery_guarantees.sql")),
-];
+/// The files of `migrations/`. A released migration is never edited.
+fn migrations() -> Migrator {
+    sqlx::migrate!()
+}
 
 /// The newest migration that this program knows.
-pub const VERSION: i64 = MIGRATIONS.len() as i64;
+pub fn latest() -> i64 {
+    migrations().iter().last().map_or(0, |migration| migration.version)
+}
 
 /// The SQLSTATE with which a migration refuses to run beside older workers. Its message has the remedy.
 const OBJECT_IN_USE: &str = "55006";
@@ -54,10 +49,7 @@ pub async fn migrate(db: &mut Db, fleet: &str) -> Result<()> {
         .execute(&mut *tx)
         .await?;
     locks::take(&mut tx, locks::SCHEMA, [0]).await?;
-    let migrations = (1..).zip(MIGRATIONS).map(|(version, (name, sql))| {
-        Migration::new(version, (*name).into(), MigrationType::Simple, (*sql).into_sql_str(), false)
-    });
-    let mut migrator = Migrator::with_migrations(migrations.collect());
+    let mut migrator = migrations();
     migrator.dangerous_set_table_name("ackwell.migrations");
     // Creating the schema takes a right on the whole database, even when the schema is there already.
     if sqlx::query_scalar("select to_regnamespace('ackwell') is null").fetch_one(&mut *tx).await? {
@@ -67,7 +59,7 @@ pub async fn migrate(db: &mut Db, fleet: &str) -> Result<()> {
     sqlx::raw_sql(FOLLOW_SEARCH_PATH).execute(&mut *tx).await?;
     // A newer release's migrations are fine, unless `check` says otherwise.
     migrator.set_ignore_missing(true).set_locking(false);
-    migrator.run_direct(None, &mut *tx, false).await.map_err(|error| match error {
+    migrator.run(&mut *tx).await.map_err(|error| match error {
         MigrateError::ExecuteMigration(sqlx::Error::Database(refusal), _)
             if refusal.code().as_deref() == Some(OBJECT_IN_USE) =>
         {
@@ -85,17 +77,29 @@ pub async fn migrate(db: &mut Db, fleet: &str) -> Result<()> {
     Ok(tx.commit().await?)
 }
 
-/// [`migrate`], and then the application's missing migrations, for which `db` keeps a lock until it is closed.
-pub async fn migrate_with(db: &mut Db, fleet: &str, application: Option<&Migrator>) -> Result<()> {
-    migrate(db, fleet).await?;
-    let Some(migrator) = application else { return Ok(()) };
+/// [`migrate`], and then the application's missing migrations. It returns a future that is `Send`, which the future of
+/// sqlx's migrator is not, by running that on a thread of its own.
+pub async fn migrate_with(mut db: Db, fleet: &str, application: Option<Arc<Migrator>>) -> Result<()> {
+    let (thread, fleet) = (LocalPoolHandle::new(1), fleet.to_owned());
+    let task = thread.spawn_pinned(move || async move {
+        migrate(&mut db, &fleet).await?;
+        match application {
+            Some(migrator) => migrate_application(&mut db, &migrator).await,
+            None => Ok(()),
+        }
+    });
+    AbortOnDropHandle::new(task).await.expect("migrating does not panic")
+}
+
+/// `db` keeps a lock until it is closed.
+async fn migrate_application(db: &mut Db, migrator: &Migrator) -> Result<()> {
     sqlx::raw_sql("set idle_in_transaction_session_timeout = '30s'").execute(&mut *db).await?;
     // A statement that waited for the lock would have a snapshot, for which `create index concurrently` waits in turn.
     let try_lock = || sqlx::query_scalar::<_, bool>("select pg_try_advisory_lock($1, 1)").bind(locks::SCHEMA);
     while !try_lock().fetch_one(&mut *db).await? {
         tokio::time::sleep(Duration::from_millis(100)).await;
     }
-    migrator.run_direct(None, db, false).await.map_err(|error| match error {
+    migrator.run(db).await.map_err(|error| match error {
         MigrateError::Execute(error) | MigrateError::ExecuteMigration(error, _)
             if Fault::of_handler(&error) != Fault::Data =>
         {
@@ -116,15 +120,15 @@ pub async fn version(db: &mut Db) -> Result<i64> {
 /// Fails with [`StoreError::Unusable`] unless this program can work on the database as `fleet`.
 pub async fn check(db: &mut Db, fleet: &str) -> Result<()> {
     let unusable = |problem: String| Err(StoreError::Unusable(problem));
-    let version = version(db).await?;
-    if version < VERSION {
-        return unusable(format!("the schema is at version {version}, and {VERSION} is needed: run `ackwell migrate`"));
+    let (version, latest) = (version(db).await?, latest());
+    if version < latest {
+        return unusable(format!("the schema is at version {version}, and {latest} is needed: run `ackwell migrate`"));
     }
     let (name, oldest): (String, i64) =
         sqlx::query_as("select name, oldest_version from ackwell.fleet").fetch_one(db).await?;
-    if oldest > VERSION {
+    if oldest > latest {
         return unusable(format!(
-            "the schema needs a program that knows version {oldest}, and this one knows {VERSION}: upgrade Ackwell"
+            "the schema needs a program that knows version {oldest}, and this one knows {latest}: upgrade Ackwell"
         ));
     }
     if name != fleet {

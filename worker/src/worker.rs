@@ -44,7 +44,7 @@ pub struct Worker {
     pub(crate) offers: Vec<Offer>,
     pub(crate) states: States,
     pub(crate) kinds: Vec<Kind>,
-    pub(crate) migrator: Option<Migrator>,
+    pub(crate) migrator: Option<Arc<Migrator>>,
 }
 
 impl Worker {
@@ -95,7 +95,7 @@ impl Worker {
     /// Migrations that the database has and `migrator` lacks are ignored, so that an older worker can still start.
     pub fn migrations(mut self, mut migrator: Migrator) -> Self {
         migrator.set_ignore_missing(true);
-        self.migrator = Some(migrator);
+        self.migrator = Some(Arc::new(migrator));
         self
     }
 

@@ -52,10 +52,12 @@ pub(super) async fn migrate(worker: Worker, target: &Target) -> Outcome {
     let mut db = store.dedicated().await.map_err(unreachable)?;
     let before = within(Duration::from_secs(3600), async {
         let before = schema::version(&mut db).await?;
-        schema::migrate_with(&mut db, &settings.fleet, worker.migrator.as_ref()).await.map(|()| before)
+        schema::migrate_with(db, &settings.fleet, worker.migrator.clone()).await.map(|()| before)
     });
     let news = match before.await {
-        Ok(before) if before < schema::VERSION => format!("was migrated from version {before} to {}", schema::VERSION),
+        Ok(before) if before < schema::latest() => {
+            format!("was migrated from version {before} to {}", schema::latest())
+        }
         Ok(version) => format!("is up to date, at version {version}"),
         Err(StoreError::Unusable(problem)) => return Err(Exit::Failed.because(problem)),
         Err(error) => return Err(Exit::Failed.because(format!("cannot migrate the database at {address}: {error}"))),

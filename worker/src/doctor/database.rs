@@ -61,10 +61,10 @@ async fn read(found: &mut Findings, db: &mut Db, address: &str, settings: &Value
     judge_skew(found, (theirs - theirs.clamp(before, after.max(before))).num_milliseconds());
 
     let version = schema::version(db).await?;
-    if version < schema::VERSION {
+    if version < schema::latest() {
         let summary = match version {
             0 => "Ackwell's schema is not there yet".to_owned(),
-            _ => format!("the schema is at version {version}, and this program needs {}", schema::VERSION),
+            _ => format!("the schema is at version {version}, and this program needs {}", schema::latest()),
         };
         match server.may_migrate {
             true => found.advice("database.schema", summary, "Run `ackwell migrate`, or start a worker, which does."),

@@ -39,7 +39,7 @@ pub enum StartError {
 pub(crate) struct StartOptions {
     pub migrate: bool,
     /// The application's migrations.
-    pub migrator: Option<Migrator>,
+    pub migrator: Option<Arc<Migrator>>,
 }
 
 /// A worker that has been started. Dropping it begins a graceful stop.
@@ -199,10 +199,10 @@ async fn prepare_database(node: &Node, options: &StartOptions) -> Result<(), Sto
     let mut db = node.store.dedicated().await?;
     let fleet = &node.settings.fleet;
     if options.migrate {
-        within(Duration::from_secs(3600), schema::migrate_with(&mut db, fleet, options.migrator.as_ref())).await?;
+        within(Duration::from_secs(3600), schema::migrate_with(db, fleet, options.migrator.clone())).await?;
     } else {
         within(Duration::from_secs(30), schema::check(&mut db, fleet)).await?;
+        drop(db);
     }
-    drop(db);
     commands::register(node).await
 }

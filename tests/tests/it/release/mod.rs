@@ -61,7 +61,7 @@ fn assert_migrations_unchanged(file: &Path) {
 #[test]
 fn no_released_migration_is_edited() {
     files_under(&folder(), &["sql"]).iter().for_each(|file| assert_migrations_unchanged(file));
-    assert_eq!(dump::migrations().len() as i64, schema::VERSION, "store/src/schema.rs must list every migration");
+    assert_eq!(dump::migrations().len() as i64, schema::latest(), "migrations must be numbered from 1, with no gap");
 }
 
 #[tokio::test]

@@ -1,0 +1,5 @@
+//! `sqlx::migrate!` embeds the migrations, but cannot tell cargo to look for new ones.
+
+fn main() {
+    println!("cargo::rerun-if-changed=migrations");
+}
