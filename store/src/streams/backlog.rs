@@ -9,9 +9,6 @@ use crate::{
     notify::{self, Topic},
 };
 
-/// With a kind behind it, the name of a duty.
-pub const PROJECTOR_OF: &str = "projector of ";
-
 #[derive(Debug, FromRow)]
 pub struct Entry {
     pub key: Key,

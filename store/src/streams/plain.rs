@@ -1,18 +1,14 @@
 //! Plain streams: those of a kind that the fleet has no aggregate for. They have no state, and are only published.
 //!
-//! A kind has an aggregate for good once a worker has noted that. Workers of schema version 6 note nothing, so a running
-//! projector and a stored state count too. How far a plain stream is published is kept in a state of version -1, which an
-//! aggregate that comes later folds anew.
+//! A kind has an aggregate for good once a worker has noted that. How far a plain stream is published is kept in a state
+//! of version -1, which an aggregate that comes later folds anew.
 
 use std::collections::HashMap;
 
 use ackwell_messages::text;
 use sqlx::FromRow;
 
-use super::{
-    Key,
-    backlog::{Entry, PROJECTOR_OF},
-};
+use super::{Key, backlog::Entry};
 use crate::{Db, Result, column};
 
 #[derive(Debug, FromRow)]
@@ -41,13 +37,11 @@ pub async fn next(db: &mut Db, except: &[&str], after: Option<&Waiting>, limit: 
          select kinds.kind, key, stamp, now() as seen_at
          from kinds cross join lateral (
              select key, stamp from ackwell.stream_backlog
-             where kind = kinds.kind and (error is not null) = $7
+             where kind = kinds.kind and (error is not null) = $6
                and key > case when kinds.kind = $1 then $2 else $3 end
              order by key limit $4) b
          where kinds.kind <> all($5)
            and (select true from ackwell.aggregate_kinds where kind = kinds.kind) is null
-           and (select true from ackwell.stream_states where kind = kinds.kind and version >= 0 limit 1) is null
-           and (select true from ackwell.duties where name = $6 || kinds.kind and held_until > now()) is null
          limit $4",
     )
     .bind(after.map_or("", |after| after.kind.as_str()))
@@ -55,7 +49,6 @@ pub async fn next(db: &mut Db, except: &[&str], after: Option<&Waiting>, limit: 
     .bind(Key::nil())
     .bind(limit as i64)
     .bind(except)
-    .bind(PROJECTOR_OF)
     // A constant would be simplified to a form that the index does not have.
     .bind(false)
     .fetch_all(db)

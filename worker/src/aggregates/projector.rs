@@ -50,7 +50,7 @@ pub(crate) fn spawn(node: &Arc<Node>, tasks: &mut JoinSet<()>) {
 }
 
 async fn run(node: &Node, kind: &Kind) {
-    let duty = node.duties.offer([backlog::PROJECTOR_OF, kind.name].concat());
+    let duty = node.duties.offer(format!("projector of {}", kind.name));
     let mut signal = node.signals.subscribe(Topic::Streams);
     let mut retry = Retry::new(format!("project the streams of the kind `{}`", kind.name));
     let mut next_review = Instant::now();
