@@ -1,4 +1,4 @@
-// What all modules share. Like api.d.ts, this is only for the type check, and is not served.
+// What all modules share. This is only for the type check, and is not served.
 
 interface Tag {
   name: string;
@@ -8,7 +8,7 @@ interface Tag {
 type View = Tag | string | number | false | null | undefined | View[];
 type Tone = "good" | "bad" | "warn" | "busy" | "plain";
 type Query = Record<string, string | undefined>;
-type Params = Record<string, string | number | undefined>;
+type Params = Record<string, string | number | null | undefined>;
 
 /** Made when its address is opened. What it returns is called for every redraw. */
 type Page = (id: string) => (query: Query) => View;

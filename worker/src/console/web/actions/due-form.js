@@ -13,7 +13,7 @@ export class DueForm {
   mode = "in";
   length = "1h";
 
-  /** @param {string} [current] the due time, if there is just one timeout */
+  /** @param {string | null} [current] the due time, if there is just one timeout */
   constructor(current) {
     this.current = current;
     this.time = toField(Math.min(Math.max(Date.parse(current ?? "") || 0, now()), now() + FURTHEST));
@@ -24,7 +24,7 @@ export class DueForm {
     return this.mode === "by" ? parseDuration(this.length) : undefined;
   }
 
-  /** @param {string} [current] */
+  /** @param {string | null} [current] */
   dueTime(current) {
     if (this.mode === "at") return fromField(this.time);
     return ((this.mode === "by" && Date.parse(current ?? "")) || now()) + parseDuration(this.length);

@@ -40,10 +40,10 @@ export const mayManageFailures = () => may("error:messages:manage");
 /** @param {string} status */
 export const verbsFor = (status) => (mayManageFailures() && BY_STATUS.get(status)) || [];
 
-/** @param {Api.Failure} failure */
+/** @param {Api.FailureView} failure */
 export const failureName = (failure) => failure.message_type ?? failure.message_id;
 
-/** @param {Api.Failure[]} failures @param {() => void} [after] */
+/** @param {Api.FailureView[]} failures @param {() => void} [after] */
 export function failureButtons(failures, after) {
   const verbs = [...new Set(failures.flatMap(({ status }) => verbsFor(status)))];
   return verbs.map((verb) => {
@@ -71,7 +71,7 @@ export function queueField(take) {
   return field("Send to the queue", input);
 }
 
-/** @param {Verb} action @param {string} title @param {Api.Failure[]} failures @param {string} queue */
+/** @param {Verb} action @param {string} title @param {Api.FailureView[]} failures @param {string} queue */
 async function act(action, title, failures, queue) {
   /** @type {Api.FailureAction} */
   const answer = await post(
@@ -124,13 +124,15 @@ export function askBulk(action, filter, what) {
   // Never more than was shown, though more may have failed since.
   const count = () => Math.min(preview.data?.count ?? 0, Number(form.limit) || Number.POSITIVE_INFINITY);
   const oninput = withValue((limit) => Object.assign(form, { limit }));
-  const details = (/** @type {Api.FailureAction} */ { count, queues = [] }) => {
+  const details = (/** @type {Api.FailureAction} */ { count, queues }) => {
     if (count === 0) return notice("plain", "No failure matches any more.");
     if (action !== "replay") return undefined;
     return [
       filter.status === "retryIssued" &&
         notice("warn", "These were replayed before, and may have been handled without a word."),
-      facts(queues.slice(0, 8).map(({ queue, count }) => [queue ? `To ${queue}` : "Origin unknown", number(count)])),
+      facts(
+        queues?.slice(0, 8).map(({ queue, count }) => [queue ? `To ${queue}` : "Origin unknown", number(count)]) ?? [],
+      ),
       h(
         "div.pair",
         paceField(form.rate, (rate) => Object.assign(form, { rate })),
@@ -157,8 +159,8 @@ export function askBulk(action, filter, what) {
 }
 
 /** @param {Api.FailureGroup} group */
-export function askNote({ id, title, comment = "" }) {
-  const form = { comment };
+export function askNote({ id, title, comment }) {
+  const form = { comment: comment ?? "" };
   const oninput = withValue((comment) => Object.assign(form, { comment }));
   ask({
     title: "Note on this group",

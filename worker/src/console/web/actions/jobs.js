@@ -18,7 +18,7 @@ export function paceField(rate, take) {
   return field("Pace", select("Pace", rate, [...rates, ["", "As fast as possible"]], take));
 }
 
-/** These ask no question, as each second counts when a replay goes wrong. @param {Api.Job} job */
+/** These ask no question, as each second counts when a replay goes wrong. @param {Api.JobView} job */
 export function jobButtons({ id, kind, status, description }, size = "") {
   const needs = kind.startsWith("timeout.") ? "error:timeouts:manage" : "error:messages:manage";
   if (!may(needs) || !["Running", "Paused"].includes(status)) return undefined;

@@ -32,7 +32,7 @@ export const mayManageTimeouts = () => may("error:timeouts:manage");
 /** @param {Api.TimeoutNames} timeout */
 const label = (timeout) => [timeoutName(timeout), timeout.correlation_value].filter(Boolean).join(" · ");
 
-/** @param {Api.Timeout[]} timeouts @param {() => void} [after] */
+/** @param {Api.TimeoutItem[]} timeouts @param {() => void} [after] */
 export function timeoutButtons(timeouts, after) {
   if (!mayManageTimeouts()) return undefined;
   const open = timeouts.filter(({ status, management_address }) => status === "Pending" && management_address);
@@ -56,7 +56,7 @@ function underWay(id) {
   return { tone: "busy", text: "Waiting for the endpoint", next };
 }
 
-/** The payload of the one timeout that is being rescheduled. @param {Api.Timeout} timeout */
+/** The payload of the one timeout that is being rescheduled. @param {Api.TimeoutItem} timeout */
 function payloadForm({ timeout_id: id }) {
   const read = async () => {
     const response = await request("GET", address("timeouts/{id}/payload", { id }));
@@ -84,16 +84,16 @@ function payloadForm({ timeout_id: id }) {
   };
 }
 
-/** Each request names the version that was on the screen. @param {Verb} verb @param {Api.Timeout[]} timeouts @param {() => void} [after] */
+/** Each request names the version that was on the screen. @param {Verb} verb @param {Api.TimeoutItem[]} timeouts @param {() => void} [after] */
 function askAbout(verb, timeouts, after) {
   const only = timeouts.length === 1 ? timeouts[0] : undefined;
   const due = verb === "reschedule" ? new DueForm(only?.due_time) : undefined;
   const payload = due && only && payloadForm(only);
   const title = `${words(verb)} ${counted(timeouts.length, "timeout")}`;
-  const send = async (/** @type {Api.Timeout} */ { timeout_id: id, version, due_time }) => {
+  const send = async (/** @type {Api.TimeoutItem} */ { timeout_id: id, version, due_time }) => {
     if (verb === "forget") return request("DELETE", address("timeouts/{id}", { id })).then(() => done("Forgotten"));
     const change = due && { due_time: new Date(due.dueTime(due_time)).toISOString(), ...payload?.fields() };
-    /** @type {{operation_id: string}} */
+    /** @type {Api.OperationStarted} */
     const { operation_id } = await post(`timeouts/{id}/${verb}`, { id }, { expected_version: version, ...change });
     return underWay(operation_id);
   };
@@ -133,11 +133,11 @@ export function askBulkTimeouts(action, filter) {
   /** @type {Live<Api.TimeoutAction>} */
   const preview = awaited(post("timeouts/actions", {}, { action: "trigger", filter, limit: MAX_ITEMS, dry_run: true }));
   const form = { rate: "50" };
-  const details = (/** @type {Api.TimeoutAction} */ { count, timeouts = [] }) => {
+  const details = (/** @type {Api.TimeoutAction} */ { count, timeouts }) => {
     if (count === 0) return notice("plain", "No pending timeout matches any more.");
-    const refusal = timeouts.find((timeout) => timeout.refusal)?.refusal;
+    const refusal = timeouts?.find((timeout) => timeout.refusal)?.refusal;
     return [
-      subjects(timeouts.map(label), count),
+      subjects(timeouts?.map(label) ?? [], count),
       refusal && notice("warn", `Some will be left as they are: ${refusal}`),
       due?.view() ?? h("p", VERBS[action].effect),
       count > 1 && paceField(form.rate, (rate) => Object.assign(form, { rate })),

@@ -28,7 +28,7 @@ export function address(route, params) {
     // The worker matches routes before it reads escapes.
     return ROUTE_NAMES.includes(id) ? `%${id.charCodeAt(0).toString(16)}${id.slice(1)}` : id;
   });
-  const given = Object.entries(rest).filter(([, value]) => value !== undefined && value !== "");
+  const given = Object.entries(rest).filter(([, value]) => (value ?? "") !== "");
   const query = new URLSearchParams(given.map(([name, value]) => [name, String(value)])).toString();
   return query ? `${path}?${query}` : path;
 }

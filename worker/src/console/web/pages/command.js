@@ -80,10 +80,10 @@ function explanation({ id, status, waiting_for: wait, error, cancel_requested })
   return notice(tone, [`It waits for ${cut(wait.detail, 2000)}`, wait.until && [" (", ago(wait.until), ")"]], ahead);
 }
 
-/** @param {Api.Run[]} all */
+/** @param {Api.CommandRun[]} all */
 function runs(all) {
   if (all.length === 0) return empty("It has not run");
-  const took = (/** @type {Api.Run} */ { started_at, ended_at }) =>
+  const took = (/** @type {Api.CommandRun} */ { started_at, ended_at }) =>
     started_at && duration(Math.max(0, (ended_at ? Date.parse(ended_at) : now()) - Date.parse(started_at)));
   return table(all, {
     key: (_, index) => String(index),

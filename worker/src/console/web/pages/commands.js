@@ -19,7 +19,8 @@ function statusTabs(current, filter) {
   const counts = Object.keys(filter).length === 0 ? live("commands/counts").data : undefined;
   const statuses = STATUSES.map((status) => {
     const href = to("commands", { ...filter, status });
-    return { label: status, href, current: status === current, count: counts?.[status.toLowerCase()] };
+    const count = counts?.[/** @type {keyof Api.CommandCounts} */ (status.toLowerCase())];
+    return { label: status, href, current: status === current, count };
   });
   return tabs("Status", [
     { label: "All", href: to("commands", filter), current: !current },

@@ -59,7 +59,7 @@ export const failurePage = (id) => (query) =>
     ];
   });
 
-/** @param {Api.Hold} hold */
+/** @param {Api.FailureHold} hold */
 function holdNotice({ aggregate, waiting }) {
   return notice("warn", [
     "It holds the aggregate ",
@@ -68,7 +68,7 @@ function holdNotice({ aggregate, waiting }) {
   ]);
 }
 
-/** @param {Api.Exception} exception @param {View} [tools] */
+/** @param {Api.FailureException} exception @param {View} [tools] */
 export function exceptionCard({ exception_type, message, stack_trace }, tools) {
   const whole = [`${exception_type}: ${message}`, stack_trace].filter(Boolean).join("\n");
   const frames = cut(stack_trace ?? "", 50_000)
@@ -92,9 +92,9 @@ function pairs(values) {
   return [h("dl.pairs", rows), all.length > MAX_HEADERS && h("p.cut", `Only the first ${MAX_HEADERS} are shown.`)];
 }
 
-/** @param {Api.Replay[]} all */
+/** @param {Api.ReplayView[]} all */
 function replays(all) {
-  const what = (/** @type {Api.Replay} */ { edited, destination, requested_by, job_id, reason }) =>
+  const what = (/** @type {Api.ReplayView} */ { edited, destination, requested_by, job_id, reason }) =>
     twoLines(
       [
         `${edited ? "Edited and sent" : "Sent"} to ${destination || "nowhere"} by ${requested_by}`,
@@ -112,7 +112,7 @@ function replays(all) {
   });
 }
 
-/** @param {Api.FailureDetail} failure @param {Api.Attempt} attempt */
+/** @param {Api.FailureDetail} failure @param {Api.FailureAttempt} attempt */
 function details(failure, { headers }) {
   const { queue_address: queue, receiving_endpoint: endpoint, message_id, edit_of, status } = failure;
   const cause = failure.failure_groups.find(({ type }) => type === "Cause");

@@ -67,7 +67,11 @@ function nothing(status) {
 /** @type {Page} */
 export const failureGroupsPage = () => (query) => {
   const status = query.status ?? "unresolved";
-  const groups = live("recoverability/groups/{by}", { by: query.by ?? "cause", status, ...paging(query) });
+  const groups = live("recoverability/groups/{classifier}", {
+    classifier: query.by ?? "cause",
+    status,
+    ...paging(query),
+  });
   const largest = Math.max(...(groups.data ?? []).map(({ count }) => count));
   const href = (/** @type {Api.FailureGroup} */ { id }) => to("failures/list", { status, group: id });
   /** @type {Column<Api.FailureGroup>[]} */
@@ -119,10 +123,10 @@ function groupActions({ id, title, job_id }, status) {
   return bulkButtons({ status, group: id }, title, { kind: "small" });
 }
 
-/** @param {Api.Failure} failure */
+/** @param {Api.FailureView} failure */
 const failureHref = ({ id }) => to("failure/{id}", { id });
 
-/** @type {import("../ui/table.js").Layout<Api.Failure>} */
+/** @type {import("../ui/table.js").Layout<Api.FailureView>} */
 export const failureLayout = {
   key: ({ id }) => id,
   href: failureHref,
@@ -152,7 +156,7 @@ export const failureLayout = {
 
 /** @type {Page} */
 export const failuresPage = () => {
-  /** @type {Selection<Api.Failure>} */
+  /** @type {Selection<Api.FailureView>} */
   const selection = new Selection();
   return (query) => {
     const [status, narrowing] = [query.status ?? "unresolved", pick(query, ["q", "since", "group", ...LINKED])];

@@ -63,10 +63,10 @@ export function workerTable(workers, more = []) {
   });
 }
 
-/** @param {Api.Queue[]} queues */
+/** @param {Api.QueueDepth[]} queues */
 export function queueTable(queues) {
-  const known = (/** @type {number | undefined} */ count) =>
-    count === undefined ? h("span.muted", "unknown") : amount(count);
+  const known = (/** @type {number | null | undefined} */ count) =>
+    typeof count !== "number" ? h("span.muted", "unknown") : amount(count);
   return table(queues, {
     key: ({ name }) => name,
     columns: [

@@ -19,7 +19,7 @@ const OUTCOMES = /** @type {const} */ ([
   ["Waiting", "waiting"],
 ]);
 
-/** @param {Api.Job} job */
+/** @param {Api.JobView} job */
 export function jobMeter(job) {
   return meter(
     "Progress",
@@ -28,10 +28,10 @@ export function jobMeter(job) {
   );
 }
 
-/** @param {Api.Job} job */
+/** @param {Api.JobView} job */
 const handled = ({ total, waiting }) => `${number(total - waiting)} of ${number(total)}`;
 
-/** Such as "Replay 40 failures". @param {Api.Job} job */
+/** Such as "Replay 40 failures". @param {Api.JobView} job */
 export function jobName({ kind, total }) {
   const [noun, verb] = kind.split(".");
   return `${words(verb)} ${counted(total, noun)}`;
@@ -39,8 +39,8 @@ export function jobName({ kind, total }) {
 
 /** @type {Page} */
 export const jobsPage = () => (query) => {
-  const href = (/** @type {Api.Job} */ { id }) => to("job/{id}", { id });
-  /** @type {Column<Api.Job>[]} */
+  const href = (/** @type {Api.JobView} */ { id }) => to("job/{id}", { id });
+  /** @type {Column<Api.JobView>[]} */
   const columns = [
     {
       title: "Job",

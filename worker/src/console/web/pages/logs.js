@@ -14,7 +14,7 @@ const choices = (any, values) => [
   ...values.map((value) => /** @type {[string, string]} */ ([value, words(value)])),
 ];
 
-/** @param {Api.LogItem} item */
+/** @param {Api.EventLogItem} item */
 function related({ related_to: [path = ""] }) {
   const [, kind, id] = /^\/(message|timeouts)\/(.+)$/.exec(path) ?? [];
   return id && to(kind === "message" ? "failure/{id}" : "timeout/{id}", { id: decode(id) });
@@ -23,11 +23,11 @@ function related({ related_to: [path = ""] }) {
 /** @type {Page} */
 export const eventsPage = () => (query) => {
   const filter = pick(query, ["q", "severity"]);
-  const description = (/** @type {Api.LogItem} */ item) => {
+  const description = (/** @type {Api.EventLogItem} */ item) => {
     const href = related(item);
     return twoLines(href ? link(href, item.description) : cut(item.description, 300), words(item.event_type));
   };
-  /** @type {Column<Api.LogItem>[]} */
+  /** @type {Column<Api.EventLogItem>[]} */
   const columns = [
     { title: "Event", kind: "main", cell: description },
     { title: "Severity", cell: ({ severity }) => badge(severity) },

@@ -47,7 +47,7 @@ export const overviewPage = () => (query) => {
   ];
 };
 
-/** @param {Api.Overview} fleet */
+/** @param {Api.FleetOverview} fleet */
 function attention(fleet) {
   const jobs = live("jobs", { status: "Running,Paused", per_page: 5 }).data ?? [];
   const concerns = fleet.attention.map((item) => {
@@ -123,7 +123,7 @@ function remedy({ kind, subject: type }) {
 }
 
 function causes() {
-  const groups = live("recoverability/groups/{by}", { by: "cause", per_page: TOP_CAUSES }).data ?? [];
+  const groups = live("recoverability/groups/{classifier}", { classifier: "cause", per_page: TOP_CAUSES }).data ?? [];
   const rows = groups.map(({ id, title, count, last, job_id }) => {
     const replay = () => askBulk("replay", { group: id, status: "unresolved" }, title);
     return h(
@@ -140,10 +140,11 @@ function causes() {
   return h("ul.causes", rows);
 }
 
-/** @param {Api.Overview} fleet @param {Api.Series} series */
+/** @param {Api.FleetOverview} fleet @param {Api.Series} series */
 function tiles(fleet, series) {
   const [pointed, last] = [pointedAt(series.points), series.points.at(-1)];
-  const { backlog, queued = 0, running, oldest_waiting_seconds: oldest } = fleet.commands;
+  const { backlog, running, oldest_waiting_seconds: oldest } = fleet.commands;
+  const queued = fleet.commands.queued ?? 0;
   /** @param {Curve} curve @param {string} href @param {number} current @param {string} unit @param {string} note */
   const tile = (curve, href, current, unit, note, least = 2) =>
     h(

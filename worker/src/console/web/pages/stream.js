@@ -16,7 +16,7 @@ export const streamPage = (id) => (query) => {
   const { revision = -1, read_model: model, projection_error: problem } = answer.data ?? {};
   const parts = members(answer.text);
   const state = members(parts.get("read_model") ?? "{}").get("state");
-  const events = (/** @type {Api.Stream} */ { events }) => {
+  const events = (/** @type {Api.StreamView} */ { events }) => {
     if (events.length === 0)
       return empty("There are no events", "A stream begins when a handler appends to its aggregate.");
     const raw = members(parts.get("events") ?? "[]");

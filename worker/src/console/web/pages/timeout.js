@@ -57,10 +57,10 @@ export const timeoutPage = (id) => () =>
     ];
   });
 
-/** @param {Api.Change} change */
+/** @param {Api.HistoryEntry} change */
 const hasPayload = ({ kind }) => kind === "Requested" || kind === "Rescheduled";
 
-/** @param {Api.Timeout} timeout */
+/** @param {Api.TimeoutItem} timeout */
 function explanation({ pending_operation: operation, failure_id, is_overdue, status, management_address }) {
   const failure = failure_id && button("Open the failure", to("failure/{id}", { id: failure_id }), { kind: "small" });
   return [
@@ -80,7 +80,7 @@ function explanation({ pending_operation: operation, failure_id, is_overdue, sta
 
 /** @param {Api.TimeoutDetail} timeout */
 function history({ timeout_id: id, history, history_truncated, payload }) {
-  const download = (/** @type {Api.Change} */ change) =>
+  const download = (/** @type {Api.HistoryEntry} */ change) =>
     payload !== undefined &&
     hasPayload(change) &&
     downloadButton(

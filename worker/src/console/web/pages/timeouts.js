@@ -69,7 +69,7 @@ const NAMES = [
   { title: "Saga", sort: "saga_type", cell: (it) => twoLines(cut(it.saga_type, 40), cut(it.endpoint_name, 40)) },
 ];
 
-/** @type {import("../ui/table.js").Layout<Api.Timeout>} */
+/** @type {import("../ui/table.js").Layout<Api.TimeoutItem>} */
 export const timeoutLayout = {
   key: ({ timeout_id }) => timeout_id,
   href: timeoutHref,
@@ -99,7 +99,7 @@ function dueCard(filter, horizon) {
 
 /** @type {Page} */
 export const timeoutsPage = () => {
-  /** @type {Selection<Api.Timeout>} */
+  /** @type {Selection<Api.TimeoutItem>} */
   const selection = new Selection();
   return (query) => {
     const [status, narrowing] = [query.status ?? "pending", pick(query, ["q", ...LINKED])];
@@ -146,7 +146,7 @@ export const timeoutGroupsPage = () => () => {
 /** @type {Page} */
 export const timeoutHistoryPage = () => (query) => {
   const changes = live("timeouts/history", { q: query.q, ...paging(query) });
-  /** @type {import("../ui/table.js").Layout<Api.TimeoutNames & Api.Change>} */
+  /** @type {import("../ui/table.js").Layout<Api.TimeoutNames & Api.HistoryEntry>} */
   const layout = {
     key: (it) => `${it.timeout_id} ${it.kind} ${it.changed_at}`,
     href: timeoutHref,

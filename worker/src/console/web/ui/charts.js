@@ -26,14 +26,14 @@ function frame(top, plot, labels) {
   return h("div.chart", axis("y", [top, top / 2, 0].map(short)), plot, axis("x", labels));
 }
 
-/** The point that the pointer is nearest to, if it is over a chart. @param {Api.Point[]} points */
+/** The point that the pointer is nearest to, if it is over a chart. @param {Api.SeriesPoint[]} points */
 export function pointedAt(points) {
   if (pointed === undefined) return undefined;
-  const distance = (/** @type {Api.Point} */ point) => Math.abs(Date.parse(point.at) - (pointed ?? 0));
+  const distance = (/** @type {Api.SeriesPoint} */ point) => Math.abs(Date.parse(point.at) - (pointed ?? 0));
   return points.toSorted((a, b) => distance(a) - distance(b))[0];
 }
 
-/** @typedef {{label: string, tone: Tone, value: (point: Api.Point) => number}} Curve */
+/** @typedef {{label: string, tone: Tone, value: (point: Api.SeriesPoint) => number}} Curve */
 
 /** @param {Api.Series} series @param {Curve[]} curves @param {number} least the lowest top of the axis */
 export function timeChart({ points, step_seconds }, curves, least) {
@@ -83,7 +83,7 @@ export function timeChart({ points, step_seconds }, curves, least) {
   );
 }
 
-/** Each bar leads to the timeouts that it counts. @param {Api.Bucket[]} buckets */
+/** Each bar leads to the timeouts that it counts. @param {Api.DueBucket[]} buckets */
 export function dueChart(buckets) {
   const top = ceiling(Math.max(...buckets.map(({ count }) => count)), 2);
   const bars = buckets.map(({ start, end, count }) => {

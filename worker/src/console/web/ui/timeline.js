@@ -13,17 +13,17 @@ const MAX_CHANGES = 300;
 /** @param {Api.TimeoutNames} timeout */
 export const timeoutName = (timeout) => timeout.timeout_type ?? timeout.timeout_id;
 
-/** @param {Api.Timeout} timeout */
+/** @param {Api.TimeoutItem} timeout */
 export const standing = (timeout) => (timeout.is_failed ? "Failed" : timeout.is_overdue ? "Overdue" : timeout.status);
 
-/** @param {Api.Change} change */
+/** @param {Api.HistoryEntry} change */
 export function describeChange({ kind, source, due_time, requested_change, reason }) {
   if (kind === "Rejected") return `${requested_change ?? "A change"} refused: ${words(reason ?? "").toLowerCase()}`;
   const by = kind === "Triggered" ? "It fired" : source === "Operator" ? "By an operator" : "By the saga";
   return due_time && kind.startsWith("Re") ? `${by}, due ${absolute(due_time)}` : by;
 }
 
-/** @param {Api.Timeline} saga @param {string} [own] the timeout to bring out */
+/** @param {Api.SagaTimeline} saga @param {string} [own] the timeout to bring out */
 export function timeline({ timeouts, changes, truncated }, own) {
   const past = changes
     .slice(-MAX_CHANGES)
