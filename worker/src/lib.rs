@@ -72,7 +72,6 @@ mod access;
 mod aggregates;
 mod alerts;
 mod api;
-mod broker;
 #[cfg(feature = "cli")]
 mod cli;
 mod commands;
@@ -83,16 +82,14 @@ pub mod dev;
 #[cfg(feature = "cli")]
 mod doctor;
 mod errors;
-mod handler;
 mod http_client;
-mod intake;
 mod jobs;
-mod leases;
 #[cfg(feature = "cli")]
 mod logging;
 mod metrics;
 mod moment;
-mod outbox;
+#[cfg(all(feature = "otel", feature = "cli"))]
+mod otlp;
 mod overview;
 mod queues;
 mod remote;
@@ -100,15 +97,14 @@ mod runtime;
 mod settings;
 #[cfg(feature = "cli")]
 mod shell;
-mod telemetry;
 pub mod testing;
 mod text_file;
 mod timeouts;
 mod worker;
 
-pub use aggregates::{Aggregate, Loaded};
-pub use handler::{
-    Command, Context, EnqueueError, Envelope, HandlerError, HandlerOptions, HandlerResult, Transaction, enqueue,
+pub use ackwell_engine::handler::{
+    Aggregate, Command, Context, EnqueueError, Envelope, HandlerError, HandlerOptions, HandlerResult, Loaded,
+    Transaction, enqueue,
 };
 pub use runtime::{Running, StartError};
 pub use settings::{Settings, SettingsError};

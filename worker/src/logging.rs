@@ -39,8 +39,7 @@ pub(crate) fn init(log: &Log, default: &str) -> Result<(), SettingsError> {
     // Traces have a filter of their own, so that a quiet log does not break them off.
     #[cfg(feature = "otel")]
     let subscriber = {
-        let traces =
-            crate::telemetry::otlp::layer().map_err(|error| SettingsError::of("OTEL_EXPORTER_OTLP_*", error))?;
+        let traces = crate::otlp::layer().map_err(|error| SettingsError::of("OTEL_EXPORTER_OTLP_*", error))?;
         subscriber.with(traces.zip(self::filter("info").ok()).map(|(traces, filter)| traces.with_filter(filter)))
     };
     let _ = subscriber.try_init();

@@ -1,17 +1,11 @@
 //! Which queues a worker declares, and which of them it may consume.
 
-use std::time::Duration;
-
+use ackwell_amqp::QueueKind;
+use ackwell_engine::ingest::{Owner, RequeueRule, Source};
 use ackwell_messages::text;
-use ackwell_store::{Db, StoreError, fleet, within};
+use ackwell_store::{Db, StoreError, fleet};
 
-use crate::{
-    broker::{BrokerError, QueueKind, Topology},
-    runtime::Node,
-    settings::{QueueType, Values},
-};
-
-const PATIENCE: Duration = Duration::from_secs(10);
+use crate::settings::{QueueType, Values};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Role {
@@ -25,68 +19,52 @@ pub(crate) enum Role {
     Extra,
 }
 
-#[derive(Debug, thiserror::Error)]
-pub(crate) enum QueueError {
-    #[error(transparent)]
-    Broker(#[from] BrokerError),
-    #[error(transparent)]
-    Store(#[from] StoreError),
+/// The queues that the fleet declares when they are missing.
+pub(crate) fn declared(settings: &Values) -> Vec<Source> {
+    let (names, failures) = (&settings.queues, failures_queue(settings));
+    let always = [
+        (&names.commands, Role::Commands),
+        (&names.heavy, Role::Heavy),
+        (&names.error, Role::Error),
+        (&failures, Role::Failures),
+    ];
+    let reports = settings.timeouts.ingest.then_some((&names.reports, Role::Reports));
+    always.into_iter().chain(reports).map(|(name, role)| source(settings, name, role)).collect()
 }
 
-/// Declares whatever is missing of the fleet's queues and its events exchange.
-pub(crate) async fn declare_all(node: &Node) -> Result<(), QueueError> {
-    let (topology, queues) = (node.broker.topology().await?, &node.settings.queues);
-    declare(node, &topology, &queues.commands, Role::Commands).await?;
-    declare(node, &topology, &queues.heavy, Role::Heavy).await?;
-    declare(node, &topology, &queues.error, Role::Error).await?;
-    declare(node, &topology, &failures_queue(&node.settings), Role::Failures).await?;
-    if node.settings.timeouts.ingest {
-        declare(node, &topology, &queues.reports, Role::Reports).await?;
-    }
-    Ok(topology.declare_topic(&node.settings.events.exchange).await?)
-}
-
-/// Declares the queue if it is missing. Returns why it must not be consumed, if there is a reason.
-pub(crate) async fn prepare(node: &Node, name: &str, role: Role) -> Result<Option<String>, QueueError> {
-    let topology = node.broker.topology().await?;
-    declare(node, &topology, name, role).await?;
-    match role {
-        Role::Commands | Role::Heavy | Role::Failures => Ok(None),
-        Role::Extra if topology.queue(name).await?.is_some() => Ok(None),
-        Role::Extra => Ok(Some(format!("the queue `{name}` in `errors.extra_queues` does not exist yet"))),
-        Role::Reports | Role::Error if node.settings.queues.adopt.iter().any(|adopted| adopted == name) => Ok(None),
-        Role::Reports | Role::Error => {
-            let host = virtual_host(&node.settings);
-            let owned =
-                within(PATIENCE, async { fleet::owns_queue(&mut *node.store.connection().await?, &host, name).await });
-            Ok((!owned.await?).then(|| foreign_notice(name, role)))
-        }
-    }
-}
-
-async fn declare(node: &Node, topology: &Topology, name: &str, role: Role) -> Result<(), QueueError> {
-    let Some(kind) = kind_of(role, &node.settings) else { return Ok(()) };
-    if role == Role::Commands {
-        // Order depends on its arguments, so it is declared even if it exists, which compares them.
-        return Ok(topology.declare_queue(name, kind).await?);
-    }
-    if topology.queue(name).await?.is_none() {
-        let host = virtual_host(&node.settings);
-        within(PATIENCE, async { fleet::own_queue(&mut *node.store.connection().await?, &host, name).await }).await?;
-        topology.declare_queue(name, kind).await?;
-    }
-    Ok(())
-}
-
-/// How a missing queue is declared, if it is ours to declare.
-pub(crate) fn kind_of(role: Role, settings: &Values) -> Option<QueueKind> {
-    match (role, settings.queues.error_type) {
-        (Role::Commands, _) => Some(QueueKind::Ordered),
-        (Role::Heavy | Role::Failures, _) => Some(QueueKind::Unlimited),
+/// How a queue in this role is declared and consumed.
+pub(crate) fn source(settings: &Values, name: &str, role: Role) -> Source {
+    let shared = |kind| match settings.queues.adopt.iter().any(|adopted| adopted == name) {
+        true => Owner::Fleet(kind),
+        false => Owner::Creator { kind, notice: foreign_notice(name, role) },
+    };
+    let owner = match (role, settings.queues.error_type) {
+        (Role::Commands, _) => Owner::Fleet(QueueKind::Ordered),
+        (Role::Heavy | Role::Failures, _) => Owner::Fleet(QueueKind::Unlimited),
         // ServiceControl and endpoints declare these two as well, and fail if the arguments differ from their own.
-        (Role::Reports, _) | (Role::Error, QueueType::Quorum) => Some(QueueKind::Plain),
-        (Role::Error, QueueType::Classic) => Some(QueueKind::Classic),
-        (Role::Extra, _) => None,
+        (Role::Reports, _) | (Role::Error, QueueType::Quorum) => shared(QueueKind::Plain),
+        (Role::Error, QueueType::Classic) => shared(QueueKind::Classic),
+        (Role::Extra, _) => {
+            Owner::Other { notice: format!("the queue `{name}` in `errors.extra_queues` does not exist yet") }
+        }
+    };
+    let requeue = match role {
+        Role::Commands | Role::Failures => None,
+        // A full pool returns commands too, and records them once they have come back ten times.
+        Role::Heavy => Some(RequeueRule { after: 12, destination: name.to_owned() }),
+        Role::Reports => Some(RequeueRule { after: 2, destination: name.to_owned() }),
+        // Another system's queue may have a length limit, at which a copy would push out another message.
+        Role::Error | Role::Extra => Some(RequeueRule { after: 2, destination: failures_queue(settings) }),
+    };
+    Source {
+        queue: name.to_owned(),
+        owner,
+        // Reports and failures converge in any order.
+        in_order: matches!(role, Role::Commands | Role::Heavy),
+        // A full pool nacks up to one prefetch and resumes when half empty, so nacks stay below the backlog.
+        prefetch: (role == Role::Heavy).then(|| settings.heavy.queued_limit.div_ceil(2)),
+        requeue,
+        keeps_moved_from: role == Role::Failures,
     }
 }
 

@@ -5,16 +5,11 @@ use std::{
     sync::Arc,
 };
 
+use ackwell_engine::handler::{Kind, Offer, States, Typed};
 use serde::{Serialize, de::DeserializeOwned};
 use sqlx::migrate::Migrator;
 
-use crate::{
-    Aggregate, Command, Context, HandlerOptions, HandlerResult, Running, Settings, StartError,
-    aggregates::{Kind, Kinds},
-    commands::{Offer, Registry},
-    handler::{States, Typed},
-    runtime::{self, StartOptions},
-};
+use crate::{Aggregate, Command, Context, HandlerOptions, HandlerResult, Running, Settings, StartError, runtime};
 
 /// A worker that has not started yet.
 ///
@@ -105,9 +100,7 @@ impl Worker {
     }
 
     pub(crate) async fn start_with(self, settings: Settings, migrate: bool) -> Result<Running, StartError> {
-        let mut registry = Registry::new(self.offers, self.states, &settings.0)?;
-        registry.kinds = Arc::new(Kinds::new(self.kinds, &settings.0)?);
-        runtime::start(settings.0, registry, StartOptions { migrate, migrator: self.migrator }).await
+        runtime::start(self, settings.0, migrate).await
     }
 }
 

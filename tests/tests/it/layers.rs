@@ -13,10 +13,15 @@ const RULES: &[(&str, &[&str], &[&str])] = &[
     ("messages/src", &["fs::", "net::", "env::", "process::", "thread::", "println!"], &[]),
     ("store/src", &["lapin::", "axum::", "reqwest::", "hyper::"], &[]),
     ("worker/src", SQL, &[]),
-    ("worker/src", &["lapin::", "amq_protocol::"], &["worker/src/broker"]),
-    ("worker/src/broker", &["ackwell_store", "sqlx::"], &[]),
+    ("worker/engine/src", SQL, &[]),
+    ("worker", &["lapin::", "amq_protocol::"], &["worker/amqp"]),
+    ("worker/amqp", &["ackwell_store", "sqlx::"], &[]),
     // The inner crates may change, so nothing of them is a part of the interface.
-    ("worker/src", &["pub use ackwell_", "pub extern crate"], &[]),
+    (
+        "worker/src",
+        &["pub use ackwell_store", "pub use ackwell_messages", "pub use ackwell_amqp", "pub extern crate"],
+        &[],
+    ),
 ];
 
 /// The numbered lines of a file, without comments and without the tests at its end.

@@ -2,12 +2,13 @@
 
 use std::{collections::HashMap, sync::Mutex, time::Duration};
 
+use ackwell_engine::base::lock;
 use ackwell_store::{
     audit::{self, ANONYMOUS, Entry, Outcome},
     within,
 };
 
-use crate::runtime::{Node, lock};
+use crate::runtime::Node;
 
 const PERIOD: Duration = Duration::from_secs(60);
 /// For each caller, so that a flood without a token hides nobody else's denials.
@@ -53,8 +54,13 @@ async fn end_period(node: &Node) {
     let counts = std::mem::take(&mut *lock(&node.access.denials.0));
     for (actor, count) in counts.iter().filter(|(_, count)| **count > ENTRIES_PER_PERIOD) {
         let detail = format!("{} more requests were denied within a minute", count - ENTRIES_PER_PERIOD);
-        let entry =
-            Entry { actor, action: "http.flood", target: &node.host, outcome: Outcome::Denied, detail: Some(&detail) };
+        let entry = Entry {
+            actor,
+            action: "http.flood",
+            target: &node.identity.host,
+            outcome: Outcome::Denied,
+            detail: Some(&detail),
+        };
         write(node, entry).await;
     }
 }

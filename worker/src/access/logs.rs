@@ -1,5 +1,6 @@
 //! The routes of the audit log and the event log, and the expiry of both.
 
+use ackwell_engine::base::SWEEP_BATCH;
 use ackwell_store::{audit, event_log};
 use axum::extract::State;
 use chrono::{DateTime, Utc};
@@ -11,7 +12,7 @@ use super::Permission;
 use crate::{
     api::{ApiError, ApiResult, Paged, Paging, Params, Routes, Shared},
     moment::{self, Meaning},
-    runtime::{Node, SWEEP_BATCH},
+    runtime::Node,
 };
 
 /// Anyone can cause these entries, so their number is bounded as well as their age.

@@ -2,13 +2,14 @@
 
 use std::{sync::atomic::AtomicU64, time::Duration};
 
+use ackwell_engine::base::Retry;
 use ackwell_store::{notify::Topic, streams::backlog, within};
 use prometheus_client::{
     metrics::{family::Family, gauge::Gauge},
     registry::Registry,
 };
 
-use crate::runtime::{Node, Retry};
+use crate::runtime::Node;
 
 const WHILE_BEHIND: Duration = Duration::from_secs(1);
 const WHILE_IDLE: Duration = Duration::from_secs(15);
@@ -33,7 +34,7 @@ impl ProjectionMetrics {
 }
 
 pub(super) async fn watch(node: &Node) {
-    let kinds: Vec<_> = node.handlers.kinds.all().map(|kind| kind.name).collect();
+    let kinds: Vec<_> = node.kinds.all().map(|kind| kind.name).collect();
     if kinds.is_empty() {
         return;
     }

@@ -2,6 +2,10 @@
 
 use std::collections::BTreeSet;
 
+use ackwell_engine::{
+    base::Retry,
+    handler::{EventCause, MAX_LINEAGE_BYTES},
+};
 use ackwell_store::{
     Result,
     notify::Topic,
@@ -15,14 +19,11 @@ use ackwell_store::{
     within,
 };
 
-use super::{
-    kind::{Cause, MAX_LINEAGE_BYTES},
-    projector::{EVENTS, PATIENCE, POLL, STREAMS},
-};
-use crate::runtime::{Node, Retry};
+use super::projector::{EVENTS, PATIENCE, POLL, STREAMS};
+use crate::runtime::Node;
 
 pub(super) async fn run(node: &Node) {
-    let duty = node.duties.offer("plain streams");
+    let duty = node.leader_leases.offer("plain streams");
     let mut signal = node.signals.subscribe(Topic::Streams);
     let mut retry = Retry::new("publish the events of plain streams");
     loop {
@@ -41,7 +42,7 @@ pub(super) async fn run(node: &Node) {
 
 /// Goes once through the streams, so that a long one holds up no short one. Returns whether any is unfinished.
 async fn pass(node: &Node, goes_on: impl Fn() -> bool) -> Result<bool> {
-    let own: Vec<_> = node.handlers.kinds.all().map(|kind| kind.name).collect();
+    let own: Vec<_> = node.kinds.all().map(|kind| kind.name).collect();
     let (mut after, mut has_more) = (None, false);
     while goes_on() {
         let next = async { plain::next(&mut *node.store.connection().await?, &own, after.as_ref(), STREAMS).await };
@@ -87,8 +88,8 @@ async fn step(node: &Node, waiting: &[Waiting]) -> Result<bool> {
         publications.extend(page.iter().map(|recorded| {
             let command_id = recorded.command_id.as_deref();
             let correlation_id = command_id.and_then(|id| correlations.get(id)).map(String::as_str);
-            let cause = Cause { command_id, correlation_id, ..Cause::default() };
-            node.handlers.kinds.publication(&status.id, recorded.revision, &recorded.event, cause)
+            let cause = EventCause { command_id, correlation_id, ..EventCause::default() };
+            node.kinds.publication(&status.id, recorded.revision, &recorded.event, cause)
         }));
         published.push((status.id.as_str(), reached));
         settled.push((entry, if reached < status.head.revision { Progress::Unfinished } else { Progress::Done }));

@@ -2,6 +2,10 @@
 
 use std::{sync::Arc, time::Duration};
 
+use ackwell_engine::{
+    base::Retry,
+    handler::{EventCause, Kind, Position},
+};
 use ackwell_messages::text;
 use ackwell_store::{
     Result,
@@ -16,12 +20,8 @@ use ackwell_store::{
 };
 use tokio::{task::JoinSet, time::Instant};
 
-use super::{
-    Kind,
-    kind::{Cause, Position},
-    lag, plain,
-};
-use crate::runtime::{Node, Retry};
+use super::{lag, plain};
+use crate::runtime::Node;
 
 /// The most streams in one step, and the most events of each.
 pub(super) const STREAMS: usize = 64;
@@ -40,7 +40,7 @@ const REVIEW_BATCH: i64 = 10_000;
 /// Starts tasks that end by themselves once the worker is stopping. Each kind is a duty of its own, as workers may
 /// have different aggregates.
 pub(crate) fn spawn(node: &Arc<Node>, tasks: &mut JoinSet<()>) {
-    for kind in node.handlers.kinds.all() {
+    for kind in node.kinds.all() {
         let (node, kind) = (node.clone(), *kind);
         tasks.spawn(async move { _ = node.stopping.run_until_cancelled(run(&node, &kind)).await });
     }
@@ -50,7 +50,7 @@ pub(crate) fn spawn(node: &Arc<Node>, tasks: &mut JoinSet<()>) {
 }
 
 async fn run(node: &Node, kind: &Kind) {
-    let duty = node.duties.offer(format!("projector of {}", kind.name));
+    let duty = node.leader_leases.offer(format!("projector of {}", kind.name));
     let mut signal = node.signals.subscribe(Topic::Streams);
     let mut retry = Retry::new(format!("project the streams of the kind `{}`", kind.name));
     let mut next_review = Instant::now();
@@ -186,8 +186,8 @@ impl Work {
             let is_due =
                 |recorded: &&Recorded| kind.publishes && (published + 1..=reached).contains(&recorded.revision);
             self.publications.extend(page.iter().filter(is_due).map(|recorded| {
-                let cause = Cause { command_id: recorded.command_id.as_deref(), ..Cause::default() };
-                node.handlers.kinds.publication(id, recorded.revision, &recorded.event, cause)
+                let cause = EventCause { command_id: recorded.command_id.as_deref(), ..EventCause::default() };
+                node.kinds.publication(id, recorded.revision, &recorded.event, cause)
             }));
         }
         match stop {

@@ -6,6 +6,7 @@ mod webhook;
 
 use std::{sync::Arc, time::Duration};
 
+use ackwell_engine::base::Retry;
 use ackwell_messages::{
     failure::{Classifier, Status},
     text,
@@ -14,12 +15,9 @@ use ackwell_store::{Result, alerts, failures, within};
 use tokio::time::{Instant, sleep};
 
 use self::state::{Alert, State};
+use crate::{api::ApiResult, overview, runtime::Node};
+
 pub(crate) use self::{settings::AlertSettings, webhook::Webhook};
-use crate::{
-    api::ApiResult,
-    overview,
-    runtime::{Node, Retry},
-};
 
 /// The most failure groups that are watched: the largest.
 const MAX_GROUPS: i64 = 1000;
@@ -30,7 +28,7 @@ const PATIENCE: Duration = Duration::from_secs(30);
 
 pub(crate) async fn run(node: Arc<Node>) {
     let Some(webhook) = &node.webhook else { return };
-    let (duty, interval) = (node.duties.offer("alerts"), node.settings.metrics.sample_interval);
+    let (duty, interval) = (node.leader_leases.offer("alerts"), node.settings.metrics.sample_interval);
     let (mut checks, mut deliveries) = (Retry::new("check for alerts"), Retry::new("deliver to `alerts.webhook_url`"));
     let mut backoff = 1;
     loop {

@@ -8,6 +8,7 @@ use std::{
     time::Duration,
 };
 
+use ackwell_engine::base::Retry;
 use axum::{Router, extract::ConnectInfo};
 use hyper::{
     Request,
@@ -26,8 +27,6 @@ use tokio::{
     time::{Sleep, sleep, timeout},
 };
 use tokio_util::sync::CancellationToken;
-
-use crate::runtime::Retry;
 
 /// Room for the longest path that hyper takes, and as much again for headers.
 const MAX_HEAD_BYTES: usize = 128 * 1024;

@@ -100,7 +100,7 @@ impl Worker {
     pub async fn run_cli(self) -> ExitCode {
         let outcome = Box::pin(run(self, Cli::parse())).await;
         #[cfg(feature = "otel")]
-        crate::telemetry::otlp::flush().await;
+        crate::otlp::flush().await;
         exit::finish(outcome)
     }
 }

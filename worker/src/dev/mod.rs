@@ -2,8 +2,7 @@
 
 #[cfg(feature = "cli")]
 pub(crate) mod demo;
-mod services;
 
 #[doc(hidden)]
-pub use services::Ports;
-pub use services::{Service, Services, ServicesBuilder, ServicesError, Way};
+pub use ackwell_dev::Ports;
+pub use ackwell_dev::{Service, Services, ServicesBuilder, ServicesError, Way};

@@ -1,11 +1,11 @@
 //! The broker, and the fleet's queues on it.
 
+use ackwell_amqp::{Broker, BrokerError, Published, QueueKind, Topology};
 use ackwell_messages::{Message, Outgoing, Route};
 use uuid::Uuid;
 
 use super::{Findings, Known, Level};
 use crate::{
-    broker::{Broker, BrokerError, Published, QueueKind, Topology},
     queues::{Role, virtual_host},
     settings::{QueueType, Values},
     shell::quoted,

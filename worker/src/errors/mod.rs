@@ -8,6 +8,7 @@ mod sink;
 
 use std::sync::Arc;
 
+use ackwell_engine::{base::SWEEP_BATCH, ingest::Ingest};
 use ackwell_messages::{Message, failure::Arrival};
 use ackwell_store::{Db, Result, failures};
 use chrono::Utc;
@@ -15,24 +16,28 @@ use tokio::task::JoinSet;
 use uuid::Uuid;
 
 use self::sink::ErrorSink;
+use crate::{
+    queues::{self, Role},
+    runtime::Node,
+};
+
 pub(crate) use self::{
     actions::{ARCHIVE, REPLAY, RESOLVE, UNARCHIVE},
     api::routes,
 };
-use crate::{
-    intake,
-    queues::{self, Role},
-    runtime::{Node, SWEEP_BATCH},
-};
 
 /// Starts tasks that end by themselves once the worker is stopping.
-pub(crate) fn spawn(node: &Arc<Node>, tasks: &mut JoinSet<()>) {
+pub(crate) fn spawn(node: &Arc<Node>, ingest: &Ingest, tasks: &mut JoinSet<()>) {
     let settings = &node.settings;
     let own = settings.errors.ingest.then_some((&settings.queues.error, Role::Error));
     let extra = settings.errors.extra_queues.iter().map(|queue| (queue, Role::Extra));
     let failures = queues::failures_queue(settings);
     for (queue, role) in own.into_iter().chain(extra).chain([(&failures, Role::Failures)]) {
-        intake::spawn(tasks, node, queue, role, ErrorSink { node: node.clone(), queue: queue.clone() });
+        ingest.spawn(
+            tasks,
+            queues::source(settings, queue, role),
+            ErrorSink { node: node.clone(), queue: queue.clone() },
+        );
     }
 }
 

@@ -23,7 +23,7 @@ use chrono::{DateTime, Utc};
 use uuid::Uuid;
 
 use super::news::{self, Resolution};
-use crate::{broker, queues, runtime::Node, settings::Values};
+use crate::{queues, runtime::Node, settings::Values};
 
 /// Replays each failure as it was, in this order. `places` has each one's job and position.
 pub(super) async fn unchanged(
@@ -163,7 +163,7 @@ impl<'a> Sender<'a> {
     /// The fleet's own queues take no notice of a routing key.
     fn routed(&self, mut entry: Entry, failed: &Stored) -> Entry {
         if !self.runs_commands(&entry.outgoing.route) {
-            let exchange = broker::replay_exchange(&self.settings.fleet);
+            let exchange = ackwell_amqp::replay_exchange(&self.settings.fleet);
             replay::keep_routing_key(&mut entry.outgoing, &failed.message, &exchange);
         }
         entry

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use ackwell_engine::ingest::{Decoded, Sink};
 use ackwell_messages::{
     Message,
     failure::{Arrival, Attempt, Cause},
@@ -10,11 +11,7 @@ use ackwell_store::{Db, Result, failures};
 use chrono::Utc;
 
 use super::{actions, news};
-use crate::{
-    intake::{Decoded, Sink},
-    runtime::Node,
-    timeouts,
-};
+use crate::{runtime::Node, timeouts};
 
 pub(super) struct ErrorSink {
     pub node: Arc<Node>,
@@ -54,13 +51,19 @@ impl Sink for ErrorSink {
 
     fn committed(&self, _: Vec<Arrival>, (): ()) {}
 
-    async fn set_aside(&self, node: &Node, db: &mut Db, _: &str, messages: &[(Message, Cause)]) -> Result<()> {
+    async fn set_aside(
+        &self,
+        _: &ackwell_engine::base::Identity,
+        db: &mut Db,
+        _: &str,
+        messages: &[(Message, Cause)],
+    ) -> Result<()> {
         let opaque = |(message, cause): &(_, _)| {
             let (message, source, _) = self.unmoved(message);
             Arrival::Failed(Attempt::opaque(&message, &source, Utc::now(), cause).into())
         };
         let arrivals: Vec<_> = messages.iter().map(opaque).collect();
-        write(node, db, &arrivals).await
+        write(&self.node, db, &arrivals).await
     }
 }
 

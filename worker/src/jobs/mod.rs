@@ -7,6 +7,7 @@ mod pace;
 mod routes;
 mod runner;
 
+use ackwell_engine::base::SWEEP_BATCH;
 use ackwell_store::{
     Db, Result, audit,
     jobs::{self, Handled, Item, Job, NewJob},
@@ -15,17 +16,18 @@ use axum::http::StatusCode;
 use futures_util::future::BoxFuture;
 use uuid::Uuid;
 
-pub(crate) use self::{
-    pace::Pace,
-    routes::{JobView, routes},
-    runner::run,
-};
 use crate::{
     access::{Caller, Permission},
     api::{ApiError, ApiResult},
     errors,
-    runtime::{Node, SWEEP_BATCH},
+    runtime::Node,
     timeouts,
+};
+
+pub(crate) use self::{
+    pace::Pace,
+    routes::{JobView, routes},
+    runner::run,
 };
 
 /// Handles the next items in the transaction that records the results, and gives one result for each. It may stop

@@ -2,6 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
+use ackwell_engine::base::Retry;
 use ackwell_store::{
     Db, Fault, Result,
     event_log::{self, Severity},
@@ -12,7 +13,7 @@ use ackwell_store::{
 use uuid::Uuid;
 
 use super::{KINDS, kind_of, pace};
-use crate::runtime::{Node, Retry};
+use crate::runtime::Node;
 
 const PATIENCE: Duration = Duration::from_secs(30);
 const IDLE_POLL: Duration = Duration::from_secs(10);
@@ -27,7 +28,7 @@ pub(crate) async fn run(node: Arc<Node>) {
 }
 
 async fn take_steps(node: &Node) {
-    let duty = node.duties.offer("jobs");
+    let duty = node.leader_leases.offer("jobs");
     let mut signal = node.signals.subscribe(Topic::Jobs);
     let mut retry = Retry::new("run jobs");
     let mut stall = SHORTEST_STALL;

@@ -31,7 +31,7 @@ pub(super) fn routes() -> Routes {
 #[utoipa::path(get, path = "/metrics", tag = "overview", responses((status = 200, body = String)))]
 async fn metrics(State(node): Shared) -> ApiResult<impl IntoResponse> {
     let (gauges, mut text) = (gauges(&node, &*snapshot(&node).await), String::new());
-    let written = encode(&mut text, &node.metrics.registry).and_then(|()| encode(&mut text, &gauges));
+    let written = encode(&mut text, node.metrics.registry.wait()).and_then(|()| encode(&mut text, &gauges));
     written.map_err(|error| ApiError::new(StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))?;
     Ok(([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], text))
 }

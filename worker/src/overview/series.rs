@@ -2,6 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
+use ackwell_engine::base::Retry;
 use ackwell_messages::time::parse_duration;
 use ackwell_store::{
     overview::{self, Step},
@@ -17,14 +18,14 @@ use super::snapshot::{PATIENCE, snapshot};
 use crate::{
     access::Permission,
     api::{ApiError, ApiResult, Params, Routes, Shared},
-    runtime::{Node, Retry},
+    runtime::Node,
 };
 
 const KEPT_FOR: Duration = Duration::from_secs(24 * 3600);
 const MAX_POINTS: u32 = 1000;
 
 pub(crate) async fn sample(node: Arc<Node>) {
-    let duty = node.duties.offer("samples");
+    let duty = node.leader_leases.offer("samples");
     let mut retry = Retry::new("sample the fleet for the charts");
     let mut ticks = tokio::time::interval(node.settings.metrics.sample_interval);
     ticks.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Skip);

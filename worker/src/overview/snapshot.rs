@@ -2,6 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
+use ackwell_amqp::{BrokerError, Topology};
 use ackwell_store::overview::{self, Reading};
 use axum::http::StatusCode;
 use serde::Serialize;
@@ -13,7 +14,6 @@ use utoipa::ToSchema;
 
 use crate::{
     api::{ApiError, ApiResult},
-    broker::{BrokerError, Topology},
     runtime::Node,
     timeouts::overview::{Scope, TimeoutCounts, counts},
 };

@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 
+use ackwell_engine::handler::result_json;
 use ackwell_messages::{MAX_BODY_BYTES, json, streams::Event, text, time::parse_duration};
 use serde::{Deserialize, Deserializer, de::Error};
 use serde_json::value::RawValue;
 
 use super::near_miss;
-use crate::{Context, Envelope, HandlerError, HandlerResult, handler::result_json};
+use crate::{Context, Envelope, HandlerError, HandlerResult};
 
 /// Room for one message of the largest size, and a result.
 pub(super) const MAX_BYTES: usize = MAX_BODY_BYTES + 2 * 1024 * 1024;

@@ -5,6 +5,7 @@ use std::{
     time::{Duration, SystemTime},
 };
 
+use ackwell_engine::handler::{Conflict, Handler, Problem, RefusalKind};
 use ackwell_messages::{failure::Cause, text, time::MAX_DURATION};
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
@@ -21,12 +22,7 @@ use super::{
     reply::{History, Reply},
     retry_after,
 };
-use crate::{
-    Context, HandlerError, HandlerResult, SettingsError,
-    handler::{Conflict, Handler, Problem, RefusalKind},
-    http_client,
-    settings::Secret,
-};
+use crate::{Context, HandlerError, HandlerResult, SettingsError, http_client, settings::Secret};
 
 const CONNECT_WITHIN: Duration = Duration::from_secs(5);
 
@@ -79,7 +75,12 @@ pub(super) struct HttpHandler {
 }
 
 impl HttpHandler {
-    pub fn new(key: &str, target: Target, timeout: Duration) -> Result<Self, SettingsError> {
+    pub fn new(
+        key: &str,
+        target: Target,
+        timeout: Duration,
+        store: ackwell_store::Store,
+    ) -> Result<Self, SettingsError> {
         let mut builder = http_client::builder_for(&target.url)
             // A proxy for the internet would get the commands, and its own answers would pass for the handler's.
             .no_proxy()
@@ -95,7 +96,7 @@ impl HttpHandler {
             builder.build().map_err(|error| SettingsError::of(&format!("{key}.url"), http_client::describe(error)))?;
         let (origin, mask) =
             (target.url.origin().ascii_serialization(), Mask::of_request(&target.url, &target.headers));
-        Ok(Self { client, target, origin, mask, timeout, history: History::default() })
+        Ok(Self { client, target, origin, mask, timeout, history: History::new(store) })
     }
 
     async fn post(&self, context: &Context) -> HandlerResult<Option<String>> {

@@ -11,6 +11,7 @@ use std::{
     time::Duration,
 };
 
+use ackwell_engine::handler::{Conflict, Handler, Problem};
 use ackwell_messages::{failure::Cause, json, text};
 use futures_util::future::{BoxFuture, join, maybe_done};
 use rustix::process::Signal;
@@ -20,6 +21,7 @@ use tokio::{
     process::Command,
     time::timeout,
 };
+use tokio_util::sync::CancellationToken;
 
 use super::{
     about, described,
@@ -29,7 +31,6 @@ use super::{
 };
 use crate::{
     Context, HandlerError, HandlerResult, SettingsError,
-    handler::{Conflict, Handler, Problem},
     settings::{RemoteHandler, Secret},
 };
 
@@ -77,10 +78,11 @@ pub(super) struct ProgramHandler {
     env: Vec<(String, Secret)>,
     pass_env: Vec<String>,
     mask: Mask,
+    worker_stopping: CancellationToken,
 }
 
 impl ProgramHandler {
-    pub fn new(key: &str, settings: &RemoteHandler) -> Result<Self, SettingsError> {
+    pub fn new(key: &str, settings: &RemoteHandler, worker_stopping: CancellationToken) -> Result<Self, SettingsError> {
         let exec = settings.exec.as_deref().unwrap_or_default();
         let is_sound = |(program, _): &(&String, _)| !program.is_empty() && !exec.concat().contains('\0');
         let (program, arguments) = exec.split_first().filter(is_sound).ok_or_else(|| {
@@ -100,6 +102,7 @@ impl ProgramHandler {
             arguments: arguments.to_vec(),
             env: settings.env.clone().into_iter().collect(),
             pass_env: settings.pass_env.clone(),
+            worker_stopping,
         })
     }
 
@@ -140,7 +143,10 @@ impl ProgramHandler {
         }
 
         let (status, file) = (status.transpose()?, folder.path().join(EFFECTS_FILE));
-        if status.is_some_and(was_told_to_stop) && worker_is_stopping(context).await {
+        // systemd stops a service by sending SIGTERM to all its processes. That is no failure of a program.
+        if status.is_some_and(was_told_to_stop)
+            && timeout(SHARED_SIGNAL_WITHIN, self.worker_stopping.cancelled()).await.is_ok()
+        {
             return Err(HandlerError::after(Duration::ZERO));
         }
         let (kind, ending) = match status.map(|status| (status.code(), status.signal().unwrap_or_default())) {
@@ -180,12 +186,6 @@ fn masked(output: &[u8], mask: &Mask) -> String {
 /// A shell that was ended by a signal exits with 128 more than its number.
 fn was_told_to_stop(status: ExitStatus) -> bool {
     status.signal().or(status.code().map(|code| code - 128)) == Some(Signal::TERM.as_raw())
-}
-
-/// systemd stops a service by sending SIGTERM to all its processes. That is no failure of a program.
-async fn worker_is_stopping(context: &Context) -> bool {
-    let Some(node) = context.environment().node.upgrade() else { return false };
-    timeout(SHARED_SIGNAL_WITHIN, node.stopping.cancelled()).await.is_ok()
 }
 
 impl Handler for ProgramHandler {

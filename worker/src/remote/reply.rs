@@ -2,8 +2,9 @@
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+use ackwell_engine::handler::Problem;
 use ackwell_messages::{Message, json};
-use ackwell_store::{commands, within};
+use ackwell_store::{Store, commands, within};
 use bytes::Bytes;
 use reqwest::{
     Response, StatusCode,
@@ -14,7 +15,7 @@ use super::{
     effects::{self, Effects},
     near_miss,
 };
-use crate::{Context, HandlerError, HandlerResult, handler::Problem};
+use crate::{Context, HandlerError, HandlerResult};
 
 const DATABASE_WITHIN: std::time::Duration = std::time::Duration::from_secs(15);
 
@@ -112,29 +113,35 @@ fn unreadable(problem: impl std::fmt::Display) -> HandlerError {
 }
 
 /// Whether a type's handler has ever stated effects, to any worker of the fleet. A yes is cached.
-#[derive(Default)]
-pub(super) struct History(AtomicBool);
+pub(super) struct History {
+    store: Store,
+    has_effects: AtomicBool,
+}
 
 impl History {
+    pub fn new(store: Store) -> Self {
+        Self { store, has_effects: false.into() }
+    }
+
     async fn has_effects(&self, context: &Context) -> HandlerResult<bool> {
-        if let Some(node) = context.environment().node.upgrade().filter(|_| !self.0.load(Relaxed)) {
+        if !self.has_effects.load(Relaxed) {
             let _waiting = context.waiting();
             let ask =
-                async { commands::states_effects(&mut *node.store.connection().await?, context.command_type()).await };
+                async { commands::states_effects(&mut *self.store.connection().await?, context.command_type()).await };
             let stated = within(DATABASE_WITHIN, ask).await.map_err(|error| Problem::of_store(error).into_error())?;
-            self.0.fetch_or(stated, Relaxed);
+            self.has_effects.fetch_or(stated, Relaxed);
         }
-        Ok(self.0.load(Relaxed))
+        Ok(self.has_effects.load(Relaxed))
     }
 
     /// If the database does not take the note, the next reply with effects tries again.
     async fn note_effects(&self, context: &Context) {
-        if let Some(node) = context.environment().node.upgrade().filter(|_| !self.0.load(Relaxed)) {
+        if !self.has_effects.load(Relaxed) {
             let _waiting = context.waiting();
             let note = async {
-                commands::note_states_effects(&mut *node.store.connection().await?, context.command_type()).await
+                commands::note_states_effects(&mut *self.store.connection().await?, context.command_type()).await
             };
-            self.0.fetch_or(within(DATABASE_WITHIN, note).await.is_ok(), Relaxed);
+            self.has_effects.fetch_or(within(DATABASE_WITHIN, note).await.is_ok(), Relaxed);
         }
     }
 }

@@ -1,12 +1,13 @@
 //! What every part of a worker shares.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
-use ackwell_messages::{
-    Message, Outgoing, Route,
-    failure::{Cause, Failed},
-    names, text, time,
+use ackwell_amqp::Broker;
+use ackwell_engine::{
+    base::{Health, Identity, LeaderLeases, Signals, metrics::Registry},
+    handler::Kinds,
 };
+use ackwell_messages::{Message, Outgoing, Route, names, time};
 use ackwell_store::{
     Options, Store,
     outbox::{Entry, Purpose},
@@ -16,29 +17,24 @@ use serde::Serialize;
 use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 
-use super::{Duties, Health, Signals};
 use crate::{
     access::Access,
     alerts::Webhook,
-    broker::Broker,
-    commands::Registry,
     metrics::Metrics,
     overview::Snapshots,
     settings::{SettingsError, Values},
 };
 
 pub(crate) struct Node {
-    /// This process. A restart gets a new one.
-    pub id: Uuid,
-    pub host: String,
+    pub identity: Arc<Identity>,
     pub settings: Values,
     pub store: Store,
     pub broker: Broker,
-    pub handlers: Registry,
+    pub kinds: Arc<Kinds>,
     pub access: Access,
-    pub health: Health,
-    pub signals: Signals,
-    pub duties: Duties,
+    pub health: Arc<Health>,
+    pub signals: Arc<Signals>,
+    pub leader_leases: Arc<LeaderLeases>,
     pub metrics: Metrics,
     pub snapshots: Snapshots,
     pub webhook: Option<Webhook>,
@@ -47,37 +43,24 @@ pub(crate) struct Node {
 }
 
 impl Node {
-    pub fn new(settings: Values, handlers: Registry) -> Result<Self, SettingsError> {
+    pub fn new(settings: Values, kinds: Arc<Kinds>, metrics: &mut Registry) -> Result<Self, SettingsError> {
         crate::http_client::install_tls();
-        let host = text::storable(gethostname::gethostname().as_encoded_bytes()).into_owned();
+        let identity = Arc::new(Identity::new(settings.fleet.clone(), crate::queues::failures_destination(&settings)));
         Ok(Self {
-            id: Uuid::now_v7(),
             store: connect_store(&settings)?,
-            broker: connect_broker(&settings, &format!("{}@{host}", settings.fleet))?,
+            broker: connect_broker(&settings, &format!("{}@{}", settings.fleet, identity.host))?,
             access: Access::new(&settings)?,
             webhook: Webhook::new(&settings.alerts)?,
-            host,
+            identity,
             settings,
-            handlers,
-            health: Health::default(),
-            signals: Signals::default(),
-            duties: Duties::default(),
-            metrics: Metrics::default(),
+            kinds,
+            health: Arc::default(),
+            signals: Arc::default(),
+            leader_leases: Arc::default(),
+            metrics: Metrics::new(metrics),
             snapshots: Snapshots::default(),
             stopping: CancellationToken::new(),
         })
-    }
-
-    /// How often the worker reports in and looks for lapsed leases.
-    pub fn tick(&self) -> Duration {
-        (self.settings.commands.grace / 4).min(Duration::from_secs(1))
-    }
-
-    /// The copy of a message that failed in `queue`, for the error queue.
-    pub fn failure(&self, queue: &str, message: &Message, cause: &Cause) -> Entry {
-        let failed = Failed { queue, endpoint: &self.settings.fleet, machine: &self.host, at: Utc::now(), cause };
-        let route = Route::queue(crate::queues::failures_destination(&self.settings));
-        Entry::new(Outgoing { route, message: failed.copy(message) }, Purpose::Failure)
     }
 
     /// An event about a timeout or a failure, under an id of its own, unless those events are switched off.

@@ -6,8 +6,9 @@ mod misspelt;
 mod sources;
 mod values;
 
-use std::{collections::BTreeMap, net::SocketAddr, path::PathBuf, time::Duration};
+use std::{collections::BTreeMap, net::SocketAddr, path::PathBuf, sync::Arc, time::Duration};
 
+use ackwell_engine::handler::{Defaults, Kind, Kinds};
 use serde::Deserialize;
 
 pub use load::SettingsError;
@@ -64,6 +65,12 @@ pub(crate) struct Values {
 pub struct Settings(pub(crate) Values);
 
 impl Values {
+    /// Checks a program's aggregates, and tells them where their events are published.
+    pub fn kinds(&self, kinds: Vec<Kind>) -> Result<Arc<Kinds>, SettingsError> {
+        let kinds = Kinds::new(kinds, self.fleet.clone(), self.events.exchange.clone());
+        kinds.map(Arc::new).map_err(|problem| SettingsError::of("aggregates", problem))
+    }
+
     /// The built-in commands need no token, so a fleet that asks for tokens has them only if it says so.
     pub fn allows_timeout_commands(&self) -> bool {
         self.timeouts.commands.unwrap_or(!self.auth.is_on())
@@ -200,6 +207,13 @@ pub(crate) struct Commands {
     pub grace: Duration,
     #[serde(deserialize_with = "duration")]
     pub shutdown_timeout: Duration,
+}
+
+impl Commands {
+    pub fn defaults(&self) -> Defaults {
+        let Self { timeout, max_attempts, retry_delay, max_conflicts, unavailable_after, .. } = *self;
+        Defaults { timeout, max_attempts, retry_delay, max_conflicts, unavailable_after }
+    }
 }
 
 impl Default for Commands {

@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
+use ackwell_engine::handler::{Effects, Problem, Sender, decode_event};
 use ackwell_messages::{
     command::{self, Due, aggregate_at},
     json, names, text, time,
@@ -10,11 +11,7 @@ use ackwell_store::outbox::Entry;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::{
-    Aggregate, Command,
-    aggregates::decode_event,
-    handler::{Effects, Problem, Sender},
-};
+use crate::{Aggregate, Command};
 
 /// How a run ended. The text is what an operator would see.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -31,9 +31,10 @@ mod run;
 use std::{
     collections::HashMap,
     fmt::{self, Display},
-    sync::{Arc, Weak},
+    sync::Arc,
 };
 
+use ackwell_engine::handler::{Carry, Database, Environment, Handler, Policy, Sender, Subject, Surroundings};
 use ackwell_messages::Message;
 use ackwell_store::{
     Store,
@@ -41,14 +42,11 @@ use ackwell_store::{
 };
 use sqlx::PgPool;
 
+use crate::{Aggregate, Context, Envelope, Settings, Worker};
+
 pub use self::{
     finished::{Appended, Finished, Outcome, Sent},
     run::Run,
-};
-use crate::{
-    Aggregate, Context, Envelope, Settings, Worker,
-    aggregates::{Carry, Kinds},
-    handler::{Database, Environment, Handler, Policy, Sender, Subject, Surroundings},
 };
 
 /// A [`Worker`]'s own handlers, state and aggregates, with the default settings. It runs one command when asked, once:
@@ -84,7 +82,7 @@ impl TestWorker {
         let (mut handlers, mut routings) = (HashMap::new(), HashMap::new());
         for offer in worker.offers {
             let name = offer.command_type;
-            let policy = match offer.options.resolve(&settings.commands) {
+            let policy = match offer.options.resolve(&settings.commands.defaults()) {
                 Ok(_) if handlers.contains_key(&name) => panic!("`{name}` has two handlers"),
                 Ok(policy) => policy,
                 Err(problem) => panic!("the handler for `{name}`: {problem}"),
@@ -98,10 +96,10 @@ impl TestWorker {
             routings.insert(name.clone(), routing);
             handlers.insert(name, (offer.handler, policy));
         }
-        let kinds = Arc::new(Kinds::new(worker.kinds, &settings).unwrap_or_else(|error| panic!("{error}")));
+        let kinds = settings.kinds(worker.kinds).unwrap_or_else(|error| panic!("{error}"));
         let (commands_queue, heavy_queue) = (settings.queues.commands, settings.queues.heavy);
         let sender = Sender { fleet: settings.fleet, commands_queue, heavy_queue, routings };
-        let environment = Environment { sender, states: worker.states, kinds, database, node: Weak::new() };
+        let environment = Environment { sender, states: worker.states, kinds, database };
         Self { handlers, environment: Arc::new(environment), streams: Carry::default() }
     }
 

@@ -6,17 +6,17 @@ use std::{
     time::Duration,
 };
 
+use ackwell_engine::{
+    base::lock,
+    commands::{CLEAN_UP, timed_out},
+    handler::{Effects, Handler, OwnTransaction, Problem, Subject},
+};
 use ackwell_messages::command::Command;
 use ackwell_store::commands::{Seq, enter_last_step};
 use tokio::time::timeout;
 
 use super::{Finished, Outcome, TestWorker};
-use crate::{
-    Context, Envelope,
-    commands::{CLEAN_UP, timed_out},
-    handler::{Effects, Handler, OwnTransaction, Problem, Subject},
-    runtime::lock,
-};
+use crate::{Context, Envelope};
 
 /// A run that has not begun. Await it.
 #[derive(Debug)]

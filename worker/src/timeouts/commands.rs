@@ -1,5 +1,8 @@
 //! The three built-in commands, which reach the handler of the HTTP routes from the commands queue.
 
+use std::sync::Arc;
+
+use ackwell_engine::handler::{Handler, Offer, Problem, result_json};
 use ackwell_messages::{failure::Cause, json, text};
 use ackwell_store::{audit, commands::join_bookkeeping};
 use futures_util::future::BoxFuture;
@@ -9,18 +12,13 @@ use super::{
     actions::{self, Action, Order},
     params::{ExpectedVersion, Reschedule},
 };
-use crate::{
-    Context, HandlerError, HandlerOptions, HandlerResult,
-    commands::Offer,
-    handler::{Handler, Problem, result_json},
-    runtime::Node,
-};
+use crate::{Context, HandlerOptions, HandlerResult, runtime::Node};
 
 /// Reads a command's body, given the timeout's id in it.
-struct BuiltIn(fn(&[u8], String) -> Result<Order, String>);
+struct BuiltIn(fn(&[u8], String) -> Result<Order, String>, Arc<Node>);
 
-pub(crate) fn handlers() -> [Offer; 3] {
-    let offer = |command_type, read| Offer::new(command_type, BuiltIn(read), HandlerOptions::new());
+pub(crate) fn handlers(node: &Arc<Node>) -> [Offer; 3] {
+    let offer = |command_type, read| Offer::new(command_type, BuiltIn(read, node.clone()), HandlerOptions::new());
     [
         offer("Ackwell.RescheduleTimeout", |body, id| decode::<Reschedule>(body)?.order(id).map_err(|it| it.detail)),
         offer("Ackwell.TriggerTimeout", |body, id| Ok(decode::<ExpectedVersion>(body)?.order(id, Action::Trigger))),
@@ -44,8 +42,7 @@ impl Handler for BuiltIn {
                 .and_then(|Target { timeout_id }| self.0(context.body(), text::storable(&timeout_id).into_owned()))
                 .map_err(|error| Cause::invalid(format!("the body is not a `{}`: {error}", context.command_type())))
                 .map_err(|cause| Problem::GaveUp(cause).into_error())?;
-            let node = context.environment().node.upgrade().ok_or_else(HandlerError::later)?;
-            run(&node, &context, &order).await
+            run(&self.1, &context, &order).await
         })
     }
 }

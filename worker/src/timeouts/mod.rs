@@ -14,7 +14,10 @@ mod upkeep;
 
 use std::sync::Arc;
 
+use ackwell_engine::ingest::Ingest;
 use tokio::task::JoinSet;
+
+use crate::{queues::Role, runtime::Node};
 
 pub(crate) use self::{
     bulk::{CANCEL, RESCHEDULE, TRIGGER},
@@ -22,11 +25,14 @@ pub(crate) use self::{
     routes::routes,
     upkeep::{failures_arrived, requests_undeliverable, sweep},
 };
-use crate::{intake, queues::Role, runtime::Node};
 
 /// Starts tasks that end by themselves once the worker is stopping.
-pub(crate) fn spawn(node: &Arc<Node>, tasks: &mut JoinSet<()>) {
+pub(crate) fn spawn(node: &Arc<Node>, ingest: &Ingest, tasks: &mut JoinSet<()>) {
     if node.settings.timeouts.ingest {
-        intake::spawn(tasks, node, &node.settings.queues.reports, Role::Reports, reports::Reports(node.clone()));
+        ingest.spawn(
+            tasks,
+            crate::queues::source(&node.settings, &node.settings.queues.reports, Role::Reports),
+            reports::Reports(node.clone()),
+        );
     }
 }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use ackwell_engine::ingest::{Decoded, Sink};
 use ackwell_messages::{
     Message,
     failure::{self, Cause},
@@ -17,10 +18,7 @@ use chrono::Utc;
 use uuid::Uuid;
 
 use super::news::News;
-use crate::{
-    intake::{Decoded, Sink},
-    runtime::Node,
-};
+use crate::runtime::Node;
 
 pub(super) struct Reports(pub Arc<Node>);
 

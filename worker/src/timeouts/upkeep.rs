@@ -1,5 +1,6 @@
 //! What happens to timeouts and operations without a report: through time, the relay and the error queue.
 
+use ackwell_engine::base::SWEEP_BATCH;
 use ackwell_messages::{
     Message, names, text,
     timeouts::{ChangeRequest, TRIGGER_HEADER},
@@ -11,7 +12,7 @@ use ackwell_store::{
 use uuid::Uuid;
 
 use super::news::News;
-use crate::runtime::{Node, SWEEP_BATCH};
+use crate::runtime::Node;
 
 /// One bounded step of upkeep. Returns whether there is more to do.
 pub(crate) async fn sweep(node: &Node) -> Result<bool> {

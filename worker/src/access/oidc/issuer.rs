@@ -5,6 +5,7 @@ use std::{
     time::Duration,
 };
 
+use ackwell_engine::base::lock;
 use ackwell_messages::text;
 use jsonwebtoken::{
     Algorithm, AlgorithmFamily, DecodingKey, Header,
@@ -15,7 +16,7 @@ use serde_json::Value;
 use tokio::time::{Instant, sleep_until};
 use url::Url;
 
-use crate::{http_client, runtime::lock};
+use crate::http_client;
 
 /// The least time between two fetches, however many unknown keys callers show.
 const FETCH_GAP: Duration = Duration::from_secs(2);

@@ -1,9 +1,9 @@
 //! The way into one of the fleet's queues.
 
+use ackwell_amqp::{Broker, BrokerError, Published, Publisher, QueueKind};
 use ackwell_messages::{Message, Outgoing, Route};
 
 use crate::{
-    broker::{Broker, BrokerError, Published, Publisher, QueueKind},
     cli::{
         exit::{Exit, Outcome, Stop},
         output,

@@ -3,6 +3,8 @@
 
 use std::{error::Error, io::ErrorKind, path::PathBuf, time::Duration};
 
+use ackwell_amqp::{Broker, Delivery, Published, Publisher, QueueKind};
+use ackwell_engine::base::Retry;
 use ackwell_messages::{
     Message, Outgoing, Route, names, time,
     timeouts::{ChangeRequest, Report},
@@ -17,8 +19,7 @@ use super::{
     saga::{SATELLITES, Sagas},
 };
 use crate::{
-    broker::{Broker, Delivery, Published, Publisher, QueueKind},
-    runtime::{Retry, connect_broker},
+    runtime::connect_broker,
     settings::{Queues, Values},
 };
 

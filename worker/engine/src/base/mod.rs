@@ -1,0 +1,51 @@
+//! What all other parts build on: the worker's identity and health, wake-ups, leases, retries and sweeps.
+
+mod health;
+mod heartbeat;
+mod identity;
+mod leader;
+pub mod leases;
+pub mod metrics;
+#[cfg(feature = "otel")]
+mod propagation;
+mod retry;
+mod signals;
+pub mod sweeps;
+pub mod telemetry;
+
+use std::{
+    sync::{Mutex, MutexGuard, PoisonError},
+    time::Duration,
+};
+
+use ackwell_amqp::BrokerError;
+use ackwell_store::StoreError;
+
+pub use self::{
+    health::Health,
+    heartbeat::{HandlerTypes, Heartbeat},
+    identity::Identity,
+    leader::{LeaderLease, LeaderLeases},
+    retry::Retry,
+    signals::{Signal, Signals},
+    sweeps::{SWEEP_BATCH, Sweep},
+};
+
+/// An error of work that needs both the broker and the database.
+#[derive(Debug, thiserror::Error)]
+pub enum ServiceError {
+    #[error(transparent)]
+    Broker(#[from] BrokerError),
+    #[error(transparent)]
+    Store(#[from] StoreError),
+}
+
+/// How often a worker writes its heartbeat and looks for expired leases.
+pub fn tick(lease_duration: Duration) -> Duration {
+    (lease_duration / 4).min(Duration::from_secs(1))
+}
+
+/// Locks a mutex whose data stays valid if a holder panics.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,367 @@
+//! A handler's view of one run.
+
+use std::{
+    any::{Any, TypeId},
+    borrow::Cow,
+    sync::{
+        Arc, Mutex, MutexGuard, OnceLock,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    time::Duration,
+};
+
+use ackwell_messages::{Message, names, text};
+use ackwell_store::commands::{Epoch, LeaseId, Seq};
+use serde::Serialize;
+use sqlx::{Postgres, postgres::PgArguments, query::Query};
+use tokio::{sync::OwnedMutexGuard, time::Instant};
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
+use tracing::Span;
+
+use super::{
+    Carry, Database, Effects, Envelope, Environment, HandlerError, HandlerResult, OwnTransaction, Problem, Statement,
+    Transaction,
+};
+use crate::base::{leases::Lease, lock, telemetry};
+
+const MAX_PROGRESS_BYTES: usize = 4096;
+
+/// The command that a handler runs, and all that it can do about it.
+///
+/// What it buffers or does in its transaction commits together with the command's completion, exactly once, or not at
+/// all. Anything else that a handler does may happen again in a later run.
+#[derive(Clone)]
+pub struct Context(Arc<Run>);
+
+/// The command of a run.
+pub struct Subject {
+    pub seq: Seq,
+    pub id: String,
+    pub command_type: Arc<str>,
+    pub aggregate: Option<String>,
+    pub attempt: u32,
+    pub message: Message,
+}
+
+/// What a run gets from the worker.
+pub struct Surroundings {
+    pub environment: Arc<Environment>,
+    /// `None` in a test.
+    pub lease: Option<Arc<Lease>>,
+    /// The streams as the commands before it in the lane have left them.
+    pub carry: Carry,
+    /// Whether earlier commands of its aggregate have yet to commit.
+    pub is_ahead: bool,
+    pub span: Span,
+}
+
+struct Run {
+    subject: Subject,
+    surroundings: Surroundings,
+    effects: Mutex<Effects>,
+    transaction: Arc<tokio::sync::Mutex<Option<OwnTransaction>>>,
+    used_database: AtomicBool,
+    cancel: CancellationToken,
+    heeds_cancel: AtomicBool,
+    /// Set when the handler needs the earlier commands committed, and when they are.
+    needs_commit: CancellationToken,
+    caught_up: CancellationToken,
+    /// The time spent waiting for a connection, and since when it is waiting now.
+    waits: Mutex<(Duration, Option<Instant>)>,
+    blocking: TaskTracker,
+    /// Gets the progress in a test.
+    watcher: OnceLock<Box<dyn Fn(String) + Send + Sync>>,
+}
+
+impl Context {
+    /// The command's id, which is the same in every run. Use it as the idempotency key of outside calls.
+    pub fn id(&self) -> &str {
+        &self.0.subject.id
+    }
+
+    /// The command's type.
+    pub fn command_type(&self) -> &str {
+        &self.0.subject.command_type
+    }
+
+    /// The command's aggregate.
+    pub fn aggregate(&self) -> Option<&str> {
+        self.0.subject.aggregate.as_deref()
+    }
+
+    /// The number of this attempt, from 1. Waits and conflicts do not raise it.
+    pub fn attempt(&self) -> u32 {
+        self.0.subject.attempt
+    }
+
+    /// The body, as it arrived. A compressed one is still compressed.
+    pub fn body(&self) -> &[u8] {
+        &self.0.subject.message.body
+    }
+
+    /// A header of the message, if it is text or a number.
+    pub fn header(&self, name: &str) -> Option<Cow<'_, str>> {
+        self.0.subject.message.headers.text(name)
+    }
+
+    /// The correlation id of the message.
+    pub fn correlation_id(&self) -> Option<Cow<'_, str>> {
+        self.correlation().map(text::identifier)
+    }
+
+    /// The value of this type that was given to `Worker::state`.
+    pub fn state<T: Any + Send + Sync>(&self) -> HandlerResult<Arc<T>> {
+        let state = self.environment().states.get(&TypeId::of::<T>()).and_then(|state| state.clone().downcast().ok());
+        state.ok_or_else(|| {
+            let problem = format!("the worker has no state of the type `{}`", std::any::type_name::<T>());
+            HandlerError::failed("Ackwell.MissingState", format!("{problem}; add it with `Worker::state`"))
+        })
+    }
+
+    /// Buffers a statement. It runs after the handler has ended, in a transaction that other commands may share unless
+    /// it changes a setting. If it fails, this attempt fails. `commit`, `rollback` and the like are refused.
+    pub fn sql(&self, query: Query<'_, Postgres, PgArguments>) -> HandlerResult {
+        let statement = Statement::new(query)?;
+        let mut effects = self.effects();
+        effects.admit(statement.size())?;
+        effects.statements.push(statement);
+        Ok(())
+    }
+
+    /// The command's own transaction, for SQL whose results the handler needs. The first call opens it, and the wait
+    /// for a connection does not count towards the timeout. A second call waits until the first value is dropped.
+    pub async fn transaction(&self) -> HandlerResult<Transaction> {
+        let mut open = self.0.transaction.clone().lock_owned().await;
+        self.effects().check_open()?;
+        if open.is_none() {
+            let _waiting = self.waiting();
+            if self.0.surroundings.is_ahead {
+                self.0.needs_commit.cancel();
+                self.0.caught_up.cancelled().await;
+            }
+            let is_heavy = self.0.surroundings.lease.as_ref().is_some_and(|lease| lease.has_permit.load(Relaxed));
+            let heavy_turn = if is_heavy { Some(self.database()?.heavy_turn().await) } else { None };
+            let own = OwnTransaction::begin(self.database()?, self.lease_id()).await.map_err(Problem::into_error)?;
+            open.insert(own).heavy_turn = heavy_turn;
+            self.0.used_database.store(true, Relaxed);
+        }
+        Ok(Transaction(OwnedMutexGuard::map(open, |open| &mut *open.as_mut().expect("it was just opened").tx)))
+    }
+
+    /// Sends a message when the command completes: a [`Command`](super::Command) to this fleet, or an [`Envelope`].
+    pub fn send(&self, message: impl Into<Envelope>) -> HandlerResult {
+        let (traceparent, incoming) = (self.traceparent(), &self.0.subject.message);
+        let tracestate = self.tracestate();
+        let own_id = incoming.id().filter(|_| incoming.headers.get(names::REPLAY_AS).is_none());
+        let lineage = [
+            (names::RELATED_TO, Some(own_id.unwrap_or(self.id().as_bytes()))),
+            (names::CORRELATION_ID, Some(self.correlation().unwrap_or(self.id().as_bytes()))),
+            (names::CONVERSATION_ID, incoming.header_or(names::CONVERSATION_ID, &None)),
+            (names::TRACEPARENT, traceparent.as_ref().map(String::as_bytes)),
+            (names::TRACESTATE, tracestate.as_ref().map(String::as_bytes)),
+        ];
+        let lineage: Vec<_> = lineage.into_iter().filter_map(|(name, value)| Some((name, value?))).collect();
+        let entry = self.environment().sender.seal(message.into(), &lineage, self.aggregate());
+        let entry = entry.map_err(|problem| HandlerError::failed("Ackwell.InvalidEffect", problem))?;
+        let mut effects = self.effects();
+        effects.admit(entry.outgoing.message.size())?;
+        effects.outgoing.push(entry);
+        Ok(())
+    }
+
+    /// Like [`Context::send`], for a message that is held back for `delay`.
+    pub fn schedule(&self, delay: Duration, message: impl Into<Envelope>) -> HandlerResult {
+        self.send(message.into().delay(delay))
+    }
+
+    /// Like [`Context::send`], to the queue in the header `NServiceBus.ReplyToAddress` or the `reply_to` property. The
+    /// error gives up the command if it has neither.
+    pub fn reply(&self, message: impl Into<Envelope>) -> HandlerResult {
+        let incoming = &self.0.subject.message;
+        let queue = incoming.header_or(names::REPLY_TO, &incoming.properties.reply_to).ok_or_else(|| {
+            HandlerError::give_up(format!("cannot reply: the command has no `reply_to` and no `{}`", names::REPLY_TO))
+        })?;
+        self.send(message.into().queue(String::from_utf8_lossy(queue)).header(names::MESSAGE_INTENT, "Reply"))
+    }
+
+    /// Shows how far the run has got, as the command's `progress`. The latest value is stored twice a second. One that
+    /// is not JSON of at most 4 KiB is left out.
+    pub fn progress(&self, progress: impl Serialize) {
+        let json = serde_json::to_string(&progress).ok().filter(|json| json.len() <= MAX_PROGRESS_BYTES);
+        match (json, &self.0.surroundings.lease, self.0.watcher.get()) {
+            (Some(json), Some(lease), _) => lease.report(self.0.subject.seq, json),
+            (Some(json), None, Some(watcher)) => watcher(json),
+            _ => {}
+        }
+    }
+
+    /// Whether the run must stop: it was canceled or timed out, its lease is lost, or the worker is ending. Nothing of
+    /// it will commit.
+    pub fn is_cancelled(&self) -> bool {
+        self.0.heeds_cancel.store(true, Relaxed);
+        self.0.cancel.is_cancelled()
+    }
+
+    /// Completes when the run must stop. A handler that asks has up to half a second to clean up; any other is dropped
+    /// at once, at its next `await`.
+    pub async fn cancelled(&self) {
+        self.0.heeds_cancel.store(true, Relaxed);
+        self.0.cancel.cancelled().await;
+    }
+
+    /// Runs CPU-bound or blocking work on a thread of its own, so that other commands go on.
+    ///
+    /// A thread cannot be stopped, so the work should look at [`Context::is_cancelled`]. After a timeout or a cancel,
+    /// the command keeps its lease and its permit until the work ends, for up to one more timeout.
+    pub async fn blocking<T: Send + 'static>(&self, work: impl FnOnce(&Context) -> T + Send + 'static) -> T {
+        let (context, runtime, tracked) = (self.clone(), tokio::runtime::Handle::current(), self.0.blocking.token());
+        let (done, outcome) = tokio::sync::oneshot::channel();
+        // Not one of tokio's threads: a runtime waits for those, so work that never ends would keep the process alive.
+        std::thread::spawn(move || {
+            let (_tracked, _runtime) = (tracked, runtime.enter());
+            let work = std::panic::AssertUnwindSafe(|| context.0.surroundings.span.in_scope(|| work(&context)));
+            let _ = done.send(std::panic::catch_unwind(work));
+        });
+        outcome.await.expect("the thread answers").unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    }
+}
+
+/// The worker's side.
+impl Context {
+    #[doc(hidden)]
+    pub fn new(subject: Subject, surroundings: Surroundings) -> Self {
+        let cancel = surroundings.lease.as_ref().map_or_else(CancellationToken::new, |lease| lease.stop.child_token());
+        Self(Arc::new(Run {
+            subject,
+            surroundings,
+            effects: Mutex::default(),
+            transaction: Arc::default(),
+            used_database: AtomicBool::new(false),
+            cancel,
+            heeds_cancel: AtomicBool::new(false),
+            needs_commit: CancellationToken::new(),
+            caught_up: CancellationToken::new(),
+            waits: Mutex::default(),
+            blocking: TaskTracker::new(),
+            watcher: OnceLock::new(),
+        }))
+    }
+
+    #[doc(hidden)]
+    pub fn watch_progress(&self, watcher: impl Fn(String) + Send + Sync + 'static) {
+        let _ = self.0.watcher.set(Box::new(watcher));
+    }
+
+    #[doc(hidden)]
+    pub fn lease_id(&self) -> LeaseId {
+        let unleased = LeaseId { seq: self.0.subject.seq, epoch: Epoch(0) };
+        self.0.surroundings.lease.as_ref().map_or(unleased, |lease| lease.id())
+    }
+
+    #[doc(hidden)]
+    pub fn message(&self) -> &Message {
+        &self.0.subject.message
+    }
+
+    #[doc(hidden)]
+    pub fn environment(&self) -> &Environment {
+        &self.0.surroundings.environment
+    }
+
+    pub(crate) fn surroundings(&self) -> &Surroundings {
+        &self.0.surroundings
+    }
+
+    pub(crate) fn database(&self) -> HandlerResult<&Database> {
+        let database = self.environment().database.as_ref();
+        database.ok_or_else(|| {
+            HandlerError::failed("Ackwell.NoDatabase", "this test has no database; use `TestWorker::with_database`")
+        })
+    }
+
+    #[doc(hidden)]
+    pub fn effects(&self) -> MutexGuard<'_, Effects> {
+        lock(&self.0.effects)
+    }
+
+    /// The `traceparent` for what the handler calls or sends: this run's span if that is exported, else the message's.
+    #[doc(hidden)]
+    pub fn traceparent(&self) -> Option<String> {
+        telemetry::traceparent(&self.0.surroundings.span)
+            .or_else(|| self.header(names::TRACEPARENT).map(Cow::into_owned))
+    }
+
+    /// The `tracestate` that goes with [`Context::traceparent`].
+    #[doc(hidden)]
+    pub fn tracestate(&self) -> Option<String> {
+        self.header(names::TRACESTATE).and_then(|_| telemetry::tracestate(self.message(), &self.traceparent()?))
+    }
+
+    fn correlation(&self) -> Option<&[u8]> {
+        self.message().header_or(names::CORRELATION_ID, &self.message().properties.correlation_id)
+    }
+
+    /// Stops the clock of the timeout until the value is dropped.
+    #[doc(hidden)]
+    pub fn waiting(&self) -> impl Drop + use<'_> {
+        struct Waiting<'a>(&'a Run);
+        impl Drop for Waiting<'_> {
+            fn drop(&mut self) {
+                let (total, since) = &mut *lock(&self.0.waits);
+                *total += since.take().map_or(Duration::ZERO, |since| since.elapsed());
+            }
+        }
+        lock(&self.0.waits).1.get_or_insert_with(Instant::now);
+        Waiting(&self.0)
+    }
+
+    /// How long the run has waited for Ackwell.
+    pub(crate) fn waited(&self) -> Duration {
+        let (total, since) = *lock(&self.0.waits);
+        total + since.map_or(Duration::ZERO, |since| since.elapsed())
+    }
+
+    #[doc(hidden)]
+    pub fn cancel_token(&self) -> &CancellationToken {
+        &self.0.cancel
+    }
+
+    #[doc(hidden)]
+    pub fn heeds_cancel(&self) -> bool {
+        self.0.heeds_cancel.load(Relaxed)
+    }
+
+    #[doc(hidden)]
+    pub fn used_database(&self) -> bool {
+        self.0.used_database.load(Relaxed)
+    }
+
+    /// Completes when the handler cannot go on until the commands before it have committed.
+    pub(crate) async fn needs_commit(&self) {
+        self.0.needs_commit.cancelled().await;
+    }
+
+    pub(crate) fn catch_up(&self) {
+        self.0.caught_up.cancel();
+    }
+
+    /// Completes when no blocking work is left.
+    #[doc(hidden)]
+    pub async fn idle(&self) {
+        self.0.blocking.close();
+        self.0.blocking.wait().await;
+    }
+
+    /// Takes the open transaction. It fails if something that outlived the handler is still using it.
+    #[doc(hidden)]
+    pub fn take_transaction(&self) -> HandlerResult<Option<OwnTransaction>> {
+        let in_use = |_| HandlerError::failed("Ackwell.InvalidEffect", "the handler ended with its transaction in use");
+        Ok(self.0.transaction.try_lock().map_err(in_use)?.take())
+    }
+}
+
+impl std::fmt::Debug for Context {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Context").field("id", &self.id()).field("attempt", &self.attempt()).finish_non_exhaustive()
+    }
+}

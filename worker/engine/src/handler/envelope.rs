@@ -1,0 +1,246 @@
+//! A message to be sent, and how it becomes an entry of the outbox.
+
+use std::{collections::HashMap, time::Duration};
+
+use ackwell_messages::{
+    MAX_BODY_BYTES, MAX_PROPERTIES_BYTES, Message, Outgoing, Route,
+    command::{Due, MAX_NAME_BYTES, aggregate_at},
+    names, time,
+};
+use ackwell_store::{
+    StoreError,
+    commands::{self, Routing},
+    outbox::{self, Entry, Purpose},
+};
+use bytes::Bytes;
+use chrono::{DateTime, SecondsFormat, Utc};
+use serde::Serialize;
+use sqlx::PgConnection;
+use uuid::Uuid;
+
+use super::Command;
+
+/// A message to send, with all that can be said about it. A reference to a [`Command`] converts into one.
+///
+/// ```
+/// use ackwell::Envelope;
+///
+/// let mail = Envelope::json("Mail.Send", &serde_json::json!({"to": "a@example.com"})).queue("mail");
+/// ```
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Envelope {
+    message_type: String,
+    content_type: String,
+    body: Result<Bytes, String>,
+    id: Option<String>,
+    queue: Option<String>,
+    aggregate: Option<String>,
+    due: Due,
+    heavy: bool,
+    headers: Vec<(String, Bytes)>,
+}
+
+impl<C: Command + Serialize> From<&C> for Envelope {
+    fn from(command: &C) -> Self {
+        Self::json(C::TYPE, command)
+    }
+}
+
+impl Envelope {
+    /// A message with a JSON body.
+    pub fn json(message_type: impl Into<String>, body: &(impl Serialize + ?Sized)) -> Self {
+        let body = serde_json::to_vec(body).map(Bytes::from).map_err(|error| format!("its body is not JSON: {error}"));
+        Self { body, ..Self::bytes(message_type, "application/json", Vec::new()) }
+    }
+
+    /// A message with any body.
+    pub fn bytes(message_type: impl Into<String>, content_type: impl Into<String>, body: impl Into<Vec<u8>>) -> Self {
+        Self {
+            message_type: message_type.into(),
+            content_type: content_type.into(),
+            body: Ok(body.into().into()),
+            id: None,
+            queue: None,
+            aggregate: None,
+            due: Due::Now,
+            heavy: false,
+            headers: Vec::new(),
+        }
+    }
+
+    /// Its message id, in the place of a generated one. A fleet runs one command for each id.
+    pub fn id(self, id: impl Into<String>) -> Self {
+        Self { id: Some(id.into()), ..self }
+    }
+
+    /// The queue that it goes to. With none, it is a command to this fleet.
+    pub fn queue(self, queue: impl Into<String>) -> Self {
+        Self { queue: Some(queue.into()), ..self }
+    }
+
+    /// The aggregate in whose order it runs.
+    pub fn aggregate(self, aggregate: impl Into<String>) -> Self {
+        Self { aggregate: Some(aggregate.into()), ..self }
+    }
+
+    /// Holds it back for this long.
+    pub fn delay(self, delay: Duration) -> Self {
+        Self { due: Due::After(delay), ..self }
+    }
+
+    /// Holds it back until this time.
+    pub fn at(self, time: impl Into<DateTime<Utc>>) -> Self {
+        Self { due: Due::At(time.into()), ..self }
+    }
+
+    /// Sends it to this fleet's heavy queue.
+    pub fn heavy(self) -> Self {
+        Self { heavy: true, ..self }
+    }
+
+    /// Adds a text header.
+    pub fn header(mut self, name: impl Into<String>, value: impl AsRef<[u8]>) -> Self {
+        self.headers.push((name.into(), Bytes::copy_from_slice(value.as_ref())));
+        self
+    }
+
+    fn check(&self) -> Result<(), String> {
+        let length = |text: &Option<String>| text.as_ref().map(String::len);
+        let lengths = [
+            ("type", Some(self.message_type.trim().len()), MAX_NAME_BYTES),
+            ("id", length(&self.id), MAX_NAME_BYTES),
+            ("aggregate", length(&self.aggregate), MAX_NAME_BYTES),
+            ("queue", length(&self.queue), 255),
+            ("content type", Some(self.content_type.len()), 255),
+        ];
+        let header_names = self.headers.iter().map(|(name, _)| ("header name", Some(name.len()), 255));
+        for (what, length, limit) in lengths.into_iter().chain(header_names) {
+            if let Some(length) = length.filter(|length| !(1..=limit).contains(length)) {
+                return Err(format!("its {what} has {length} bytes, and must have from 1 to {limit}"));
+            }
+        }
+        match (self.body.as_ref()?.len(), self.due) {
+            (length, _) if length > MAX_BODY_BYTES => {
+                Err(format!("its body has {length} bytes; the limit is {MAX_BODY_BYTES}"))
+            }
+            (_, Due::After(delay)) if delay > time::MAX_DURATION => Err("its delay is over 100 years".into()),
+            _ if self.heavy && self.queue.is_some() => Err("`heavy` names a queue already".into()),
+            _ if self.queue.as_ref().is_some_and(|queue| queue.contains('\0')) => Err("its queue has a NUL".into()),
+            _ => Ok(()),
+        }
+    }
+}
+
+/// The fleet, as the sender of messages.
+#[derive(Debug)]
+pub struct Sender {
+    pub fleet: String,
+    pub commands_queue: String,
+    pub heavy_queue: String,
+    /// What is known of the fleet's own types, by name.
+    pub routings: HashMap<String, Routing>,
+}
+
+impl Sender {
+    /// `lineage` has headers that the envelope's own override. A message with no aggregate of its own keeps its order
+    /// with the others that were sent for `ordered_by`.
+    pub fn seal(
+        &self,
+        envelope: Envelope,
+        lineage: &[(&str, &[u8])],
+        ordered_by: Option<&str>,
+    ) -> Result<Entry, String> {
+        let refusal = |problem: String| format!("cannot send a `{}`: {problem}", envelope.message_type);
+        envelope.check().map_err(refusal)?;
+        let id = envelope.id.clone().unwrap_or_else(|| Uuid::now_v7().to_string());
+        let mut message = Message::json(&id, &envelope.message_type, envelope.body.clone()?);
+        message.properties.content_type = Some(envelope.content_type.clone().into());
+        message.headers.extend([
+            (names::CONTENT_TYPE, envelope.content_type.as_str()),
+            (names::MESSAGE_INTENT, "Send"),
+            (names::ORIGINATING_ENDPOINT, &self.fleet),
+            (names::TIME_SENT, &time::to_wire(Utc::now())),
+        ]);
+        // A `tracestate` belongs to the `traceparent` that it came with.
+        let has_own_trace = envelope.headers.iter().any(|(name, _)| name == names::TRACEPARENT);
+        message
+            .headers
+            .extend(lineage.iter().copied().filter(|(name, _)| !(has_own_trace && *name == names::TRACESTATE)));
+        message.headers.extend(envelope.headers.iter().map(|(name, value)| (name.as_str(), value)));
+        message.headers.extend(envelope.aggregate.iter().map(|aggregate| (names::AGGREGATE, aggregate)));
+        let correlation = message.header_or(names::CORRELATION_ID, &None).filter(|id| id.len() <= 255);
+        message.properties.correlation_id = correlation.map(Bytes::copy_from_slice);
+
+        let routing = self.routings.get(&envelope.message_type).filter(|_| envelope.queue.is_none());
+        let heavy = envelope.heavy || routing.is_some_and(|routing| routing.heavy);
+        let queue = envelope.queue.as_ref().unwrap_or(if heavy { &self.heavy_queue } else { &self.commands_queue });
+        // The fleet holds back its own commands, where they can be seen and canceled. Others wait in the outbox.
+        let mut due = Due::Now;
+        match (envelope.due, envelope.queue.is_none()) {
+            (Due::Now, _) => {}
+            (Due::After(delay), true) => message.headers.set(names::DELAY, format!("{}ms", delay.as_millis())),
+            (Due::At(at), true) => {
+                message.headers.set(names::DELIVER_AT, at.to_rfc3339_opts(SecondsFormat::Micros, true))
+            }
+            // PostgreSQL cannot store every time that has passed.
+            (Due::At(at), false) => due = Due::At(at.max(DateTime::UNIX_EPOCH)),
+            (Due::After(delay), false) => due = Due::After(delay),
+        }
+        let properties = message.encode_properties().len();
+        if properties > MAX_PROPERTIES_BYTES {
+            return Err(refusal(format!("its headers have {properties} bytes; the limit is {MAX_PROPERTIES_BYTES}")));
+        }
+        let pointed_at = || aggregate_at(&message.body, routing?.aggregate_pointer.as_ref()?).ok()?;
+        let aggregate = envelope.aggregate.clone().or_else(pointed_at);
+        let entry = Entry { due, ..Entry::new(Outgoing { route: Route::queue(queue), message }, Purpose::Message) };
+        Ok(match aggregate.as_deref().or(ordered_by).filter(|_| !heavy) {
+            Some(aggregate) => entry.in_order_of(aggregate),
+            None => entry,
+        })
+    }
+}
+
+/// Why [`enqueue`] failed.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum EnqueueError {
+    /// The message cannot be sent as it is. The transaction is unharmed.
+    #[error("{0}")]
+    Invalid(String),
+    /// The database refused, perhaps because no worker has set up Ackwell's schema in it.
+    #[error(transparent)]
+    Database(#[from] sqlx::Error),
+}
+
+/// Sends a message if, and when, the application's own transaction commits. Returns its id.
+///
+/// The transaction must be on the fleet's database. No broker is needed: a worker relays the message.
+///
+/// ```no_run
+/// # async fn place(pool: sqlx::PgPool) -> Result<(), Box<dyn std::error::Error>> {
+/// let mut tx = pool.begin().await?;
+/// sqlx::query("insert into orders (id) values (7)").execute(&mut *tx).await?;
+/// ackwell::enqueue(&mut tx, ackwell::Envelope::json("Shop.Ship", &7).aggregate("order-7")).await?;
+/// tx.commit().await?;
+/// # Ok(()) }
+/// ```
+pub async fn enqueue(db: &mut PgConnection, message: impl Into<Envelope>) -> Result<String, EnqueueError> {
+    let failed = |error| match error {
+        StoreError::Database(error) => EnqueueError::Database(error),
+        other => EnqueueError::Invalid(other.to_string()),
+    };
+    let mut envelope = message.into();
+    let id = envelope.id.get_or_insert_with(|| Uuid::now_v7().to_string()).clone();
+    let (fleet, commands_queue, heavy_queue) = commands::fleet_queues(db).await.map_err(failed)?;
+    // With its type's pointer, a command keeps the order of the aggregate in its body while it is in the outbox.
+    let routing = match (&envelope.queue, &envelope.aggregate) {
+        (None, None) => commands::routings(db, &[&envelope.message_type]).await.map_err(failed)?.pop(),
+        _ => None,
+    };
+    let routings = routing.into_iter().map(|routing| (routing.name.clone(), routing)).collect();
+    let sender = Sender { fleet, commands_queue, heavy_queue, routings };
+    let entry = sender.seal(envelope, &[], None).map_err(EnqueueError::Invalid)?;
+    outbox::add(db, &[entry]).await.map_err(failed)?;
+    Ok(id)
+}

@@ -1,0 +1,10 @@
+//! Ackwell's engine. It takes messages from queues into the database, runs commands, and publishes what they send.
+//!
+//! It knows no feature, no HTTP and no settings file. The crate `ackwell` wires it up, and exports the part of
+//! [`handler`] that is the stable interface.
+
+pub mod base;
+pub mod commands;
+pub mod handler;
+pub mod ingest;
+pub mod outbox;
