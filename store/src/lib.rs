@@ -5,13 +5,13 @@
 
 pub mod alerts;
 pub mod audit;
+pub mod bulk;
 pub mod commands;
 mod compatibility;
 pub mod doctor;
 pub mod event_log;
 pub mod failures;
 pub mod fleet;
-pub mod jobs;
 pub mod notify;
 pub mod outbox;
 pub mod overview;

@@ -68,38 +68,20 @@
 //! change in any release, as may the crates `ackwell-messages` and `ackwell-store`.
 #![warn(missing_docs)]
 
-mod access;
-mod aggregates;
-mod alerts;
-mod api;
+mod bulk;
 #[cfg(feature = "cli")]
 mod cli;
-mod commands;
 #[cfg(feature = "console")]
 mod console;
 #[cfg(feature = "dev")]
 pub mod dev;
-#[cfg(feature = "cli")]
-mod doctor;
-mod errors;
-mod http_client;
-mod jobs;
-#[cfg(feature = "cli")]
-mod logging;
+mod features;
+mod http;
 mod metrics;
-mod moment;
-#[cfg(all(feature = "otel", feature = "cli"))]
-mod otlp;
-mod overview;
-mod queues;
-mod remote;
 mod runtime;
 mod settings;
-#[cfg(feature = "cli")]
-mod shell;
+mod support;
 pub mod testing;
-mod text_file;
-mod timeouts;
 mod worker;
 
 pub use ackwell_engine::handler::{
@@ -107,7 +89,8 @@ pub use ackwell_engine::handler::{
     Transaction, enqueue,
 };
 pub use runtime::{Running, StartError};
-pub use settings::{Settings, SettingsError};
+pub use settings::Settings;
 /// The version of sqlx whose queries and connections handlers use.
 pub use sqlx;
+pub use support::setting::SettingsError;
 pub use worker::Worker;

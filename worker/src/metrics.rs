@@ -6,7 +6,7 @@ use prometheus_client::metrics::counter::Counter;
 pub(crate) struct Metrics {
     /// It is set once every part has registered its metrics.
     pub registry: std::sync::OnceLock<Registry>,
-    pub projection: crate::aggregates::ProjectionMetrics,
+    pub projection: crate::features::streams::ProjectionMetrics,
     pub other_traffic: Counter,
     webhook_posts: Counters,
 }
@@ -14,7 +14,7 @@ pub(crate) struct Metrics {
 impl Metrics {
     pub fn new(registry: &mut Registry) -> Self {
         Self {
-            projection: crate::aggregates::ProjectionMetrics::new(registry),
+            projection: crate::features::streams::ProjectionMetrics::new(registry),
             other_traffic: register(registry, "other_traffic", "Messages on the reports queue that are no reports"),
             webhook_posts: register(registry, "webhook_posts", "Tries to notify the webhook, by outcome"),
             registry: Default::default(),

@@ -10,7 +10,7 @@ use super::{
     latest_attempts,
     records::COLUMNS,
 };
-use crate::{Db, Result, jobs};
+use crate::{Db, Result, bulk};
 
 /// The order in which failures are replayed. Arrival decides between those whose times are only exact to the second.
 const AS_THEY_FAILED: &str = " order by f.failed_at, f.received_at, f.id";
@@ -124,7 +124,7 @@ pub async fn count_by_queue(db: &mut Db, filter: &Filter, limit: Option<i64>) ->
 /// item's version is its number of attempts.
 pub async fn enlist(db: &mut Db, job: Uuid, filter: &Filter, limit: i64) -> Result<i64> {
     let prepared = filter.prepare(db).await?;
-    jobs::add_selected(db, job, |query| {
+    bulk::add_selected(db, job, |query| {
         query.push("select f.id, f.attempts");
         prepared.push(query);
         query.push(AS_THEY_FAILED).push(" limit ").push_bind(limit);

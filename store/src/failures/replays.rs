@@ -9,7 +9,7 @@ use sqlx::FromRow;
 use uuid::Uuid;
 
 use super::{Record, records};
-use crate::{Db, Result, column, jobs};
+use crate::{Db, Result, bulk, column};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, sqlx::Type)]
 #[sqlx(type_name = "text")]
@@ -141,8 +141,8 @@ pub async fn undeliverable(db: &mut Db, replays: &[(Uuid, String)]) -> Result<Ve
 
 async fn tell_jobs(db: &mut Db, settled: Vec<Settled>) -> Result<()> {
     let of_a_job = |(job, position, outcome, detail): Settled| {
-        Some(jobs::Answer { job: job?, position: position?, succeeded: outcome == Outcome::Succeeded, detail })
+        Some(bulk::Answer { job: job?, position: position?, succeeded: outcome == Outcome::Succeeded, detail })
     };
     let answers: Vec<_> = settled.into_iter().filter_map(of_a_job).collect();
-    jobs::settle(db, &answers).await
+    bulk::settle(db, &answers).await
 }

@@ -5,7 +5,7 @@ use sqlx::{FromRow, Postgres, QueryBuilder, Transaction};
 use uuid::Uuid;
 
 use super::{Filter, Snapshot, Standing, census::Lane, filter::Selection};
-use crate::{Result, column, jobs};
+use crate::{Result, bulk, column};
 
 /// Timeouts with the same name are in order of due time.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -107,7 +107,7 @@ impl<'a> Snapshot<'a> {
     pub async fn enlist(mut self, job: Uuid, filter: &Filter, limit: i64) -> Result<(i64, Transaction<'a, Postgres>)> {
         let selection = self.select(filter).await?;
         self.prepare_to_visit(&selection).await?;
-        let total = jobs::add_selected(&mut self.tx, job, |sql| {
+        let total = bulk::add_selected(&mut self.tx, job, |sql| {
             sql.push("select convert_from(record, 'UTF8')::json ->> 'id', version from ackwell.timeouts t where");
             selection.push(sql);
             sql.push(" order by due_time, key limit ").push_bind(limit);

@@ -4,15 +4,13 @@ use std::{io::Read, path::Path};
 
 use ackwell_messages::MAX_BODY_BYTES;
 
-use crate::{
-    cli::{
-        exit::{Exit, Outcome},
-        json::Json,
-        lines,
-        output::quoted,
-    },
-    text_file,
+use super::{
+    exit::{Exit, Outcome},
+    json::Json,
+    lines,
+    output::quoted,
 };
+use crate::support::text_file;
 
 #[derive(Debug, PartialEq, Eq)]
 pub(super) struct Body {

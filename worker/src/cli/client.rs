@@ -74,8 +74,9 @@ impl Client {
         let mut token = token.map_err(|_| Exit::BadInput.because("the token has characters that no token has"))?;
         token.iter_mut().for_each(|token| token.set_sensitive(true));
 
-        let mut http =
-            crate::http_client::builder_for(&url).connect_timeout(Duration::from_secs(10)).read_timeout(PATIENCE);
+        let mut http = crate::support::http_client::builder_for(&url)
+            .connect_timeout(Duration::from_secs(10))
+            .read_timeout(PATIENCE);
         if url.scheme() == "http" {
             // A slim container has no root certificates, and needs none for this.
             http = http.tls_certs_only([]);

@@ -14,6 +14,7 @@ use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 use super::{
     dev_folder::{self, Addresses, Folder},
     exit::{Exit, Outcome, Stop},
+    logging,
     output::{self, BOLD, CYAN, DIM, GREEN, paint, quoted},
     serve::stop_signal,
     target::{Target, url_of},
@@ -24,7 +25,6 @@ use crate::{
         Services, ServicesError, Way,
         demo::{self, Shop},
     },
-    logging,
     settings::{Log, LogFormat, Values},
 };
 

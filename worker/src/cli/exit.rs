@@ -3,7 +3,7 @@
 use std::{fmt::Display, process::ExitCode};
 
 use super::output;
-use crate::{SettingsError, StartError};
+use crate::{StartError, support::setting::SettingsError};
 
 pub(super) const HELP: &str = "\
 Exit codes:

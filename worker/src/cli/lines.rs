@@ -14,7 +14,7 @@ use super::{
     exit::{Exit, Outcome},
     json::Json,
 };
-use crate::text_file;
+use crate::support::text_file;
 
 const CHUNK_BYTES: usize = 256 * 1024;
 

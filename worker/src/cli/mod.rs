@@ -15,9 +15,13 @@ mod jobs;
 mod json;
 mod lines;
 mod listing;
+mod logging;
+#[cfg(feature = "otel")]
+mod otlp;
 mod output;
 mod send;
 mod serve;
+mod shell;
 mod streams;
 mod target;
 mod timeouts;
@@ -100,7 +104,7 @@ impl Worker {
     pub async fn run_cli(self) -> ExitCode {
         let outcome = Box::pin(run(self, Cli::parse())).await;
         #[cfg(feature = "otel")]
-        crate::otlp::flush().await;
+        otlp::flush().await;
         exit::finish(outcome)
     }
 }

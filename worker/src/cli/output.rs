@@ -13,9 +13,10 @@ use indicatif::{ProgressBar, ProgressStyle};
 use super::{
     exit::{Exit, Outcome},
     json::Json,
+    logging::{has_colour, inert_json},
 };
-use crate::logging::{has_colour, inert_json};
-pub(super) use crate::shell::quoted;
+
+pub(super) use crate::cli::shell::quoted;
 
 pub(super) const BOLD: &str = "1";
 pub(super) const DIM: &str = "2";

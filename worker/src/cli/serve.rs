@@ -8,10 +8,10 @@ use tokio_util::sync::CancellationToken;
 
 use super::{
     exit::{Exit, Outcome},
-    output,
+    logging, output,
     target::{Found, Target},
 };
-use crate::{Settings, Worker, logging, runtime::connect_store};
+use crate::{Settings, Worker, runtime::connect_store};
 
 pub(super) const EXAMPLES: &str = "\
 On the first signal it finishes the work under way and exits 0. On the second it exits at once.

@@ -12,7 +12,11 @@ use super::{
     listing::Session,
     output,
 };
-use crate::{Settings, SettingsError, http_client::is_this_machine, settings::Values, text_file};
+use crate::{
+    Settings,
+    settings::Values,
+    support::{http_client::is_this_machine, setting::SettingsError, text_file},
+};
 
 const TOKEN_FILE: &str = "ACKWELL_TOKEN_FILE";
 

@@ -7,7 +7,7 @@ use chrono::{DateTime, SecondsFormat, TimeDelta, Utc};
 use jiff::tz::TimeZone;
 
 use super::output;
-use crate::moment::{self, Meaning};
+use crate::support::moment::{self, Meaning};
 
 pub(super) fn since(text: &str) -> Result<DateTime<Utc>, String> {
     local(text, Meaning::Since)

@@ -22,10 +22,15 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::Node;
 use crate::{
-    SettingsError, Worker, api, errors,
-    queues::{self, Role},
+    Worker,
+    features::{
+        failures,
+        queues::{self, Role},
+        timeouts,
+    },
+    http,
     settings::Values,
-    timeouts,
+    support::setting::SettingsError,
 };
 
 /// Why a worker could not start, or had to stop. Outages are not among the reasons: a worker waits those out.
@@ -100,7 +105,7 @@ pub(crate) async fn start(worker: Worker, settings: Values, migrate: bool) -> Re
     let kinds = settings.kinds(worker.kinds)?;
     let node = Arc::new(Node::new(settings, kinds.clone(), &mut metrics)?);
     let settings = &node.settings;
-    let remote = crate::remote::offers(settings, &node.store, &node.stopping)?;
+    let remote = crate::features::remote::offers(settings, &node.store, &node.stopping)?;
     let offers = timeouts::handlers(&node).into_iter().chain(worker.offers).chain(remote).collect();
     let handlers = Registry::new(offers, worker.states, kinds, &settings.commands.defaults())
         .map_err(|problem| SettingsError::of("handlers", problem))?;
@@ -174,7 +179,7 @@ async fn run(node: Arc<Node>, listener: TcpListener, options: StartOptions, outb
     let (mut support, mut work) = (JoinSet::new(), JoinSet::new());
     // The HTTP server and the relay outlast the work, and get a moment to finish once `flush` is set.
     let (mut last, flush) = (JoinSet::new(), CancellationToken::new());
-    last.spawn(api::serve(node.clone(), listener, flush.clone()));
+    last.spawn(http::serve(node.clone(), listener, flush.clone()));
     match node.stopping.run_until_cancelled(prepare(&node, &options)).await {
         Some(prepared) => prepared?,
         None => return Ok(()),
@@ -193,32 +198,35 @@ async fn run(node: Arc<Node>, listener: TcpListener, options: StartOptions, outb
     );
     support.spawn(node.signals.clone().listen(node.store.clone(), node.health.clone()));
     let (retention, of_timeouts) = (&node.settings.retention, &node.settings.timeouts);
-    let all_sweeps = vec![
-        Sweep::new(
-            "commands",
-            retention.commands.min(node.settings.commands.unavailable_after),
-            options.commands.clone(),
-            commands::sweep,
-        ),
-        Sweep::new(
-            "timeouts",
-            of_timeouts.operation_timeout.min(of_timeouts.overdue_after),
-            node.clone(),
-            |node| async move { timeouts::sweep(&node).await },
-        ),
-        Sweep::new("failures", retention.errors, node.clone(), |node| async move { errors::sweep(&node).await }),
-        Sweep::new("jobs", retention.errors, node.clone(), |node| async move { crate::jobs::sweep(&node).await }),
-        Sweep::new("logs", retention.audit, node.clone(), |node| async move { crate::access::sweep(&node).await }),
-    ];
+    let all_sweeps =
+        vec![
+            Sweep::new(
+                "commands",
+                retention.commands.min(node.settings.commands.unavailable_after),
+                options.commands.clone(),
+                commands::sweep,
+            ),
+            Sweep::new(
+                "timeouts",
+                of_timeouts.operation_timeout.min(of_timeouts.overdue_after),
+                node.clone(),
+                |node| async move { timeouts::sweep(&node).await },
+            ),
+            Sweep::new("failures", retention.errors, node.clone(), |node| async move { failures::sweep(&node).await }),
+            Sweep::new("jobs", retention.errors, node.clone(), |node| async move { crate::bulk::sweep(&node).await }),
+            Sweep::new("logs", retention.audit, node.clone(), |node| async move {
+                crate::features::logs::sweep(&node).await
+            }),
+        ];
     support.spawn(sweeps::run(all_sweeps, node.leader_leases.clone()));
-    support.spawn(crate::overview::sample(node.clone()));
-    support.spawn(crate::alerts::run(node.clone()));
+    support.spawn(crate::features::overview::sample(node.clone()));
+    support.spawn(crate::features::alerts::run(node.clone()));
     last.spawn(outbox::relay(outbox, node.signals.subscribe(Topic::Outbox), node.leader_leases.clone(), flush.clone()));
     commands::spawn(&options.commands, &options.ingest, &mut work);
-    crate::aggregates::spawn(&node, &mut work);
+    crate::features::streams::spawn(&node, &mut work);
     timeouts::spawn(&node, &options.ingest, &mut work);
-    errors::spawn(&node, &options.ingest, &mut work);
-    work.spawn(crate::jobs::run(node.clone()));
+    failures::spawn(&node, &options.ingest, &mut work);
+    work.spawn(crate::bulk::run(node.clone()));
     node.health.set_problem("worker", None);
     support.spawn({
         let node = node.clone();
@@ -287,8 +295,8 @@ impl outbox::Recovery for Recovery {
                 }
             }
             // In the order in which a batch from the error queue takes its locks: the gate, failures, operations.
-            errors::store_directly(&self.0, db, &failures).await?;
-            errors::replays_undeliverable(&self.0, db, &replays).await?;
+            failures::store_directly(&self.0, db, &failures).await?;
+            failures::replays_undeliverable(&self.0, db, &replays).await?;
             timeouts::requests_undeliverable(&self.0, db, &requests).await
         })
     }

@@ -18,11 +18,11 @@ use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 
 use crate::{
-    access::Access,
-    alerts::Webhook,
+    features::{alerts::Webhook, overview::Snapshots},
+    http::access::Access,
     metrics::Metrics,
-    overview::Snapshots,
-    settings::{SettingsError, Values},
+    settings::Values,
+    support::setting::SettingsError,
 };
 
 pub(crate) struct Node {
@@ -44,8 +44,9 @@ pub(crate) struct Node {
 
 impl Node {
     pub fn new(settings: Values, kinds: Arc<Kinds>, metrics: &mut Registry) -> Result<Self, SettingsError> {
-        crate::http_client::install_tls();
-        let identity = Arc::new(Identity::new(settings.fleet.clone(), crate::queues::failures_destination(&settings)));
+        crate::support::http_client::install_tls();
+        let identity =
+            Arc::new(Identity::new(settings.fleet.clone(), crate::features::queues::failures_destination(&settings)));
         Ok(Self {
             store: connect_store(&settings)?,
             broker: connect_broker(&settings, &format!("{}@{}", settings.fleet, identity.host))?,

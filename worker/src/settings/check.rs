@@ -5,7 +5,8 @@ use std::{ops::RangeInclusive, time::Duration};
 use ackwell_messages::text::printable;
 use ackwell_store::Options;
 
-use super::{Queues, RemoteHandler, SettingsError, Values};
+use super::{Queues, RemoteHandler, Values};
+use crate::support::setting::SettingsError;
 
 type Checked = Result<(), SettingsError>;
 
@@ -35,7 +36,7 @@ impl Values {
 
     fn check_names(&self) -> Checked {
         let queues = &self.queues;
-        let failures = crate::queues::failures_queue(self);
+        let failures = crate::features::queues::failures_queue(self);
         let mut names = vec![
             ("queues.commands", &queues.commands),
             ("queues.commands", &failures),
@@ -124,7 +125,7 @@ impl RemoteHandler {
             (Some(_), None) if !self.pass_env.is_empty() => "`pass_env` goes with `exec`",
             (None, Some(_)) if !self.headers.is_empty() => "`headers` goes with `url`; `exec` takes `env`",
             (None, Some(exec)) if exec.is_empty() => "`exec` needs a program, such as [\"python3\", \"handler.py\"]",
-            _ => return crate::remote::check(key, self),
+            _ => return crate::features::remote::check(key, self),
         };
         Err(SettingsError::of(key, problem))
     }

@@ -8,24 +8,9 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{Settings, Values, misspelt, sources};
-use crate::text_file;
+use crate::support::{setting::SettingsError, text_file};
 
 const DEFAULT_FILE: &str = "ackwell.toml";
-
-/// A setting that is unknown, has a bad value, or does not fit with another. The text names it.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{0}")]
-pub struct SettingsError(String);
-
-impl SettingsError {
-    pub(crate) fn new(problem: String) -> Self {
-        Self(problem)
-    }
-
-    pub(crate) fn of(key: &str, problem: impl std::fmt::Display) -> Self {
-        Self(format!("setting `{key}`: {problem}"))
-    }
-}
 
 impl Settings {
     /// Reads `file`, or else `ackwell.toml` if there is one, and then the `ACKWELL_*` variables, which win.
@@ -41,7 +26,7 @@ impl Settings {
     /// As [`Settings::load`], with `overrides` (dotted keys) winning over both.
     pub(crate) fn load_with(file: Option<&Path>, overrides: &[(&str, String)]) -> Result<Self, SettingsError> {
         let file = file.or(Some(Path::new(DEFAULT_FILE)).filter(|default| default.exists()));
-        let toml = file.map(text_file::read).transpose().map_err(SettingsError)?.unwrap_or_default();
+        let toml = file.map(text_file::read).transpose().map_err(SettingsError::new)?.unwrap_or_default();
         Self::from_sources(&toml, variables()?, overrides)
     }
 
@@ -60,7 +45,7 @@ impl Settings {
         overrides: &[(&str, String)],
     ) -> Result<Self, SettingsError> {
         let mut tree = sources::from_toml(toml)
-            .map_err(|problem| SettingsError(format!("the settings cannot be read: {problem}")))?;
+            .map_err(|problem| SettingsError::new(format!("the settings cannot be read: {problem}")))?;
         let mut given = BTreeMap::new();
         for (name, value) in variables {
             let Some((key, value)) = sources::from_variable(&name, &value)? else {
@@ -88,7 +73,7 @@ fn variables() -> Result<Vec<(String, String)>, SettingsError> {
     all.filter(|(name, _)| sources::key_of(name).is_some())
         .map(|(name, value)| match value.into_string() {
             Ok(value) => Ok((name, value)),
-            Err(_) => Err(SettingsError(format!("the value of {} is not UTF-8", printable(&name)))),
+            Err(_) => Err(SettingsError::new(format!("the value of {} is not UTF-8", printable(&name)))),
         })
         .collect()
 }

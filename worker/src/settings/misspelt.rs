@@ -2,7 +2,8 @@
 
 use serde_json::Value;
 
-use super::{SettingsError, load, sources};
+use super::{load, sources};
+use crate::support::setting::SettingsError;
 
 /// Kubernetes sets variables such as `ACKWELL_HTTP_PORT` for a Service whose name starts with `ackwell-`.
 fn is_from_kubernetes(words: &[&str]) -> bool {

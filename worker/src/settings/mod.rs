@@ -4,18 +4,19 @@ mod check;
 mod load;
 mod misspelt;
 mod sources;
-mod values;
 
 use std::{collections::BTreeMap, net::SocketAddr, path::PathBuf, sync::Arc, time::Duration};
 
 use ackwell_engine::handler::{Defaults, Kind, Kinds};
 use serde::Deserialize;
 
-pub use load::SettingsError;
-pub(crate) use values::{Secret, duration, keyword, list};
-use values::{address, count, optional_count, optional_duration};
-
-use crate::{access::AuthSettings, alerts::AlertSettings, overview::MetricSettings};
+use crate::{
+    features::{alerts::AlertSettings, overview::MetricSettings},
+    http::access::AuthSettings,
+    support::setting::{
+        Secret, SettingsError, address, count, duration, keyword, list, optional_count, optional_duration,
+    },
+};
 
 const fn secs(seconds: u64) -> Duration {
     Duration::from_secs(seconds)

@@ -6,8 +6,7 @@ use ackwell_messages::text::printable;
 use config::{Config, File, FileFormat};
 use serde_json::{Map, Value};
 
-use super::SettingsError;
-use crate::text_file;
+use crate::support::{setting::SettingsError, text_file};
 
 /// The settings outside any table. Not every variable that starts with `ACKWELL_` is a setting: the command line has
 /// some, and Kubernetes adds more.

@@ -11,16 +11,14 @@ use serde_json::json;
 use tempfile::NamedTempFile;
 
 use super::filter::Filter;
-use crate::{
-    cli::{
-        exit::{Exit, Outcome, Stop},
-        json::Json,
-        lines::{Line, Lines},
-        listing::Session,
-        output::{self, count},
-        serve::stop_signal,
-    },
+use crate::cli::{
+    exit::{Exit, Outcome, Stop},
+    json::Json,
+    lines::{Line, Lines},
+    listing::Session,
     logging::inert_json,
+    output::{self, count},
+    serve::stop_signal,
 };
 
 /// The worker's own limit.

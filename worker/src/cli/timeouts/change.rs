@@ -17,7 +17,7 @@ use crate::{
         output::{self, quoted},
         view, when,
     },
-    text_file,
+    support::text_file,
 };
 
 #[derive(clap::Args)]

@@ -1,0 +1,236 @@
+//! Puts replays in the outbox, in the transaction that has their failures locked, so that each is sent once.
+
+use ackwell_messages::{
+    Outgoing, Route,
+    command::{Command, aggregate_at},
+    failure::{
+        Status,
+        replay::{self, Edit, EditError},
+    },
+    names,
+};
+use ackwell_store::{
+    Db, Result,
+    bulk::Handled,
+    commands,
+    failures::{
+        self, Record, Stored,
+        replays::{self, Outcome, Replay},
+    },
+    fleet,
+    outbox::{self, Entry, Purpose},
+};
+use chrono::{DateTime, Utc};
+use uuid::Uuid;
+
+use super::events::{self, Resolution};
+use crate::{features::queues, runtime::Node, settings::Values};
+
+/// Replays each failure as it was, in this order. `places` has each one's job and position.
+pub(super) async fn unchanged(
+    node: &Node,
+    db: &mut Db,
+    actor: &str,
+    mut records: Vec<Record>,
+    places: &[Option<(Uuid, i64)>],
+    queue: Option<&str>,
+) -> Result<Vec<Handled>> {
+    if records.is_empty() {
+        return Ok(Vec::new());
+    }
+    let (now, sender) = (fleet::now(db).await?, Sender::new(&node.settings, db).await?);
+    let mut latest = failures::latest_attempts(db, &records.iter().collect::<Vec<_>>(), true).await?;
+    let (mut handled, mut replays, mut entries) = (Vec::new(), Vec::new(), Vec::new());
+    let (mut refused, mut events) = (Vec::new(), Vec::new());
+    for (record, place) in records.iter_mut().zip(places) {
+        let failed = latest.remove(&record.id).ok_or(sqlx::Error::RowNotFound)?;
+        let mut replay = new_replay(record, actor, now);
+        (replay.job_id, replay.job_position) = place.unzip();
+        match destination(&node.settings, &failed, queue) {
+            Ok(route) => {
+                let outgoing = sender.marks(&replay, &route).unchanged(&failed.message, route);
+                entries.push(sender.routed(issue(record, &mut replay, outgoing), &failed));
+                handled.push(Handled::sent(replay.id));
+                events.extend((record.status == Status::Resolved).then(|| record.clone()));
+            }
+            Err(reason) => {
+                handled.push(Handled::failed(&reason));
+                (record.status, record.replay_id, record.problem) = (Status::Unresolved, None, Some(reason.clone()));
+                (replay.outcome, replay.reason, replay.settled_at) = (Outcome::Undeliverable, Some(reason), Some(now));
+                refused.push(record.clone());
+            }
+        }
+        replays.push(replay);
+    }
+    failures::save(db, &records).await?;
+    replays::add(db, &replays).await?;
+    send(node, db, entries).await?;
+    super::actions::release_holds(db, &events).await?;
+    events::undeliverable(db, &refused).await?;
+    events::resolved(node, db, &events, Resolution::Replay).await?;
+    Ok(handled)
+}
+
+/// Why an edit was not sent.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum EditRefusal {
+    #[error("only an unresolved failure can be edited, and this one is {}", .0.name())]
+    NotUnresolved(Status),
+    #[error(transparent)]
+    Invalid(EditError),
+    #[error("{0}")]
+    NoDestination(String),
+}
+
+/// Sends an edit in the place of a locked failure, and returns its message id.
+pub(super) async fn edited(
+    node: &Node,
+    db: &mut Db,
+    actor: &str,
+    mut record: Record,
+    edit: &Edit,
+    queue: Option<&str>,
+) -> Result<Result<Uuid, EditRefusal>> {
+    if record.status != Status::Unresolved {
+        return Ok(Err(EditRefusal::NotUnresolved(record.status)));
+    }
+    let mut latest = failures::latest_attempts(db, &[&record], true).await?;
+    let failed = latest.remove(&record.id).ok_or(sqlx::Error::RowNotFound)?;
+    let mut replay = Replay { edited: true, ..new_replay(&record, actor, fleet::now(db).await?) };
+    let sender = Sender::new(&node.settings, db).await?;
+    let outgoing = destination(&node.settings, &failed, queue).map_err(EditRefusal::NoDestination).and_then(|route| {
+        sender.marks(&replay, &route).edited(&failed.message, edit, route).map_err(EditRefusal::Invalid)
+    });
+    let entry = match outgoing {
+        Ok(outgoing) => sender.routed(issue(&mut record, &mut replay, outgoing), &failed),
+        Err(refusal) => return Ok(Err(refusal)),
+    };
+    let comes_back = sender.runs_commands(&entry.outgoing.route);
+    let (id, records) = (replay.id, [Record { edited_as: Some(replay.id), ..record }]);
+    failures::save(db, &records).await?;
+    if !comes_back {
+        super::actions::release_holds(db, &records).await?;
+    }
+    replays::add(db, &[replay]).await?;
+    send(node, db, vec![entry]).await?;
+    events::resolved(node, db, &records, Resolution::Edit).await?;
+    Ok(Ok(id))
+}
+
+fn new_replay(record: &Record, actor: &str, now: DateTime<Utc>) -> Replay {
+    Replay {
+        id: Uuid::now_v7(),
+        failure_id: record.id,
+        requested_at: now,
+        settled_at: None,
+        job_id: None,
+        job_position: None,
+        after_attempts: record.attempts,
+        edited: false,
+        outcome: Outcome::Pending,
+        actor: actor.to_owned(),
+        exchange: String::new(),
+        routing_key: String::new(),
+        reason: None,
+    }
+}
+
+/// What replays need to know of the fleet that sends them.
+struct Sender<'a> {
+    settings: &'a Values,
+    user: Option<String>,
+    failures_queue: String,
+    reads_error_queue: bool,
+}
+
+impl<'a> Sender<'a> {
+    async fn new(settings: &'a Values, db: &mut Db) -> Result<Self> {
+        let (user, failures_queue) = (broker_user(settings), queues::failures_queue(settings));
+        Ok(Self { settings, user, failures_queue, reads_error_queue: queues::reads_error_queue(settings, db).await? })
+    }
+
+    fn runs_commands(&self, route: &Route) -> bool {
+        let queues = &self.settings.queues;
+        route.exchange.is_empty() && [&queues.commands, &queues.heavy].contains(&&route.routing_key)
+    }
+
+    /// Other endpoints are sure to be allowed to publish to the error queue, so they answer there if the fleet reads it.
+    fn marks(&self, replay: &Replay, route: &Route) -> replay::Replay<'_> {
+        let is_shared = self.reads_error_queue && !self.runs_commands(route);
+        let error_queue = if is_shared { &self.settings.queues.error } else { &self.failures_queue };
+        replay::Replay { id: replay.id, failure: replay.failure_id, error_queue, user: self.user.as_deref() }
+    }
+
+    /// The fleet's own queues take no notice of a routing key.
+    fn routed(&self, mut entry: Entry, failed: &Stored) -> Entry {
+        if !self.runs_commands(&entry.outgoing.route) {
+            let exchange = ackwell_amqp::replay_exchange(&self.settings.fleet);
+            replay::keep_routing_key(&mut entry.outgoing, &failed.message, &exchange);
+        }
+        entry
+    }
+}
+
+/// Notes on a failure and its replay that this message is on its way, and gives the entry for the outbox.
+fn issue(record: &mut Record, replay: &mut Replay, outgoing: Outgoing) -> Entry {
+    // No acknowledgement comes for a message that does not name its failure, so that is resolved by sending it.
+    (record.status, replay.outcome) = match outgoing.message.headers.get(names::UNIQUE_MESSAGE_ID) {
+        Some(_) => (Status::RetryIssued, Outcome::Pending),
+        None => (Status::Resolved, Outcome::Sent),
+    };
+    (record.replay_id, record.problem) = (Some(replay.id), None);
+    Route { exchange: replay.exchange, routing_key: replay.routing_key, .. } = outgoing.route.clone();
+    Entry::new(outgoing, Purpose::Replay(replay.id))
+}
+
+/// Adds replays to the outbox, each in the order of its aggregate. That is the one in its header or, for a command of
+/// this fleet, the one that the intake will find in its body.
+async fn send(node: &Node, db: &mut Db, entries: Vec<Entry>) -> Result<()> {
+    let own = Route::queue(&node.settings.queues.commands);
+    let command = |entry: &Entry| (entry.outgoing.route == own).then(|| Command::decode(&entry.outgoing.message).ok());
+    let commands: Vec<_> = entries.iter().map(|entry| command(entry).flatten()).collect();
+    let types: Vec<_> = commands.iter().flatten().flat_map(|command| &command.types).map(String::as_str).collect();
+    let routings = commands::routings(db, &types).await?;
+    let pointed_at = |command: &Command| {
+        let routing = command.types.iter().find_map(|name| routings.iter().find(|routing| routing.name == *name))?;
+        let pointer = routing.aggregate_pointer.as_ref()?;
+        aggregate_at(&command.message.decoded_body().ok()?, pointer).ok()?
+    };
+    let in_order = |(entry, command): (Entry, &Option<Command>)| {
+        let aggregate = match command {
+            Some(command) => command.aggregate.clone().or_else(|| pointed_at(command)),
+            None => entry.outgoing.message.headers.text(names::AGGREGATE).map(String::from),
+        };
+        match aggregate {
+            Some(aggregate) => entry.in_order_of(&aggregate),
+            None => entry,
+        }
+    };
+    let entries: Vec<_> = entries.into_iter().zip(&commands).map(in_order).collect();
+    outbox::add(db, &entries).await
+}
+
+fn destination(settings: &Values, failed: &Stored, queue: Option<&str>) -> Result<Route, String> {
+    let route = queue.map(Route::queue).or_else(|| replay::origin(&failed.message, &failed.source));
+    let route = route.ok_or("the message does not say where it failed: replay it to a named queue")?;
+    if route.exchange.is_empty() && is_error_queue(settings, &route.routing_key) {
+        return Err(format!("`{}` is an error queue: replay it to another queue", route.routing_key));
+    }
+    Ok(route)
+}
+
+pub(super) fn is_error_queue(settings: &Values, queue: &str) -> bool {
+    queue == settings.queues.error
+        || queue == queues::failures_queue(settings)
+        || settings.errors.extra_queues.iter().any(|extra| extra == queue)
+}
+
+/// The user that the relay logs in as, whichever URL it takes.
+fn broker_user(settings: &Values) -> Option<String> {
+    let mut users = settings.amqp_url.iter().map(|url| {
+        let url = url::Url::parse(url.expose()).ok()?;
+        Some(percent_encoding::percent_decode_str(url.username()).decode_utf8().ok()?.into_owned())
+    });
+    let first = users.next()??;
+    users.all(|user| user.as_ref() == Some(&first)).then_some(first)
+}

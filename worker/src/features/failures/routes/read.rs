@@ -1,0 +1,192 @@
+//! Lists of failures, one failure, and its body.
+
+use std::collections::BTreeMap;
+
+use ackwell_messages::{Message, failure::Status, names};
+use ackwell_store::failures::{self, replays};
+use axum::{
+    Json,
+    extract::State,
+    http::{StatusCode, header},
+    response::{IntoResponse, Response},
+};
+use serde::Deserialize;
+use utoipa::IntoParams;
+use utoipa_axum::routes;
+
+use super::{
+    filter::{FailureFilter, Order},
+    find, mask, unknown,
+    views::{FailureDetail, FailureView},
+};
+use crate::{
+    http::{
+        ApiError, ApiResult, Id, Paged, Paging, Params, Routes, Shared,
+        access::{Caller, Permission},
+    },
+    runtime::Node,
+};
+
+pub(super) fn routes() -> Routes {
+    [
+        routes!(list_failures),
+        routes!(group_failures),
+        routes!(endpoint_failures),
+        routes!(count_failures),
+        routes!(get_failure),
+        routes!(last_attempt),
+        routes!(failure_body),
+    ]
+    .into_iter()
+    .fold(Routes::default(), |routes, route| routes.add(Permission::ViewFailures, route))
+}
+
+pub(super) type Page = ApiResult<Paged<FailureView>>;
+
+pub(super) async fn page(node: &Node, caller: &Caller, filter: FailureFilter, order: Order, paging: Paging) -> Page {
+    let (filter, order) = (filter.parse(&Status::ALL, caller)?, order.parse()?);
+    let mut db = node.store.snapshot().await?;
+    let (listed, total) = failures::list(&mut db, &filter, order, (paging.offset(), paging.limit())).await?;
+    let holds = failures::holds(&mut db, &Vec::from_iter(listed.iter().filter_map(|it| it.record.token))).await?;
+    Ok(paging.of(listed.iter().map(|it| FailureView::new(&it.record, &it.latest, &holds)).collect(), total))
+}
+
+/// Failures. `HEAD` gives their number, in `Total-Count`.
+#[utoipa::path(get, path = "/api/errors", tag = "failures", params(FailureFilter, Order, Paging),
+    responses((status = 200, body = Vec<FailureView>)))]
+async fn list_failures(
+    State(node): Shared,
+    caller: Caller,
+    Params(filter): Params<FailureFilter>,
+    Params(order): Params<Order>,
+    paging: Paging,
+) -> Page {
+    page(&node, &caller, filter, order, paging).await
+}
+
+/// The failures of a group.
+#[utoipa::path(get, path = "/api/recoverability/groups/{id}/errors", tag = "failures",
+    params(("id" = String, Path), FailureFilter, Order, Paging), responses((status = 200, body = Vec<FailureView>)))]
+async fn group_failures(
+    State(node): Shared,
+    caller: Caller,
+    Id(id): Id,
+    Params(filter): Params<FailureFilter>,
+    Params(order): Params<Order>,
+    paging: Paging,
+) -> Page {
+    page(&node, &caller, FailureFilter { group: Some(id), ..filter }, order, paging).await
+}
+
+/// The failures of an endpoint.
+#[utoipa::path(get, path = "/api/endpoints/{name}/errors", tag = "failures",
+    params(("name" = String, Path), FailureFilter, Order, Paging), responses((status = 200, body = Vec<FailureView>)))]
+async fn endpoint_failures(
+    State(node): Shared,
+    caller: Caller,
+    Id(name): Id,
+    Params(filter): Params<FailureFilter>,
+    Params(order): Params<Order>,
+    paging: Paging,
+) -> Page {
+    page(&node, &caller, FailureFilter { endpoint: Some(name), ..filter }, order, paging).await
+}
+
+/// How many failures have each status: `unresolved`, `retryIssued`, `resolved` and `archived`.
+#[utoipa::path(get, path = "/api/errors/counts", tag = "failures", params(FailureFilter),
+    responses((status = 200, body = BTreeMap<String, i64>)))]
+async fn count_failures(
+    State(node): Shared,
+    caller: Caller,
+    Params(filter): Params<FailureFilter>,
+) -> ApiResult<Json<BTreeMap<&'static str, i64>>> {
+    let mut filter = filter.parse(&Status::ALL, &caller)?;
+    let mut db = node.store.snapshot().await?;
+    let mut counts = BTreeMap::new();
+    for status in std::mem::take(&mut filter.statuses) {
+        filter.statuses = vec![status];
+        counts.insert(status.name(), failures::count(&mut db, &filter).await?);
+    }
+    Ok(Json(counts))
+}
+
+/// A failure with every attempt and replay. The id may be the message's, if that has one failure.
+#[utoipa::path(get, path = "/api/errors/{id}", tag = "failures", params(("id" = String, Path)),
+    responses((status = 200, body = FailureDetail), (status = 404, body = ApiError), (status = 409, body = ApiError)))]
+async fn get_failure(State(node): Shared, caller: Caller, Id(id): Id) -> ApiResult<Json<FailureDetail>> {
+    let mut db = node.store.snapshot().await?;
+    let record = find(&mut db, &id).await?;
+    let mut attempts = failures::attempts_of(&mut db, &[&record], false).await?.remove(&record.id).unwrap_or_default();
+    mask(&mut attempts, &caller);
+    let holds = failures::holds(&mut db, record.token.as_slice()).await?;
+    let titles = failures::titles(&mut db, record.class_id).await?;
+    let replays = replays::of(&mut db, &[record.id]).await?.remove(&record.id).unwrap_or_default();
+    FailureDetail::new(&record, &attempts, replays, &holds, titles).map(Json).ok_or_else(|| unknown(&id))
+}
+
+/// A failure as a list shows it.
+#[utoipa::path(get, path = "/api/errors/last/{id}", tag = "failures", params(("id" = String, Path)),
+    responses((status = 200, body = FailureView), (status = 404, body = ApiError), (status = 409, body = ApiError)))]
+async fn last_attempt(State(node): Shared, Id(id): Id) -> ApiResult<Json<FailureView>> {
+    let mut db = node.store.snapshot().await?;
+    let record = find(&mut db, &id).await?;
+    let latest = failures::latest_attempts(&mut db, &[&record], false).await?.remove(&record.id);
+    let holds = failures::holds(&mut db, record.token.as_slice()).await?;
+    Ok(Json(FailureView::new(&record, &latest.ok_or_else(|| unknown(&id))?, &holds)))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct WhichAttempt {
+    /// From 1. The latest by default.
+    attempt: Option<usize>,
+    /// Leave a compressed body as it is.
+    raw: Option<bool>,
+}
+
+/// A failed message's body, decompressed if it can be. It is never served as a type that a browser would run.
+#[utoipa::path(get, path = "/api/messages/{id}/body", tag = "failures", params(("id" = String, Path), WhichAttempt),
+    responses((status = 200, description = "Any bytes.", content(("*/*"))),
+        (status = 204, description = "The body is empty."), (status = 404, body = ApiError),
+        (status = 409, body = ApiError)))]
+async fn failure_body(State(node): Shared, Id(id): Id, Params(which): Params<WhichAttempt>) -> ApiResult<Response> {
+    let mut db = node.store.snapshot().await?;
+    let found = failures::find(&mut db, &id).await?;
+    // An event that failed at several endpoints has one body, so its id will do.
+    let record = match found.first() {
+        Some(newest) if found.len() == 1 || failures::have_one_body(&mut db, &found).await? => newest.clone(),
+        _ => find(&mut db, &id).await?,
+    };
+    let mut key = record.attempt_key;
+    if let Some(number) = which.attempt {
+        let attempts = failures::attempts_of(&mut db, &[&record], false).await?.remove(&record.id).unwrap_or_default();
+        let attempt = number.checked_sub(1).and_then(|index| attempts.get(index));
+        key = attempt.ok_or_else(|| ApiError::not_found(format!("the failure has no attempt {number}")))?.key;
+    }
+    let mut message =
+        failures::whole_attempts(&mut db, &[(record.id, key)]).await?.pop().ok_or_else(|| unknown(&id))?.message;
+    if which.raw != Some(true) {
+        message.body = message.decoded_body().unwrap_or(message.body);
+    }
+    if message.body.is_empty() {
+        return Ok(StatusCode::NO_CONTENT.into_response());
+    }
+    let headers = [
+        (header::CONTENT_TYPE, safe_type(&message)),
+        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+        (header::CONTENT_SECURITY_POLICY, "sandbox; default-src 'none'; frame-ancestors 'none'"),
+    ];
+    Ok((headers, message.body).into_response())
+}
+
+fn safe_type(message: &Message) -> &'static str {
+    let stated = message.header_or(names::CONTENT_TYPE, &message.properties.content_type).unwrap_or_default();
+    let stated = String::from_utf8_lossy(stated).to_ascii_lowercase();
+    if str::from_utf8(&message.body).is_err() {
+        "application/octet-stream"
+    } else if stated.split(';').next().is_some_and(|kind| kind.trim().ends_with("json")) {
+        "application/json"
+    } else {
+        "text/plain; charset=utf-8"
+    }
+}

@@ -1,0 +1,129 @@
+//! The fleet over time: one worker takes samples, and any worker serves them.
+
+use std::{sync::Arc, time::Duration};
+
+use ackwell_engine::base::Retry;
+use ackwell_messages::time::parse_duration;
+use ackwell_store::{
+    overview::{self, Step},
+    within,
+};
+use axum::{Json, extract::State};
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+use utoipa_axum::routes;
+
+use super::snapshot::{PATIENCE, snapshot};
+use crate::{
+    http::{ApiError, ApiResult, Params, Routes, Shared, access::Permission},
+    runtime::Node,
+};
+
+const KEPT_FOR: Duration = Duration::from_secs(24 * 3600);
+const MAX_POINTS: u32 = 1000;
+
+pub(crate) async fn sample(node: Arc<Node>) {
+    let duty = node.leader_leases.offer("samples");
+    let mut retry = Retry::new("sample the fleet for the charts");
+    let mut ticks = tokio::time::interval(node.settings.metrics.sample_interval);
+    ticks.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Skip);
+    loop {
+        ticks.tick().await;
+        duty.held().await;
+        match sample_once(&node).await {
+            Ok(()) => retry.succeeded(),
+            Err(error) => drop(retry.failed(error.detail)),
+        }
+    }
+}
+
+async fn sample_once(node: &Node) -> ApiResult<()> {
+    let snapshot = snapshot(node).await;
+    let ((fleet, timeouts), queued) = (snapshot.stored.as_ref().map_err(Clone::clone)?, snapshot.queued_commands());
+    let record = async {
+        overview::record(&mut *node.store.connection().await?, fleet, queued, timeouts.overdue, KEPT_FOR).await
+    };
+    Ok(within(PATIENCE, record).await?)
+}
+
+pub(super) fn routes() -> Routes {
+    Routes::default().add(Permission::ViewFleet, routes!(get))
+}
+
+#[derive(Debug, Default, Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub(crate) struct SeriesQuery {
+    /// How far back, up to `24h`. One hour by default.
+    #[param(example = "6h")]
+    pub range: Option<String>,
+    /// About how many steps the range is cut into, at most. 120 by default.
+    #[param(minimum = 1, maximum = 1000)]
+    pub points: Option<u32>,
+}
+
+#[derive(Debug, Serialize, ToSchema)]
+pub(crate) struct Series {
+    pub step_seconds: f64,
+    /// Oldest first. A step in which no sample was taken has no point.
+    pub points: Vec<SeriesPoint>,
+}
+
+/// Rates are the step's mean, and the other values its highest.
+#[derive(Debug, Serialize, ToSchema)]
+pub(crate) struct SeriesPoint {
+    /// The time of the step's last sample.
+    pub at: DateTime<Utc>,
+    /// How long a time the rates cover.
+    pub seconds: f64,
+    pub completed_per_second: f64,
+    pub failed_per_second: f64,
+    pub backlog: i64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub queued: Option<i64>,
+    pub running: i64,
+    pub permits_in_use: i64,
+    pub unresolved_failures: i64,
+    pub overdue_timeouts: i64,
+}
+
+impl From<Step> for SeriesPoint {
+    fn from(step: Step) -> Self {
+        let rate = |count: i64| if step.seconds > 0.0 { count as f64 / step.seconds } else { 0.0 };
+        Self {
+            at: step.at,
+            seconds: step.seconds,
+            completed_per_second: rate(step.completed),
+            failed_per_second: rate(step.failed),
+            backlog: step.backlog,
+            queued: step.queued,
+            running: step.running,
+            permits_in_use: step.permits_in_use,
+            unresolved_failures: step.unresolved_failures,
+            overdue_timeouts: step.overdue_timeouts,
+        }
+    }
+}
+
+/// The fleet's throughput, backlog and failures over time.
+#[utoipa::path(get, path = "/api/overview/series", tag = "overview", params(SeriesQuery),
+    responses((status = 200, body = Series)))]
+async fn get(State(node): Shared, Params(query): Params<SeriesQuery>) -> ApiResult<Json<Series>> {
+    series(&node, &query).await.map(Json)
+}
+
+pub(crate) async fn series(node: &Node, query: &SeriesQuery) -> ApiResult<Series> {
+    let wrong = |name, problem: String| ApiError::bad_request(format!("query parameter `{name}`: {problem}"));
+    let range =
+        parse_duration(query.range.as_deref().unwrap_or("1h")).map_err(|error| wrong("range", error.to_string()))?;
+    if range > KEPT_FOR {
+        return Err(wrong("range", "samples are kept for 24h".into()));
+    }
+    let points = query.points.unwrap_or(120);
+    if !(1..=MAX_POINTS).contains(&points) {
+        return Err(wrong("points", format!("must be from 1 to {MAX_POINTS}")));
+    }
+    let step = (range / points).max(node.settings.metrics.sample_interval);
+    let steps = overview::steps(&mut *node.store.query().await?, range, step).await?;
+    Ok(Series { step_seconds: step.as_secs_f64(), points: steps.into_iter().map(Into::into).collect() })
+}

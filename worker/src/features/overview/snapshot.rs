@@ -1,0 +1,119 @@
+//! One look at the database and the broker, which scrapes, pages, samples and alerts share.
+
+use std::{sync::Arc, time::Duration};
+
+use ackwell_amqp::{BrokerError, Topology};
+use ackwell_store::overview::{self, Reading};
+use axum::http::StatusCode;
+use serde::Serialize;
+use tokio::{
+    sync::Mutex,
+    time::{Instant, timeout},
+};
+use utoipa::ToSchema;
+
+use crate::{
+    features::timeouts::overview::{Scope, TimeoutCounts, counts},
+    http::{ApiError, ApiResult},
+    runtime::Node,
+};
+
+/// However many ask, the database is read once in this time.
+const FRESH_FOR: Duration = Duration::from_secs(2);
+/// A huge backlog is slow to count. It is counted more rarely, but at least this often.
+const STALEST: Duration = Duration::from_secs(10);
+/// Well below the 10 seconds that Prometheus waits for a scrape.
+pub(super) const PATIENCE: Duration = Duration::from_secs(4);
+
+pub(crate) struct Snapshot {
+    pub stored: ApiResult<(Reading, TimeoutCounts)>,
+    pub queues: Vec<QueueDepth>,
+}
+
+impl Snapshot {
+    /// The commands that are still in the broker, if it has answered.
+    pub fn queued_commands(&self) -> Option<i64> {
+        self.queues.iter().filter(|queue| matches!(queue.role, "commands" | "heavy")).map(|queue| queue.messages).sum()
+    }
+}
+
+#[derive(Clone, Debug, Serialize, ToSchema)]
+pub(crate) struct QueueDepth {
+    pub name: String,
+    /// `commands`, `heavy`, `reports`, `error`, `failures` or `extra`.
+    pub role: &'static str,
+    /// Those that no consumer holds. Left out, like `consumers`, if the queue is missing or the broker does not answer.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub messages: Option<i64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub consumers: Option<i64>,
+    /// Why this worker leaves the queue alone though it is set to read it, with the remedy.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub not_consumed: Option<String>,
+}
+
+/// It is locked while the next snapshot is taken, so that callers share one.
+#[derive(Default)]
+pub(crate) struct Snapshots(Mutex<Cache>);
+
+#[derive(Default)]
+struct Cache {
+    /// With the time until which it serves.
+    last: Option<(Instant, Arc<Snapshot>)>,
+    topology: Option<Topology>,
+}
+
+pub(crate) async fn snapshot(node: &Node) -> Arc<Snapshot> {
+    let mut cache = node.snapshots.0.lock().await;
+    if let Some((_, snapshot)) = cache.last.as_ref().filter(|(until, _)| Instant::now() < *until) {
+        return snapshot.clone();
+    }
+    let (began, mut queues) = (Instant::now(), queues(node));
+    let stored = async { (timeout(PATIENCE, stored(node)).await, began.elapsed()) };
+    let ((stored, took), _) = tokio::join!(stored, timeout(PATIENCE, measure(node, &mut cache.topology, &mut queues)));
+    let stored =
+        stored.unwrap_or_else(|_| Err(ApiError::new(StatusCode::SERVICE_UNAVAILABLE, "the database is silent")));
+    // No request can be at fault, not even while the tables are still being made.
+    let stored = stored.map_err(|error| ApiError::new(StatusCode::SERVICE_UNAVAILABLE, error.detail));
+    let rest = if stored.is_ok() { (took * 10).clamp(FRESH_FOR, STALEST) } else { FRESH_FOR };
+    let snapshot = Arc::new(Snapshot { stored, queues });
+    cache.last = Some((Instant::now() + rest.min(node.settings.metrics.sample_interval / 2), snapshot.clone()));
+    snapshot
+}
+
+async fn stored(node: &Node) -> ApiResult<(Reading, TimeoutCounts)> {
+    let reading = overview::read(&mut *node.store.query().await?).await?;
+    Ok((reading, counts(node, Scope::default()).await?))
+}
+
+fn queues(node: &Node) -> Vec<QueueDepth> {
+    let (settings, names) = (&node.settings, &node.settings.queues);
+    let failures = crate::features::queues::failures_queue(settings);
+    let mut queues = vec![(&names.commands, "commands"), (&names.heavy, "heavy")];
+    queues.extend(settings.timeouts.ingest.then_some((&names.reports, "reports")));
+    queues.extend([(&names.error, "error"), (&failures, "failures")]);
+    queues.extend(settings.errors.extra_queues.iter().map(|name| (name, "extra")));
+    let describe = |(name, role): (&String, _)| QueueDepth {
+        name: name.clone(),
+        role,
+        messages: None,
+        consumers: None,
+        not_consumed: node.health.notice(name),
+    };
+    queues.into_iter().map(describe).collect()
+}
+
+/// The connection is kept for the next time only if it has answered.
+async fn measure(node: &Node, kept: &mut Option<Topology>, queues: &mut [QueueDepth]) -> Result<(), BrokerError> {
+    let topology = match kept.take() {
+        Some(topology) => topology,
+        None => node.broker.topology().await?,
+    };
+    for queue in queues {
+        if let Some(state) = topology.queue(&queue.name).await? {
+            (queue.messages, queue.consumers) = (Some(state.messages.into()), Some(state.consumers.into()));
+        }
+    }
+    *kept = Some(topology);
+    Ok(())
+}

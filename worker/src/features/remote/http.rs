@@ -1,0 +1,180 @@
+//! A handler behind a URL.
+
+use std::{
+    collections::BTreeMap,
+    time::{Duration, SystemTime},
+};
+
+use ackwell_engine::handler::{Conflict, Handler, Problem, RefusalKind};
+use ackwell_messages::{failure::Cause, text, time::MAX_DURATION};
+use bytes::Bytes;
+use futures_util::future::BoxFuture;
+use reqwest::{
+    Client, Response, StatusCode,
+    header::{self, HeaderMap, HeaderName, HeaderValue},
+};
+use tokio::time::{Instant, timeout_at};
+use url::Url;
+
+use super::{
+    about, described, effects,
+    mask::Mask,
+    reply::{History, Reply},
+    retry_after,
+};
+use crate::{
+    Context, HandlerError, HandlerResult,
+    support::{
+        http_client,
+        setting::{Secret, SettingsError},
+    },
+};
+
+const CONNECT_WITHIN: Duration = Duration::from_secs(5);
+
+/// Shorter than servers keep an idle connection. A request that crosses their closing of it would cost an attempt.
+const KEEP_IDLE: Duration = Duration::from_secs(1);
+
+/// How much of an error's body is read, how much of that is kept as its detail, and how much is quoted in its message.
+const EXPLANATION_BYTES: usize = 256 * 1024;
+const DETAIL_BYTES: usize = 8 * 1024;
+const QUOTED_BYTES: usize = 1800;
+
+/// The wait for an error's body. The status has settled the outcome by then.
+const EXPLAIN_WITHIN: Duration = Duration::from_secs(5);
+
+/// Where the requests go, and the headers from the settings.
+pub(super) struct Target {
+    url: Url,
+    headers: HeaderMap,
+}
+
+impl Target {
+    pub fn new(key: &str, url: &Secret, headers: &BTreeMap<String, Secret>) -> Result<Self, SettingsError> {
+        let url = Url::parse(url.expose()).ok().filter(|url| ["http", "https"].contains(&url.scheme()));
+        let url = url.ok_or_else(|| {
+            SettingsError::of(&format!("{key}.url"), "expected a URL such as http://renderer:8080/render")
+        })?;
+        let parse = |(name, value): (&String, &Secret)| {
+            let wrong = |problem| SettingsError::of(&format!("{key}.headers.{}", text::printable(name)), problem);
+            let name = HeaderName::try_from(name).map_err(|_| wrong("HTTP allows no header of this name"))?;
+            if [header::CONTENT_LENGTH, header::TRANSFER_ENCODING].contains(&name) {
+                return Err(wrong("this header follows from each command's body"));
+            }
+            let mut value =
+                HeaderValue::try_from(value.expose()).map_err(|_| wrong("a header has no control characters"))?;
+            value.set_sensitive(true);
+            Ok((name, value))
+        };
+        Ok(Self { url, headers: headers.iter().map(parse).collect::<Result<_, _>>()? })
+    }
+}
+
+pub(super) struct HttpHandler {
+    client: Client,
+    target: Target,
+    /// All of the URL that may be shown.
+    origin: String,
+    mask: Mask,
+    timeout: Duration,
+    history: History,
+}
+
+impl HttpHandler {
+    pub fn new(
+        key: &str,
+        target: Target,
+        timeout: Duration,
+        store: ackwell_store::Store,
+    ) -> Result<Self, SettingsError> {
+        let mut builder = http_client::builder_for(&target.url)
+            // A proxy for the internet would get the commands, and its own answers would pass for the handler's.
+            .no_proxy()
+            // A host that never answers must count as out of reach before it counts as a timeout.
+            .connect_timeout(CONNECT_WITHIN.min(timeout / 2))
+            .pool_idle_timeout(KEEP_IDLE)
+            .http1_title_case_headers();
+        if target.url.scheme() == "http" {
+            // Plain HTTP must work on a system that has no certificates.
+            builder = builder.tls_certs_only([]);
+        }
+        let client =
+            builder.build().map_err(|error| SettingsError::of(&format!("{key}.url"), http_client::describe(error)))?;
+        let (origin, mask) =
+            (target.url.origin().ascii_serialization(), Mask::of_request(&target.url, &target.headers));
+        Ok(Self { client, target, origin, mask, timeout, history: History::new(store) })
+    }
+
+    async fn post(&self, context: &Context) -> HandlerResult<Option<String>> {
+        // The wait for an error's body must not turn that error into a timeout.
+        let latest = Instant::now() + self.timeout.min(MAX_DURATION).mul_f64(0.9);
+        let request = self.client.post(self.target.url.clone()).headers(about::headers(context));
+        let request = request.header(header::ACCEPT_ENCODING, "identity").headers(self.target.headers.clone());
+        let body = context.message().body.clone();
+        // Some servers refuse an empty POST that does not state its length.
+        let request = request.header(header::CONTENT_LENGTH, body.len()).body(body);
+        let mut response = request.send().await.map_err(|error| self.unanswered(error).into_error())?;
+        if !response.status().is_success() {
+            return Err(self.problem(response, latest, &self.mask.with_message(context.message())).await.into_error());
+        }
+        let mut reply = Reply::new(&response);
+        reply.read(&mut response, effects::MAX_BYTES).await.map_err(|error| {
+            let problem = format!("{} gave no whole answer: {}", self.origin, http_client::describe(error));
+            HandlerError::failed("Ackwell.HttpError", problem)
+        })?;
+        reply.apply(context, &self.history).await
+    }
+
+    /// For a request that got no status.
+    fn unanswered(&self, error: reqwest::Error) -> Problem {
+        let (is_connect, origin, cause) = (error.is_connect(), &self.origin, http_client::describe(error));
+        if is_connect {
+            return Problem::Unreachable(format!("cannot connect to {origin}: {cause}"));
+        }
+        let cause = Cause::new("Ackwell.HttpError", format!("{origin} gave no whole answer: {cause}"));
+        Problem::Refused(RefusalKind::Unanswered, cause)
+    }
+
+    /// For a status that is no success.
+    async fn problem(&self, mut response: Response, latest: Instant, mask: &Mask) -> Problem {
+        let (status, mut reply) = (response.status(), Reply::new(&response));
+        let until = latest.min(Instant::now() + EXPLAIN_WITHIN);
+        let _ = timeout_at(until, reply.read(&mut response, EXPLANATION_BYTES)).await;
+        let cause = self.cause(status, &reply.decode().unwrap_or_else(Bytes::from), mask);
+        let header = |name| response.headers().get(name).and_then(|value| value.to_str().ok());
+        let wait = |value| retry_after::parse(value, header(header::DATE), SystemTime::now());
+        match status.as_u16() {
+            429 | 503 => Problem::Refused(RefusalKind::Busy(header(header::RETRY_AFTER).and_then(wait)), cause),
+            401 | 403 | 502 => Problem::Refused(RefusalKind::Denied, cause),
+            404 | 504 => Problem::Refused(RefusalKind::Unanswered, cause),
+            409 => Problem::Conflict(Conflict { note: cause.message, stream: None }),
+            408 => Problem::Failed(cause),
+            400..500 => Problem::GaveUp(cause),
+            _ => Problem::Failed(cause),
+        }
+    }
+
+    fn cause(&self, status: StatusCode, body: &[u8], mask: &Mask) -> Cause {
+        let (kind, body) = (format!("Ackwell.Http{}", status.as_u16()), &body[..body.len().min(EXPLANATION_BYTES)]);
+        if let Some(cause) = described::cause(body, &kind, mask) {
+            return cause;
+        }
+        // Masked before it is cut, which could leave half of a secret.
+        let body = mask.apply(text::storable(body).trim());
+        let said = match text::truncate(&body, QUOTED_BYTES) {
+            _ if status.is_redirection() => format!("{} answered {status}; redirects are not followed", self.origin),
+            "" => format!("{} answered {status}", self.origin),
+            quoted => format!("{} answered {status}: {quoted}", self.origin),
+        };
+        let detail = if body.len() > QUOTED_BYTES { text::truncate(&body, DETAIL_BYTES) } else { "" };
+        Cause::new(&kind, &said).with_detail(detail)
+    }
+}
+
+impl Handler for HttpHandler {
+    fn call(&self, context: Context) -> BoxFuture<'_, HandlerResult<Option<String>>> {
+        Box::pin(async move {
+            self.post(&context).await.map_err(|error| self.mask.with_message(context.message()).error(error))
+        })
+    }
+}

@@ -1,0 +1,230 @@
+//! The routes for streams.
+
+use std::time::Duration;
+
+use ackwell_messages::{
+    streams as rules,
+    streams::{Event, NO_STREAM, Sifted},
+    text,
+};
+use ackwell_store::{
+    Db, audit,
+    streams::{self, Appending, Key, NewRow, Recorded, Span, backlog, states},
+};
+use axum::{
+    Json,
+    extract::State,
+    http::StatusCode,
+    response::{IntoResponse, Response},
+};
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+use utoipa::{IntoParams, ToSchema};
+use utoipa_axum::routes;
+
+use crate::http::{
+    ApiError, ApiResult, Body, Id, Paging, Params, Routes, Shared,
+    access::{Caller, Permission},
+};
+
+const PER_PAGE: u32 = 500;
+const MAX_APPENDED: usize = 10_000;
+const LOCK_PATIENCE: Duration = Duration::from_secs(3);
+
+/// A rebuild locks this many streams at a time.
+const REBUILD_BATCH: i64 = 500;
+
+pub(crate) fn routes() -> Routes {
+    Routes::default()
+        .add(Permission::ViewStreams, routes!(show))
+        .add(Permission::ManageStreams, routes!(append))
+        .add(Permission::ManageStreams, routes!(rebuild))
+        .add(Permission::ManageStreams, routes!(rebuild_kind))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct ShowQuery {
+    /// The revision at which the first page starts; 0 by default.
+    from: Option<u64>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct StreamView {
+    id: String,
+    /// That of its last event, or -1 if it has none.
+    revision: i64,
+    /// Null if its kind has none, and until it is first folded.
+    read_model: Option<ReadModelView>,
+    /// Why the projector has stopped at this stream.
+    projection_error: Option<String>,
+    /// The `from` of the next page, if there is one. A page of large events is cut short, so go by this.
+    next: Option<i64>,
+    events: Vec<StreamEventView>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct ReadModelView {
+    revision: i64,
+    #[schema(value_type = Object)]
+    state: Box<RawValue>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct StreamEventView {
+    revision: i64,
+    id: String,
+    r#type: String,
+    #[schema(value_type = Object)]
+    data: Box<RawValue>,
+    #[schema(value_type = Object)]
+    metadata: Box<RawValue>,
+    /// Null if another service appended it.
+    command_id: Option<String>,
+    recorded_at: DateTime<Utc>,
+}
+
+/// PostgreSQL has checked it.
+fn stored_json(json: String) -> Box<RawValue> {
+    RawValue::from_string(json).unwrap_or_default()
+}
+
+impl From<Recorded> for StreamEventView {
+    fn from(Recorded { revision, event, command_id, recorded_at }: Recorded) -> Self {
+        let (data, metadata) = (stored_json(event.data), stored_json(event.metadata));
+        Self { revision, id: event.id, r#type: event.event_type, data, metadata, command_id, recorded_at }
+    }
+}
+
+/// A stream, its read model, and a page of its events, oldest first. A page has 500 by default.
+#[utoipa::path(get, path = "/api/streams/{id}", tag = "streams", params(("id" = String, Path), ShowQuery, Paging),
+    responses((status = 200, body = StreamView)))]
+async fn show(
+    State(node): Shared,
+    Id(id): Id,
+    Params(query): Params<ShowQuery>,
+    paging: Paging,
+) -> ApiResult<Json<StreamView>> {
+    let (key, paging, mut db) = (text::key(&id), paging.or_per_page(PER_PAGE), node.store.query().await?);
+    let status = states::read(&mut db, &[(key, true)]).await?.remove(&key);
+    let (revision, stored, projection_error) =
+        status.map_or((NO_STREAM, None, None), |status| (status.head.revision, status.stored, status.error));
+    let read_model = stored
+        .filter(|stored| stored.is_read_model)
+        .and_then(|stored| Some(ReadModelView { revision: stored.revision, state: stored_json(stored.state?) }));
+    let first = paging.offset().saturating_add_unsigned(query.from.unwrap_or(0));
+    let span = Span { stream: key, first, last: revision.min(first.saturating_add(paging.limit() - 1)) };
+    let events: Vec<StreamEventView> =
+        streams::read(&mut db, &[span]).await?.remove(0).into_iter().map(Into::into).collect();
+    let next = events.last().map(|last| last.revision + 1).filter(|next| *next <= revision);
+    Ok(Json(StreamView { id, revision, read_model, projection_error, next, events }))
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct AppendRequest {
+    /// The revision that the stream must have, or -1 if it must be new. Without it, the append is unconditional.
+    expected_revision: Option<i64>,
+    /// Each has `type` and `data`, and may have `metadata` and `id`.
+    #[schema(value_type = Vec<Object>)]
+    events: Vec<Event>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Appended {
+    /// That of the stream's last event, or if the stream had these events already, that of the last of them.
+    revision: i64,
+}
+
+#[derive(Serialize, ToSchema)]
+struct RevisionConflict {
+    detail: String,
+    actual_revision: i64,
+}
+
+/// Appends events, all or none, but for those whose id the stream has already. The read model follows a little later.
+#[utoipa::path(post, path = "/api/streams/{id}", tag = "streams", params(("id" = String, Path)),
+    request_body = AppendRequest,
+    responses((status = 200, body = Appended), (status = 409, body = RevisionConflict),
+        (status = 422, body = ApiError, description = "An id is in use for another event.")))]
+async fn append(
+    State(node): Shared,
+    caller: Caller,
+    Id(id): Id,
+    Body(body): Body<AppendRequest>,
+) -> ApiResult<Response> {
+    let AppendRequest { expected_revision, events } = body;
+    rules::check(&id, expected_revision).map_err(ApiError::bad_request)?;
+    if events.len() > MAX_APPENDED {
+        return Err(ApiError::bad_request(format!("one append may have {MAX_APPENDED} events, not {}", events.len())));
+    }
+    let (key, mut tx) = (text::key(&id), node.store.begin_request().await?);
+    let locked = || ApiError::new(StatusCode::SERVICE_UNAVAILABLE, "another transaction keeps this stream locked");
+    let actual = streams::lock(&mut tx, &[(key, &id)], LOCK_PATIENCE).await?.get(&key).ok_or_else(locked)?.revision;
+    let stored = streams::find(&mut tx, &Vec::from_iter(events.iter().map(|event| (key, event.id.as_str())))).await?;
+    let Sifted { new: events, repeated_at } = rules::sift(&events, stored.get(&key))
+        .map_err(|problem| ApiError::new(StatusCode::UNPROCESSABLE_ENTITY, problem))?;
+    if let Some(revision) = repeated_at {
+        return Ok(Json(Appended { revision }).into_response());
+    }
+    if let Some(expected) = expected_revision.filter(|expected| *expected != actual) {
+        let conflict = RevisionConflict { detail: rules::mismatch(&id, expected, actual), actual_revision: actual };
+        return Ok((StatusCode::CONFLICT, Json(conflict)).into_response());
+    }
+    let revision = actual + events.len() as i64;
+    let row = |(revision, event)| NewRow { stream: key, revision, event, command_id: None };
+    let rows: Vec<_> = (actual + 1..).zip(events).map(row).collect();
+    if !rows.is_empty() {
+        streams::append(&mut tx, &[Appending { key, id: &id, revision, is_behind: true }], &rows).await?;
+        record(&mut tx, &caller, "stream.append", &id, &format!("revisions {} to {revision}", actual + 1)).await?;
+        tx.commit().await?;
+    }
+    Ok(Json(Appended { revision }).into_response())
+}
+
+#[derive(Serialize, ToSchema)]
+struct Rebuilding {
+    /// How many streams will be folded anew.
+    streams: u64,
+}
+
+/// Folds a stream's state anew from its first event. Commands go on, and nothing is published twice.
+#[utoipa::path(post, path = "/api/streams/{id}/rebuild", tag = "streams", params(("id" = String, Path)),
+    responses((status = 202, body = Rebuilding), (status = 404, body = ApiError)))]
+async fn rebuild(State(node): Shared, caller: Caller, Id(id): Id) -> ApiResult<(StatusCode, Json<Rebuilding>)> {
+    let mut tx = node.store.begin_request().await?;
+    if backlog::rebuild(&mut tx, &[text::key(&id)]).await? == 0 {
+        return Err(ApiError::not_found("no stream has this id"));
+    }
+    record(&mut tx, &caller, "stream.rebuild", &id, "1 stream").await?;
+    tx.commit().await?;
+    Ok((StatusCode::ACCEPTED, Json(Rebuilding { streams: 1 })))
+}
+
+/// Folds the states of all streams of a kind anew.
+#[utoipa::path(post, path = "/api/aggregates/{kind}/rebuild", tag = "streams", params(("kind" = String, Path)),
+    responses((status = 202, body = Rebuilding), (status = 404, body = ApiError)))]
+async fn rebuild_kind(State(node): Shared, caller: Caller, Id(kind): Id) -> ApiResult<(StatusCode, Json<Rebuilding>)> {
+    let (mut after, mut count) = (Key::nil(), 0);
+    loop {
+        let mut tx = node.store.begin_request().await?;
+        let keys = backlog::streams_of(&mut tx, &kind, after, REBUILD_BATCH).await?;
+        let Some(last) = keys.last() else { break };
+        let voided = backlog::rebuild(&mut tx, &keys).await?;
+        if count == 0 && voided > 0 {
+            record(&mut tx, &caller, "aggregate.rebuild", &kind, "all streams of the kind").await?;
+        }
+        tx.commit().await?;
+        (after, count) = (*last, count + voided);
+    }
+    if count == 0 {
+        return Err(ApiError::not_found("no stream is of this kind; the kind of `account-7` is `account`"));
+    }
+    Ok((StatusCode::ACCEPTED, Json(Rebuilding { streams: count })))
+}
+
+async fn record(db: &mut Db, caller: &Caller, action: &str, target: &str, detail: &str) -> ApiResult<()> {
+    let (outcome, detail) = (audit::Outcome::Accepted, Some(detail));
+    Ok(audit::record(db, audit::Entry { actor: &caller.name, action, target, outcome, detail }).await?)
+}

@@ -1,0 +1,106 @@
+//! The routes that act on timeouts.
+
+use axum::{Json, extract::State, http::StatusCode};
+use serde::Serialize;
+use utoipa::{IntoResponses, ToSchema};
+use utoipa_axum::routes;
+use uuid::Uuid;
+
+use crate::{
+    features::timeouts::{
+        actions::{self, Action, Order},
+        bulk::{self, TimeoutAction, TimeoutActionRequest},
+        params::{ExpectedVersion, Reschedule},
+    },
+    http::{
+        ApiError, ApiResult, Body, Id, Routes, Shared,
+        access::{Caller, Permission::ManageTimeouts},
+    },
+    runtime::Node,
+};
+
+pub(super) fn routes() -> Routes {
+    Routes::default()
+        .add(ManageTimeouts, routes!(reschedule_timeout))
+        .add(ManageTimeouts, routes!(trigger_timeout))
+        .add(ManageTimeouts, routes!(cancel_timeout))
+        .add(ManageTimeouts, routes!(forget_timeout))
+        .add(ManageTimeouts, routes!(act_on_timeouts))
+}
+
+#[derive(Serialize, ToSchema)]
+struct OperationStarted {
+    /// `/api/operations/{id}` has the outcome.
+    operation_id: Uuid,
+}
+
+#[derive(IntoResponses)]
+#[allow(dead_code, reason = "it only describes the routes")]
+enum Refusals {
+    /// The body is not valid, or the due time is too far ahead.
+    #[response(status = 400)]
+    Invalid(ApiError),
+    /// There is no such timeout.
+    #[response(status = 404)]
+    NotFound(ApiError),
+    /// Another operation is pending, or the timeout has another version.
+    #[response(status = 409)]
+    Conflict(ApiError),
+    /// The timeout is not pending, or its endpoint takes no requests.
+    #[response(status = 422)]
+    Unchangeable(ApiError),
+}
+
+type Started = ApiResult<(StatusCode, Json<OperationStarted>)>;
+
+async fn start(node: &Node, caller: Caller, order: Order) -> Started {
+    let operation_id = actions::request(node, &caller.name, &order).await?;
+    Ok((StatusCode::ACCEPTED, Json(OperationStarted { operation_id })))
+}
+
+/// Asks the endpoint to give the timeout another due time, and perhaps another payload.
+#[utoipa::path(post, path = "/api/timeouts/{id}/reschedule", tag = "timeouts", params(("id" = String, Path)),
+    request_body = Reschedule, responses((status = 202, body = OperationStarted), Refusals))]
+async fn reschedule_timeout(State(node): Shared, caller: Caller, Id(id): Id, Body(body): Body<Reschedule>) -> Started {
+    start(&node, caller, body.order(id)?).await
+}
+
+/// Asks the endpoint to fire the timeout now.
+#[utoipa::path(post, path = "/api/timeouts/{id}/trigger", tag = "timeouts", params(("id" = String, Path)),
+    request_body = ExpectedVersion, responses((status = 202, body = OperationStarted), Refusals))]
+async fn trigger_timeout(
+    State(node): Shared,
+    caller: Caller,
+    Id(id): Id,
+    Body(body): Body<ExpectedVersion>,
+) -> Started {
+    start(&node, caller, body.order(id, Action::Trigger)).await
+}
+
+/// Asks the endpoint not to fire the timeout.
+#[utoipa::path(post, path = "/api/timeouts/{id}/cancel", tag = "timeouts", params(("id" = String, Path)),
+    request_body = ExpectedVersion, responses((status = 202, body = OperationStarted), Refusals))]
+async fn cancel_timeout(State(node): Shared, caller: Caller, Id(id): Id, Body(body): Body<ExpectedVersion>) -> Started {
+    start(&node, caller, body.order(id, Action::Cancel)).await
+}
+
+/// Deletes Ackwell's record of the timeout. The endpoint is not told, and still fires it.
+#[utoipa::path(delete, path = "/api/timeouts/{id}", tag = "timeouts", params(("id" = String, Path)),
+    responses((status = 204, description = "There is no such record any more")))]
+async fn forget_timeout(State(node): Shared, caller: Caller, Id(id): Id) -> ApiResult<StatusCode> {
+    actions::forget(&node, &caller.name, &id).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+/// Reschedules, triggers or cancels every timeout that matches a filter, as a job.
+#[utoipa::path(post, path = "/api/timeouts/actions", tag = "timeouts", request_body = TimeoutActionRequest,
+    responses((status = 202, body = TimeoutAction), (status = 200, body = TimeoutAction, description = "A dry run."),
+        (status = 400, body = ApiError), (status = 422, body = ApiError, description = "Too many timeouts match.")))]
+async fn act_on_timeouts(
+    State(node): Shared,
+    caller: Caller,
+    Body(body): Body<TimeoutActionRequest>,
+) -> ApiResult<(StatusCode, Json<TimeoutAction>)> {
+    let status = if body.dry_run { StatusCode::OK } else { StatusCode::ACCEPTED };
+    Ok((status, Json(bulk::start(&node, &caller, &body).await?)))
+}

@@ -1,0 +1,174 @@
+//! The OpenAPI document: what each route says of itself, and what holds for them all.
+
+use axum::{Extension, http::header, response::IntoResponse};
+use bytes::Bytes;
+use serde_json::{Map, Value, json};
+use utoipa::{
+    PartialSchema,
+    openapi::{Paths, RefOr, Schema},
+};
+use utoipa_axum::routes;
+
+use super::{ApiError, Routes};
+use crate::http::access::Permission;
+
+pub(super) fn routes() -> Routes {
+    Routes::default().add(Permission::ViewFleet, routes!(document))
+}
+
+/// The document as JSON, written once.
+#[derive(Clone)]
+pub(super) struct Written(Bytes);
+
+/// This document.
+#[utoipa::path(get, path = "/api/openapi.json", tag = "health", responses((status = 200, body = Object)))]
+async fn document(Extension(Written(json)): Extension<Written>) -> impl IntoResponse {
+    ([(header::CONTENT_TYPE, "application/json")], json)
+}
+
+pub(super) struct Document {
+    pub paths: Value,
+    schemas: Map<String, Value>,
+    /// Names that two different types have. One of them needs `#[schema(as = …)]`.
+    clashes: Vec<String>,
+}
+
+impl Document {
+    pub fn new() -> Self {
+        let schemas = Map::from_iter([("ApiError".to_owned(), json!(ApiError::schema()))]);
+        Self { paths: json!({}), schemas, clashes: Vec::new() }
+    }
+
+    pub fn add(&mut self, permission: Option<Permission>, paths: &Paths, schemas: &[(String, RefOr<Schema>)]) {
+        for (name, schema) in schemas {
+            let schema = json!(schema);
+            if self.schemas.insert(name.clone(), schema.clone()).is_some_and(|other| other != schema) {
+                self.clashes.push(name.clone());
+            }
+        }
+        for (path, item) in &paths.paths {
+            let Value::Object(operations) = json!(item) else { continue };
+            // axum's wildcard is no part of a parameter's name.
+            let path = path.replace("{*", "{");
+            for (method, mut operation) in operations.into_iter().filter(|(_, operation)| operation.is_object()) {
+                operation["operationId"] = operation_id(&method, &path).into();
+                declare_path_parameters(&mut operation, &path);
+                declare_permission(&mut operation, permission);
+                declare_common_answers(&mut operation, &path, permission);
+                self.paths[&path][method] = operation;
+            }
+        }
+    }
+
+    pub fn write(&self) -> Written {
+        let bearer = json!({"type": "http", "scheme": "bearer", "description": "A static token, or an OIDC token."});
+        let document = json!({
+            "openapi": "3.1.0",
+            "info": {
+                "title": "Ackwell",
+                "version": env!("CARGO_PKG_VERSION"),
+                "description": "An operation's `x-permission` is what its caller needs, and `x-role` the lowest role \
+                                that has it. A worker without auth asks for no token.",
+            },
+            "paths": self.paths,
+            "components": {"schemas": self.schemas, "securitySchemes": {"bearer": bearer}},
+        });
+        Written(document.to_string().into())
+    }
+}
+
+/// Made of the method and the path, as functions of different modules share names: `post_errors_by_id_retry`.
+fn operation_id(method: &str, path: &str) -> String {
+    // ServicePulse calls some routes with a final slash, so those are served both ways.
+    let slash = (path.len() > 1 && path.ends_with('/')).then_some("slash");
+    let path = path.strip_prefix("/api/").filter(|rest| !rest.is_empty()).unwrap_or(path).replace('{', "by_");
+    let words = path.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
+    std::iter::once(method).chain(words).chain(slash).collect::<Vec<_>>().join("_")
+}
+
+fn parameters(operation: &Value) -> impl Iterator<Item = &Value> {
+    operation["parameters"].as_array().into_iter().flatten()
+}
+
+fn declare_path_parameters(operation: &mut Value, path: &str) {
+    for name in path.split('/').filter_map(|segment| segment.strip_prefix('{')?.strip_suffix('}')) {
+        if !parameters(operation).any(|declared| declared["name"] == name && declared["in"] == "path") {
+            let parameter = json!({"name": name, "in": "path", "required": true, "schema": {"type": "string"}});
+            let all: Value = parameters(operation).cloned().chain([parameter]).collect();
+            operation["parameters"] = all;
+        }
+    }
+}
+
+fn declare_permission(operation: &mut Value, permission: Option<Permission>) {
+    operation["security"] = json!([]);
+    if let Some(permission) = permission {
+        operation["security"] = json!([{"bearer": [permission.name()]}]);
+        operation["x-permission"] = permission.name().into();
+        operation["x-role"] = permission.role().name().into();
+    }
+}
+
+fn declare_common_answers(operation: &mut Value, path: &str, permission: Option<Permission>) {
+    let is_paged = parameters(operation).any(|parameter| parameter["name"] == "per_page");
+    let has_dry_run = parameters(operation).any(|parameter| parameter["name"] == "dry_run");
+    let answers = &mut operation["responses"];
+    if has_dry_run
+        && answers.get("200").is_none()
+        && let Some(accepted) = answers.get("202")
+    {
+        answers["200"] = json!({"description": "A dry run. Nothing has changed.", "content": accepted["content"]});
+    }
+    for (status, applies, description) in [
+        ("400", true, "A parameter or the body is wrong. Nothing has changed."),
+        ("401", permission.is_some(), "The token is missing or is not valid."),
+        ("403", true, "The caller lacks the permission, or the request comes from a foreign host or origin."),
+        ("404", path.contains('{'), "There is no such thing."),
+        ("503", true, "The database or the token's issuer cannot answer now."),
+    ] {
+        if applies && answers.get(status).is_none() {
+            let content = json!({"application/json": {"schema": {"$ref": "#/components/schemas/ApiError"}}});
+            answers[status] = json!({"description": description, "content": content});
+        }
+    }
+    if is_paged && answers.get("200").is_some() {
+        for (name, kind, description) in [
+            ("Total-Count", "integer", "How many items match, on all pages."),
+            ("ETag", "string", "For `If-None-Match`."),
+            ("Link", "string", "The other pages, if there are any."),
+        ] {
+            answers["200"]["headers"][name] = json!({"description": description, "schema": {"type": kind}});
+        }
+        answers["304"] = json!({"description": "The page is still the one that `If-None-Match` names."});
+    }
+    // OpenAPI 3.1 wants a description of every answer.
+    for (status, answer) in answers.as_object_mut().into_iter().flatten() {
+        if answer["description"].as_str().is_none_or(str::is_empty) {
+            let reason = status.parse::<axum::http::StatusCode>().ok().and_then(|status| status.canonical_reason());
+            answer["description"] = reason.unwrap_or_default().into();
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    #[test]
+    fn names_are_unique_and_every_reference_resolves() {
+        let document = crate::http::routes().document();
+        assert_eq!(document.clashes, [""; 0], "give one type of each name a `#[schema(as = …)]`");
+
+        let items = document.paths.as_object().unwrap().values();
+        let mut ids = BTreeSet::new();
+        for operation in items.flat_map(|item| item.as_object().unwrap().values()) {
+            assert!(ids.insert(operation["operationId"].as_str().unwrap()), "{operation}");
+        }
+        assert!(ids.contains("get_health_live"));
+
+        let text = String::from_utf8(document.write().0.to_vec()).unwrap();
+        for name in text.split("\"#/components/schemas/").skip(1).filter_map(|rest| rest.split('"').next()) {
+            assert!(document.schemas.contains_key(name), "no schema is named {name}");
+        }
+    }
+}
