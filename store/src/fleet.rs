@@ -6,7 +6,7 @@ use chrono::{DateTime, Utc};
 use sqlx::FromRow;
 use uuid::Uuid;
 
-use crate::{Db, Result};
+use crate::{Db, Result, fleet_settings::BindingSettings};
 
 /// What a worker says about itself on every heartbeat.
 #[derive(Debug)]
@@ -17,6 +17,7 @@ pub struct Heartbeat<'a> {
     pub version: &'a str,
     pub handlers: &'a [String],
     pub unreachable: &'a [String],
+    pub settings: BindingSettings,
     /// The duties that it offers to do.
     pub duties: &'a [String],
     /// How long it counts as alive, and keeps its duties, without another heartbeat.
@@ -35,8 +36,10 @@ pub struct Pulse {
 pub async fn beat(db: &mut Db, beat: &Heartbeat<'_>) -> Result<Pulse> {
     Ok(sqlx::query_as(
         "with seen as (
-             insert into ackwell.workers (id, host, pid, version, handlers, unreachable, started_at, seen_at, alive_until)
-             values ($1, $2, $3, $4, $5, $6, now(), now(), now() + make_interval(secs => $8))
+             insert into ackwell.workers (id, host, pid, version, handlers, unreachable, started_at, seen_at, alive_until,
+                                          heavy_limit, commands_retention, errors_retention, audit_retention)
+             values ($1, $2, $3, $4, $5, $6, now(), now(), now() + make_interval(secs => $8),
+                     $9, ($10::float8[])[1], $10[2], $10[3])
              on conflict (id) do update
              set unreachable = excluded.unreachable, seen_at = excluded.seen_at, alive_until = excluded.alive_until
          ), given_up as (
@@ -64,6 +67,8 @@ pub async fn beat(db: &mut Db, beat: &Heartbeat<'_>) -> Result<Pulse> {
     .bind(beat.unreachable)
     .bind(beat.duties)
     .bind(beat.valid_for.as_secs_f64())
+    .bind(beat.settings.heavy_limit as i32)
+    .bind(beat.settings.retention_seconds())
     .fetch_one(db)
     .await?)
 }

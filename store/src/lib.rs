@@ -12,6 +12,7 @@ pub mod doctor;
 pub mod event_log;
 pub mod failures;
 pub mod fleet;
+pub mod fleet_settings;
 pub mod notify;
 pub mod outbox;
 pub mod overview;

@@ -30,6 +30,9 @@ pub struct Reading {
     pub ever_canceled: i64,
     pub ever_rejected: i64,
     pub permits_in_use: i64,
+    /// The caller fills this in, as it depends on the caller's own settings.
+    #[sqlx(skip)]
+    pub permit_limit: usize,
     /// The longest that a command has waited for a worker or a handler. Waits that are by design do not count: for a
     /// pause, a due time, a retry, its turn in the aggregate, or a heavy permit.
     pub oldest_waiting_seconds: f64,

@@ -14,14 +14,22 @@ pub struct Permitted {
 }
 
 /// Gives the first candidates the permits of `name` that are free, and marks them as running.
-pub async fn take_permits(db: &mut Db, name: &str, limit: usize, candidates: &[LeaseId]) -> Result<Permitted> {
+/// `limit` is this worker's own, and a lower one in the fleet holds; `count_silent` is as for `ackwell.heavy_limit`.
+pub async fn take_permits(
+    db: &mut Db,
+    name: &str,
+    limit: usize,
+    count_silent: bool,
+    candidates: &[LeaseId],
+) -> Result<Permitted> {
     locks::take(db, locks::PERMITS, [text::short_key(name)]).await?;
     let (offered, started): (i64, Vec<Seq>) = sqlx::query_as(
         "with used as materialized (
-             select array(select distinct permit_slot from ackwell.command_queue where permit = $1) as slots
+             select array(select distinct permit_slot from ackwell.command_queue where permit = $1) as slots,
+                    ackwell.heavy_limit($2, $5) as most
          ), free as materialized (
-             select array(select slot from generate_series(1, $2) slot where slot <> all(slots)
-                          limit greatest(0, least($2 - cardinality(slots), cardinality($3::bigint[])))) as slots
+             select array(select slot from generate_series(1, most) slot where slot <> all(slots)
+                          limit greatest(0, least(most - cardinality(slots), cardinality($3::bigint[])))) as slots
              from used
          ), started as (
              update ackwell.command_queue q set permit = $1, permit_slot = c.slot, state = 'running', started_at = now()
@@ -36,6 +44,7 @@ pub async fn take_permits(db: &mut Db, name: &str, limit: usize, candidates: &[L
     .bind(i32::try_from(limit).unwrap_or(i32::MAX))
     .bind(column(candidates, |lease| lease.seq))
     .bind(column(candidates, |lease| lease.epoch))
+    .bind(count_silent)
     .fetch_one(db)
     .await?;
     Ok(Permitted { offered: offered.unsigned_abs() as usize, started })

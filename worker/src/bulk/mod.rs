@@ -109,5 +109,7 @@ pub(crate) async fn start(db: &mut Db, caller: &Caller, plan: Plan<'_>) -> Resul
 }
 
 pub(crate) async fn sweep(node: &Node) -> Result<bool> {
-    bulk::expire(&mut *node.store.connection().await?, node.settings.retention.errors, SWEEP_BATCH * 5).await
+    let mut db = node.store.connection().await?;
+    let retention = node.fleet_settings.in_force(&mut db).await?.errors_retention;
+    bulk::expire(&mut db, retention, SWEEP_BATCH * 5).await
 }

@@ -118,7 +118,6 @@ pub(crate) async fn start(worker: Worker, settings: Values, migrate: bool) -> Re
             unavailable_after: settings.commands.unavailable_after,
             grace: settings.commands.grace,
             shutdown_timeout: settings.commands.shutdown_timeout,
-            retention: settings.retention.commands,
             heavy: commands::HeavyConfig {
                 cluster_limit: settings.heavy.cluster_limit,
                 concurrency: settings.heavy.concurrency,
@@ -128,6 +127,7 @@ pub(crate) async fn start(worker: Worker, settings: Values, migrate: bool) -> Re
         identity: node.identity.clone(),
         store: node.store.clone(),
         handlers: Arc::new(handlers),
+        fleet_settings: node.fleet_settings.clone(),
         health: node.health.clone(),
         signals: node.signals.clone(),
         metrics: commands::CommandMetrics::new(&mut metrics),
@@ -189,6 +189,7 @@ async fn run(node: Arc<Node>, listener: TcpListener, options: StartOptions, outb
         identity: node.identity.clone(),
         health: node.health.clone(),
         signals: node.signals.clone(),
+        fleet_settings: node.fleet_settings.clone(),
         leader_leases: node.leader_leases.clone(),
         lease_duration: node.settings.commands.grace,
     };
@@ -196,6 +197,7 @@ async fn run(node: Arc<Node>, listener: TcpListener, options: StartOptions, outb
     support.spawn(
         heartbeat.run(move || HandlerTypes { all: handlers.types(), unreachable: handlers.unreachable_types() }),
     );
+    node.stopping.run_until_cancelled(node.health.first_heartbeat()).await;
     support.spawn(node.signals.clone().listen(node.store.clone(), node.health.clone()));
     let (retention, of_timeouts) = (&node.settings.retention, &node.settings.timeouts);
     let all_sweeps =

@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use ackwell_amqp::Broker;
 use ackwell_engine::{
-    base::{Health, Identity, LeaderLeases, Signals, metrics::Registry},
+    base::{FleetSettings, Health, Identity, LeaderLeases, Signals, metrics::Registry},
     handler::Kinds,
 };
 use ackwell_messages::{Message, Outgoing, Route, names, time};
@@ -33,6 +33,7 @@ pub(crate) struct Node {
     pub kinds: Arc<Kinds>,
     pub access: Access,
     pub health: Arc<Health>,
+    pub fleet_settings: FleetSettings,
     pub signals: Arc<Signals>,
     pub leader_leases: Arc<LeaderLeases>,
     pub metrics: Metrics,
@@ -47,7 +48,9 @@ impl Node {
         crate::support::http_client::install_tls();
         let identity =
             Arc::new(Identity::new(settings.fleet.clone(), crate::features::queues::failures_destination(&settings)));
+        let health = Arc::<Health>::default();
         Ok(Self {
+            fleet_settings: FleetSettings::new(settings.binding(), health.clone()),
             store: connect_store(&settings)?,
             broker: connect_broker(&settings, &format!("{}@{}", settings.fleet, identity.host))?,
             access: Access::new(&settings)?,
@@ -55,7 +58,7 @@ impl Node {
             identity,
             settings,
             kinds,
-            health: Arc::default(),
+            health,
             signals: Arc::default(),
             leader_leases: Arc::default(),
             metrics: Metrics::new(metrics),

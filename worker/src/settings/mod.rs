@@ -8,6 +8,7 @@ mod sources;
 use std::{collections::BTreeMap, net::SocketAddr, path::PathBuf, sync::Arc, time::Duration};
 
 use ackwell_engine::handler::{Defaults, Kind, Kinds};
+use ackwell_store::fleet_settings::BindingSettings;
 use serde::Deserialize;
 
 use crate::{
@@ -70,6 +71,16 @@ impl Values {
     pub fn kinds(&self, kinds: Vec<Kind>) -> Result<Arc<Kinds>, SettingsError> {
         let kinds = Kinds::new(kinds, self.fleet.clone(), self.events.exchange.clone());
         kinds.map(Arc::new).map_err(|problem| SettingsError::of("aggregates", problem))
+    }
+
+    /// This worker's values of the settings that bind the fleet.
+    pub fn binding(&self) -> BindingSettings {
+        BindingSettings {
+            heavy_limit: self.heavy.cluster_limit,
+            commands_retention: self.retention.commands,
+            errors_retention: self.retention.errors,
+            audit_retention: self.retention.audit,
+        }
     }
 
     /// The built-in commands need no token, so a fleet that asks for tokens has them only if it says so.

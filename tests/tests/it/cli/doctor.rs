@@ -39,6 +39,32 @@ async fn a_working_fleet_passes_and_a_foreign_queue_is_mere_advice() {
 }
 
 #[tokio::test]
+async fn workers_that_disagree_on_what_binds_the_fleet_are_named_with_the_value_that_holds() {
+    let stage = Stage::new().await;
+    let settings = ["heavy.cluster_limit = 2", "heavy.cluster_limit = 10\nretention.errors = '20d'"];
+    let workers = settings.map(|settings| WorkerProcess::spawn(PROGRAM, &stage.settings(settings)));
+    tokio::join!(workers[0].ready(), workers[1].ready());
+    // The doctor's own settings are no worker's.
+    let shell = Shell::with_settings(&stage.settings("heavy.cluster_limit = 1"));
+    let disagreements = async || {
+        let all = shell.run(&["doctor", "--json"]).await.exits(0).json();
+        let found = all.as_array().unwrap().iter().filter(|one| one["check"] == "fleet.settings");
+        Vec::from_iter(found.map(|one| one["summary"].as_str().unwrap().to_owned()))
+    };
+
+    let hosts = sqlx::query_scalar::<_, String>("select host from ackwell.workers");
+    let host = hosts.fetch_one(stage.db()).await.unwrap();
+    let [first, second] = workers.each_ref().map(|worker| format!("{host} (pid {})", worker.id()));
+    let expected = [
+        format!("workers disagree on `heavy.cluster_limit`, and 2 holds: 10 on {second}; 2 on {first}"),
+        format!("workers disagree on `retention.errors`, and 20days holds: 15days on {first}; 20days on {second}"),
+    ];
+    assert_eq!(disagreements().await, expected);
+    workers[1].terminate().await;
+    assert_eq!(disagreements().await, [""; 0]);
+}
+
+#[tokio::test]
 async fn a_delivery_limit_comes_with_the_remedy_that_lifts_it() {
     let stage = Stage::new().await;
     stage.declare_queue_with("error", json!({ "x-queue-type": "quorum", "x-delivery-limit": 5 })).await;

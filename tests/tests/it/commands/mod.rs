@@ -1,6 +1,7 @@
 //! Commands, from the queue to their end.
 
 mod attempts;
+mod binding_settings;
 mod blame;
 mod broker;
 mod control;

@@ -2,6 +2,7 @@
 
 use std::{
     collections::BTreeMap,
+    ops::Range,
     sync::Mutex,
     time::{Duration, Instant},
 };
@@ -18,6 +19,9 @@ const RECORDING: &str = "recording";
 /// full disk some succeed in between.
 const REFUSAL_COUNTS_FOR: Duration = Duration::from_secs(15);
 
+/// How long the other workers get to write their heartbeats, once this one can write its own.
+const FLEET_REPORTS_WITHIN: Duration = Duration::from_secs(5);
+
 #[derive(Default)]
 pub struct Health {
     /// By part of the worker. Any entry means not ready.
@@ -25,6 +29,8 @@ pub struct Health {
     /// What an operator should know, though the worker is ready.
     notices: watch::Sender<BTreeMap<String, String>>,
     writable_since: Mutex<Option<Instant>>,
+    /// From the first of the heartbeats that have come on time, until the next one would be late.
+    on_time: Mutex<Option<Range<Instant>>>,
     last_refusal: Mutex<Option<Instant>>,
 }
 
@@ -64,6 +70,26 @@ impl Health {
     /// For how long every heartbeat has been written.
     pub fn writable_for(&self) -> Duration {
         lock(&self.writable_since).map_or(Duration::ZERO, |since| since.elapsed())
+    }
+
+    pub(super) fn heartbeat_written(&self, next_is_late_at: Instant) {
+        let (mut on_time, now) = (lock(&self.on_time), Instant::now());
+        let since = on_time.take().filter(|span| span.contains(&now)).map_or(now, |span| span.start);
+        *on_time = Some(since..next_is_late_at);
+    }
+
+    /// Whether a worker whose heartbeat has expired can be taken for dead. It cannot just after a start or an outage, or
+    /// after a stall that made this worker's heartbeat late without failing it, as that may have kept the others silent.
+    pub fn has_heard_from_fleet(&self) -> bool {
+        let is_long_enough =
+            |span: &Range<Instant>| span.contains(&Instant::now()) && span.start.elapsed() >= FLEET_REPORTS_WITHIN;
+        self.writable_for() >= FLEET_REPORTS_WITHIN && lock(&self.on_time).as_ref().is_some_and(is_long_enough)
+    }
+
+    /// Waits until a heartbeat is written from now on, by which the fleet knows of this worker and its settings.
+    pub async fn first_heartbeat(&self) {
+        self.set_database(Some("no heartbeat has been written yet".into()));
+        self.database_is(true).await;
     }
 
     pub fn problems(&self) -> Vec<String> {

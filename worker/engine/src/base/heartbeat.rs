@@ -11,7 +11,7 @@ use ackwell_store::{
 };
 use tokio::time::{Instant, sleep_until, timeout};
 
-use super::{Health, Identity, LeaderLeases, Retry, Signals, tick};
+use super::{FleetSettings, Health, Identity, LeaderLeases, Retry, Signals, tick};
 
 const WRITE_TIMEOUT: Duration = Duration::from_secs(6);
 
@@ -26,6 +26,7 @@ pub struct Heartbeat {
     pub store: Store,
     pub identity: Arc<Identity>,
     pub health: Arc<Health>,
+    pub fleet_settings: FleetSettings,
     pub signals: Arc<Signals>,
     pub leader_leases: Arc<LeaderLeases>,
     /// The duration of a command's lease, from which the heartbeat's own times follow.
@@ -51,6 +52,8 @@ impl Heartbeat {
                 Ok(pulse) => {
                     retry.succeeded();
                     self.health.set_database(None);
+                    // Another worker's last heartbeat may be a tick older than this one.
+                    self.health.heartbeat_written((began + valid_for - tick).into_std());
                     self.health.forget_old_refusal();
                     self.leader_leases.granted(pulse.duties, began + valid_for);
                     let due = pulse.outbox_in.filter(|seconds| *seconds < tick.as_secs_f64());
@@ -76,6 +79,7 @@ impl Heartbeat {
             version: env!("CARGO_PKG_VERSION"),
             handlers: &types.all,
             unreachable: &types.unreachable,
+            settings: self.fleet_settings.own,
             duties: &self.leader_leases.offered(),
             valid_for,
         };

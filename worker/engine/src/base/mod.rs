@@ -1,5 +1,6 @@
 //! What all other parts build on: the worker's identity and health, wake-ups, leases, retries and sweeps.
 
+mod fleet_settings;
 mod health;
 mod heartbeat;
 mod identity;
@@ -22,6 +23,7 @@ use ackwell_amqp::BrokerError;
 use ackwell_store::StoreError;
 
 pub use self::{
+    fleet_settings::FleetSettings,
     health::Health,
     heartbeat::{HandlerTypes, Heartbeat},
     identity::Identity,

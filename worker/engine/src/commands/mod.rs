@@ -35,7 +35,7 @@ use ackwell_store::{
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    base::{Health, Identity, Signals},
+    base::{FleetSettings, Health, Identity, Signals},
     handler::Registry,
     ingest::Source,
 };
@@ -55,8 +55,6 @@ pub struct Config {
     pub unavailable_after: Duration,
     pub grace: Duration,
     pub shutdown_timeout: Duration,
-    /// How long a command is kept after it has ended.
-    pub retention: Duration,
     pub heavy: HeavyConfig,
 }
 
@@ -73,6 +71,7 @@ pub struct Node {
     pub store: Store,
     pub handlers: Arc<Registry>,
     pub health: Arc<Health>,
+    pub fleet_settings: FleetSettings,
     pub signals: Arc<Signals>,
     pub metrics: CommandMetrics,
     pub stopping: CancellationToken,

@@ -288,7 +288,9 @@ impl Keeper {
         let leases: Vec<_> = candidates.iter().map(|pooled| pooled.lane.lease_id()).collect();
         let permitted = within(PATIENCE, async {
             let mut tx = engine.node.store.begin().await?;
-            let permitted = commands::take_permits(&mut tx, PERMIT, settings.cluster_limit, &leases).await?;
+            let count_silent = !engine.node.health.has_heard_from_fleet();
+            let permitted =
+                commands::take_permits(&mut tx, PERMIT, settings.cluster_limit, count_silent, &leases).await?;
             tx.commit().await?;
             Ok(permitted)
         });

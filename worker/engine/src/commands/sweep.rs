@@ -23,7 +23,8 @@ pub async fn sweep(node: Arc<Node>) -> Result<bool> {
     let longest = node.config.unavailable_after;
     let failed = node.health.writable_for() >= longest.min(STARTING_TIME) && fail_unavailable(node, longest).await?;
     let mut tx = node.store.begin().await?;
-    let expired = commands::expire(&mut tx, node.config.retention, SWEEP_BATCH).await?;
+    let retention = node.fleet_settings.in_force(&mut tx).await?.commands_retention;
+    let expired = commands::expire(&mut tx, retention, SWEEP_BATCH).await?;
     tx.commit().await?;
     let mut tx = node.store.begin().await?;
     commands::merge_tally(&mut tx).await?;

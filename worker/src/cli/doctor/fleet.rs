@@ -1,8 +1,11 @@
 //! The workers, and work in the database that is not moving.
 
-use std::time::Duration;
+use std::{collections::BTreeMap, fmt::Display, time::Duration};
 
-use ackwell_store::{Db, Result, commands, doctor, fleet};
+use ackwell_store::{
+    Db, Result, commands, doctor, fleet,
+    fleet_settings::{self, BindingSettings, WorkerSettings},
+};
 
 use super::findings::{Findings, Known};
 use crate::{cli::shell::quoted, features::queues::virtual_host, settings::Values};
@@ -17,6 +20,7 @@ pub(super) async fn examine(found: &mut Findings, db: &mut Db, settings: &Values
         0 => found.advice("fleet.workers", "none is running", "Start one with `ackwell worker`."),
         workers => found.ok("fleet.workers", format!("{workers} running")),
     }
+    binding_settings(found, db).await?;
     outbox(found, db, &state).await?;
     handlers(found, db).await?;
     if state.held_aggregates > 0 {
@@ -32,6 +36,38 @@ pub(super) async fn examine(found: &mut Findings, db: &mut Db, settings: &Values
         }
     }
     Ok(known)
+}
+
+/// Reports each setting that binds the fleet, and in which the live workers disagree.
+async fn binding_settings(found: &mut Findings, db: &mut Db) -> Result<()> {
+    let workers = fleet_settings::of_live_workers(db).await?;
+    let Some(any) = workers.first() else { return Ok(()) };
+    let in_force = fleet_settings::in_force(db, &any.settings, false).await?;
+    let age = humantime::format_duration;
+    disagreement(found, &workers, &in_force, "heavy.cluster_limit", |it| it.heavy_limit);
+    disagreement(found, &workers, &in_force, "retention.commands", |it| age(it.commands_retention));
+    disagreement(found, &workers, &in_force, "retention.errors", |it| age(it.errors_retention));
+    disagreement(found, &workers, &in_force, "retention.audit", |it| age(it.audit_retention));
+    Ok(())
+}
+
+fn disagreement<T: Display>(
+    found: &mut Findings,
+    workers: &[WorkerSettings],
+    in_force: &BindingSettings,
+    key: &str,
+    value: impl Fn(&BindingSettings) -> T,
+) {
+    let mut by_value = BTreeMap::<_, Vec<_>>::new();
+    for WorkerSettings { host, pid, settings } in workers {
+        by_value.entry(value(settings).to_string()).or_default().push(format!("{host} (pid {pid})"));
+    }
+    if by_value.len() > 1 {
+        let values = Vec::from_iter(by_value.iter().map(|(value, names)| format!("{value} on {}", names.join(", "))));
+        let summary = format!("workers disagree on `{key}`, and {} holds: {}", value(in_force), values.join("; "));
+        let remedy = "Give every worker the same value. Until then, the lowest limit and the longest retention hold.";
+        found.advice("fleet.settings", summary, remedy);
+    }
 }
 
 async fn outbox(found: &mut Findings, db: &mut Db, state: &doctor::Fleet) -> Result<()> {

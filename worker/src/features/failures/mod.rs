@@ -45,7 +45,8 @@ pub(crate) fn spawn(node: &Arc<Node>, ingest: &Ingest, tasks: &mut JoinSet<()>) 
 pub(crate) async fn sweep(node: &Node) -> Result<bool> {
     let mut tx = node.store.begin().await?;
     let more_changes = failures::add_up_counts(&mut tx, SWEEP_BATCH * 20).await?;
-    let more_failures = failures::expire(&mut tx, node.settings.retention.errors, SWEEP_BATCH).await?;
+    let retention = node.fleet_settings.in_force(&mut tx).await?.errors_retention;
+    let more_failures = failures::expire(&mut tx, retention, SWEEP_BATCH).await?;
     tx.commit().await?;
     let mut tx = node.store.begin().await?;
     let more_attempts = failures::make_searchable(&mut tx, SWEEP_BATCH).await?;

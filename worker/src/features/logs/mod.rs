@@ -22,11 +22,12 @@ pub(crate) fn routes() -> Routes {
 }
 
 pub(crate) async fn sweep(node: &Node) -> ackwell_store::Result<bool> {
-    let (mut db, retention) = (node.store.connection().await?, &node.settings.retention);
+    let mut db = node.store.connection().await?;
+    let in_force = node.fleet_settings.in_force(&mut db).await?;
     let removed = [
-        audit::expire(&mut db, retention.audit, SWEEP_BATCH).await?,
+        audit::expire(&mut db, in_force.audit_retention, SWEEP_BATCH).await?,
         audit::trim_anonymous_denials(&mut db, MAX_ANONYMOUS_DENIALS, SWEEP_BATCH).await?,
-        event_log::expire(&mut db, retention.errors, SWEEP_BATCH).await?,
+        event_log::expire(&mut db, in_force.errors_retention, SWEEP_BATCH).await?,
     ];
     Ok(removed.contains(&SWEEP_BATCH.unsigned_abs()))
 }

@@ -103,7 +103,7 @@ pub(crate) async fn current(node: &Node) -> ApiResult<FleetOverview> {
             rejected: fleet.rejected,
         },
         permits_in_use: fleet.permits_in_use,
-        permit_limit: node.settings.heavy.cluster_limit,
+        permit_limit: fleet.permit_limit,
         timeouts: *timeouts,
         unresolved_failures: fleet.unresolved_failures,
         outbox: fleet.outbox,

@@ -66,7 +66,7 @@ fn gauges(node: &Node, Snapshot { stored, queues }: &Snapshot) -> Registry {
     gauge("fleet_held_aggregates", "Aggregates that a failed command holds back", fleet.held);
     gauge("fleet_held_back_commands", "Commands that wait in those aggregates", fleet.held_back);
     gauge("fleet_permits_in_use", "Heavy permits that are held", fleet.permits_in_use);
-    gauge("fleet_permit_limit", "Heavy permits in all", settings.heavy.cluster_limit as i64);
+    gauge("fleet_permit_limit", "Heavy permits in all", fleet.permit_limit as i64);
     gauge("fleet_unresolved_failures", "Failures that wait for an operator", fleet.unresolved_failures);
     gauge("fleet_pending_timeouts", "Saga timeouts that are neither overdue nor failed", timeouts.pending);
     gauge("fleet_overdue_timeouts", "Saga timeouts that should have fired", timeouts.overdue);

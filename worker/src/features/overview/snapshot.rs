@@ -82,7 +82,8 @@ pub(crate) async fn snapshot(node: &Node) -> Arc<Snapshot> {
 }
 
 async fn stored(node: &Node) -> ApiResult<(Reading, TimeoutCounts)> {
-    let reading = overview::read(&mut *node.store.query().await?).await?;
+    let permit_limit = node.fleet_settings.in_force(&mut *node.store.query().await?).await?.heavy_limit;
+    let reading = Reading { permit_limit, ..overview::read(&mut *node.store.query().await?).await? };
     Ok((reading, counts(node, Scope::default()).await?))
 }
 

@@ -16,7 +16,7 @@ use crate::runtime::Node;
 
 /// One bounded step of upkeep. Returns whether there is more to do.
 pub(crate) async fn sweep(node: &Node) -> Result<bool> {
-    let (settings, age) = (&node.settings.timeouts, node.settings.retention.errors);
+    let settings = &node.settings.timeouts;
     let mut tx = node.store.begin().await?;
     let unanswered = operations::unanswered(&mut tx, settings.operation_timeout, SWEEP_BATCH).await?;
     expire_operations(node, &mut tx, &unanswered).await?;
@@ -29,6 +29,7 @@ pub(crate) async fn sweep(node: &Node) -> Result<bool> {
 
     // This waits for sagas' locks, so it must not hold rows that their holders may want.
     let mut tx = node.store.begin().await?;
+    let age = node.fleet_settings.in_force(&mut tx).await?.errors_retention;
     let expired = upkeep::expire_timeouts(&mut tx, age, SWEEP_BATCH).await?;
     let more = upkeep::expire_rest(&mut tx, age, SWEEP_BATCH).await?;
     tx.commit().await?;

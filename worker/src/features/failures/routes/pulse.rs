@@ -170,11 +170,11 @@ async fn replay_history(State(node): Shared) -> ApiResult<Json<ReplayHistory>> {
 
 /// `data_retention.error_retention_period`, as a .NET time span, and `transport.error_queue`.
 #[utoipa::path(get, path = "/api/configuration", tag = "failures", responses((status = 200, body = Object)))]
-async fn configuration(State(node): Shared) -> Json<serde_json::Value> {
-    let seconds = node.settings.retention.errors.as_secs();
+async fn configuration(State(node): Shared) -> ApiResult<Json<serde_json::Value>> {
+    let seconds = node.fleet_settings.in_force(&mut *node.store.query().await?).await?.errors_retention.as_secs();
     let (days, hours, minutes) = (seconds / 86_400, seconds / 3600 % 24, seconds / 60 % 60);
-    Json(serde_json::json!({
+    Ok(Json(serde_json::json!({
         "data_retention": {"error_retention_period": format!("{days}.{hours:02}:{minutes:02}:{:02}", seconds % 60)},
         "transport": {"transport_type": "RabbitMQ", "error_queue": node.settings.queues.error},
-    }))
+    })))
 }
