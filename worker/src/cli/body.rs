@@ -85,12 +85,14 @@ fn is_file_name(argument: &str) -> bool {
     Path::new(argument).is_file() || (is_usual && !argument.contains(char::is_whitespace))
 }
 
-/// It starts as JSON does, perhaps behind a comment, a code fence, or the quotes that cmd.exe leaves on.
+/// It starts as JSON does, perhaps behind a comment, a code fence, the quotes that cmd.exe leaves on, or
+/// the NUL of UTF-16 with no byte-order mark.
 fn is_meant_as_json(bytes: &[u8]) -> bool {
-    let start = &bytes[..bytes.len().min(4096)];
-    let (text, ..) = text_file::encoding(start).decode(start);
+    let mut start = Vec::new();
+    let _ = text_file::recoded(bytes).take(4096).read_to_end(&mut start);
+    let text = String::from_utf8_lossy(&start);
     let text = text.trim_start_matches(|c: char| c.is_whitespace() || "'‘“\u{200B}\u{FEFF}".contains(c));
-    ["{", "[", "\"{", "\"[", "```"].iter().any(|start| text.starts_with(start))
+    ["{", "[", "\"{", "\"[", "\0{\0", "\0[\0", "```"].iter().any(|start| text.starts_with(start))
         || (["//", "/*"].iter().any(|comment| text.starts_with(comment)) && text.contains("\":"))
 }
 
@@ -109,10 +111,6 @@ fn load(path: &Path) -> Outcome<(Vec<u8>, String)> {
 /// The JSON in `bytes` as UTF-8, which is what handlers in every language can read.
 fn as_json(bytes: &[u8]) -> Result<String, String> {
     let text = text_file::decode(bytes)?;
-    // A few binary bytes can read as a number in UTF-16.
-    if text_file::encoding(bytes) != encoding_rs::UTF_8 && !text.trim_start().starts_with(['{', '[', '"']) {
-        return Err(format!("it {}", text_file::NOT_TEXT));
-    }
     Json::parse(text.as_bytes()).map_err(|error| {
         let oddity = text.lines().nth(error.line().saturating_sub(1)).and_then(text_file::oddity);
         oddity.map_or(error.to_string(), |oddity| format!("{error}; {oddity}"))
@@ -126,9 +124,7 @@ mod tests {
 
     #[test]
     fn only_json_is_ever_recoded() {
-        for saved in
-            [&b"[1.10]"[..], b"\xEF\xBB\xBF[1.10]", b"\xFF\xFE[\x001\0.\x001\x000\0]\0", b"[\x001\0.\x001\x000\0]\0"]
-        {
+        for saved in [&b"[1.10]"[..], b"\xEF\xBB\xBF[1.10]", b"\xFF\xFE[\x001\0.\x001\x000\0]\0"] {
             assert_eq!(as_json(saved).as_deref(), Ok("[1.10]"));
         }
         for binary in [&b"\xFF\xFE\x01\x02"[..], b"1\x002\0", b"\x89PNG\r\n", b"\xEF\xBB\xBFwords", b""] {

@@ -2,12 +2,11 @@
 
 use std::{
     fs::File,
-    io::{ErrorKind, Read},
+    io::{self, BufRead, BufReader, Read},
     path::Path,
 };
 
 use ackwell_messages::text::{printable, truncate};
-use encoding_rs::{Decoder, DecoderResult};
 use tokio::sync::mpsc;
 
 use super::{
@@ -44,24 +43,21 @@ pub(super) fn open(path: &Path) -> Outcome<(Box<dyn Read + Send>, String)> {
 impl Lines {
     /// Lines before `from_line` are handed out empty, whatever they hold, so that a bad one can be stepped over.
     pub fn open(path: &Path, max_line_bytes: usize, from_line: u64) -> Outcome<Self> {
-        let (mut source, name) = open(path)?;
+        let (source, name) = open(path)?;
         let (sender, batches) = mpsc::channel(1);
         // Not one of the runtime's threads, which would keep the program from ending while a pipe stays silent.
         std::thread::spawn(move || {
-            let (mut splitter, mut chunk) = (Splitter::new(max_line_bytes, from_line), vec![0; CHUNK_BYTES]);
+            let source = BufReader::with_capacity(CHUNK_BYTES, text_file::recoded(source));
+            let mut reader = Reader { source, number: 1, max_line_bytes, from_line };
             loop {
                 let mut lines = Vec::new();
-                let more = match source.read(&mut chunk) {
-                    Err(error) if error.kind() == ErrorKind::Interrupted => continue,
-                    Err(error) => Err(format!("cannot be read: {error}")),
-                    Ok(length) => splitter.feed(&chunk[..length], &mut lines).map(|()| length > 0),
-                };
+                let more = reader.read_batch(&mut lines);
                 let heard = lines.is_empty() || sender.blocking_send(Ok(lines)).is_ok();
                 match more {
                     Ok(true) if heard => {}
                     Ok(_) => return,
                     Err(problem) => {
-                        return drop(sender.blocking_send(Err(format!("line {} {problem}", splitter.number))));
+                        return drop(sender.blocking_send(Err(format!("line {} {problem}", reader.number))));
                     }
                 }
             }
@@ -85,89 +81,50 @@ impl Lines {
     }
 }
 
-/// Cuts bytes into lines at LF, CRLF or CR, none of which can be inside a JSON string.
-struct Splitter {
-    /// None until two bytes have come, which wait in `start`.
-    decoder: Option<Decoder>,
-    start: Vec<u8>,
-    line: String,
+struct Reader<R> {
+    source: BufReader<R>,
+    /// The number of the line that is being read.
     number: u64,
-    after_cr: bool,
-    max_bytes: usize,
+    max_line_bytes: usize,
     from_line: u64,
 }
 
-impl Splitter {
-    fn new(max_bytes: usize, from_line: u64) -> Self {
-        Self { decoder: None, start: Vec::new(), line: String::new(), number: 1, after_cr: false, max_bytes, from_line }
-    }
-
-    /// An empty chunk is the end.
-    fn feed(&mut self, chunk: &[u8], lines: &mut Vec<Line>) -> Result<(), String> {
-        let is_last = chunk.is_empty();
-        if self.decoder.is_some() {
-            return self.decode(chunk, is_last, lines);
-        }
-        self.start.extend(chunk);
-        if self.start.len() < 2 && !is_last {
-            return Ok(());
-        }
-        let start = std::mem::take(&mut self.start);
-        self.decode(&start, is_last, lines)
-    }
-
-    fn decode(&mut self, mut chunk: &[u8], is_last: bool, lines: &mut Vec<Line>) -> Result<(), String> {
-        let mut text = String::with_capacity(CHUNK_BYTES);
+impl<R: Read> Reader<R> {
+    /// Waits for one line, and adds those that have arrived with it. Returns `false` at the end of the input.
+    fn read_batch(&mut self, lines: &mut Vec<Line>) -> Result<bool, String> {
+        let unreadable = |error: io::Error| format!("cannot be read: {error}");
         loop {
-            let decoder = self.decoder.get_or_insert_with(|| text_file::encoding(chunk).new_decoder());
-            let (result, read) = decoder.decode_to_string_without_replacement(chunk, &mut text, is_last);
-            self.split(&text, lines)?;
-            match result {
-                DecoderResult::InputEmpty if is_last => return self.end_line(lines),
-                DecoderResult::InputEmpty => return Ok(()),
-                DecoderResult::OutputFull => {}
-                // NUL is no text either, and marks the line as bad.
-                DecoderResult::Malformed(..) => self.split("\0", lines)?,
+            let (mut bytes, limit) = (Vec::new(), self.max_line_bytes as u64 + "\r\n".len() as u64);
+            if self.source.by_ref().take(limit).read_until(b'\n', &mut bytes).map_err(unreadable)? == 0 {
+                return Ok(false);
             }
-            chunk = &chunk[read..];
-            text.clear();
+            let content = bytes.strip_suffix(b"\r\n").or(bytes.strip_suffix(b"\n")).unwrap_or(&bytes);
+            if content.len() > self.max_line_bytes && self.number >= self.from_line {
+                return Err(format!("has more than {} bytes before its line feed", self.max_line_bytes));
+            }
+            // A carriage return ends a line too, as no JSON string can hold one.
+            for line in content.split(|byte| *byte == b'\r') {
+                lines.extend(self.parse(line)?);
+                self.number += 1;
+            }
+            if bytes.len() as u64 == limit && !bytes.ends_with(b"\n") {
+                self.source.skip_until(b'\n').map_err(unreadable)?;
+            }
+            if !self.source.buffer().contains(&b'\n') {
+                return Ok(true);
+            }
         }
     }
 
-    fn split(&mut self, text: &str, lines: &mut Vec<Line>) -> Result<(), String> {
-        for piece in text.split_inclusive(['\n', '\r']) {
-            if std::mem::replace(&mut self.after_cr, piece.ends_with('\r')) && piece == "\n" {
-                continue;
-            }
-            let content = piece.trim_end_matches(['\n', '\r']);
-            if self.number < self.from_line {
-                // Of a line that is stepped over, it only matters whether it is blank.
-                self.line = self.line.chars().chain(content.chars()).filter(|c| !is_padding(*c)).take(1).collect();
-            } else if content.contains('\0') {
-                return Err(text_file::NOT_TEXT.into());
-            } else if self.line.len() + content.len() > self.max_bytes {
-                return Err(format!("has more than {} bytes", self.max_bytes));
-            } else {
-                self.line += content;
-            }
-            if content.len() < piece.len() {
-                self.end_line(lines)?;
-            }
-        }
-        Ok(())
-    }
-
-    fn end_line(&mut self, lines: &mut Vec<Line>) -> Result<(), String> {
-        match std::mem::take(&mut self.line).trim_matches(is_padding) {
-            "" => {}
-            _ if self.number < self.from_line => lines.push(Line { number: self.number, text: String::new() }),
-            text => {
-                Json::parse(text.as_bytes()).map_err(|error| not_json(text, &error))?;
-                lines.push(Line { number: self.number, text: text.to_owned() });
-            }
-        }
-        self.number += 1;
-        Ok(())
+    /// `None` for a blank line.
+    fn parse(&self, line: &[u8]) -> Result<Option<Line>, String> {
+        let text = match text_file::as_text(line).map(|text| text.trim_matches(is_padding)) {
+            Ok("") => return Ok(None),
+            _ if self.number < self.from_line => "",
+            Ok(text) => Json::parse(text.as_bytes()).map(|_| text).map_err(|error| not_json(text, &error))?,
+            Err(problem) => return Err(problem.into()),
+        };
+        Ok(Some(Line { number: self.number, text: text.to_owned() }))
     }
 }
 
@@ -191,10 +148,14 @@ mod tests {
     use super::*;
 
     fn split(bytes: &[u8], chunk: usize) -> (Vec<(u64, String)>, Result<(), String>) {
-        let (mut splitter, mut lines) = (Splitter::new(40, 1), Vec::new());
-        let fed = bytes.chunks(chunk).try_for_each(|chunk| splitter.feed(chunk, &mut lines));
-        let end =
-            fed.and_then(|()| splitter.feed(&[], &mut lines)).map_err(|cause| format!("{} {cause}", splitter.number));
+        let source = BufReader::with_capacity(chunk, text_file::recoded(bytes));
+        let (mut reader, mut lines) = (Reader { source, number: 1, max_line_bytes: 40, from_line: 1 }, Vec::new());
+        let end = loop {
+            match reader.read_batch(&mut lines) {
+                Ok(true) => {}
+                end => break end.map(drop).map_err(|cause| format!("{} {cause}", reader.number)),
+            }
+        };
         (lines.into_iter().map(|line| (line.number, line.text)).collect(), end)
     }
 
@@ -204,7 +165,8 @@ mod tests {
         let expected = vec![(1, "{\"a\":\"é😀\u{10A}\u{D0A}\"}".to_owned()), (3, "1.10".to_owned())];
         for (mark, end) in [("", "\n"), ("\u{FEFF}", "\r\n"), ("", "\r")] {
             let text = format!("{mark}{}{end} {end} 1.10", expected[0].1);
-            let utf16 = |unit: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(unit).collect::<Vec<_>>();
+            let marked = format!("\u{FEFF}{text}");
+            let utf16 = |unit: fn(u16) -> [u8; 2]| marked.encode_utf16().flat_map(unit).collect::<Vec<_>>();
             for bytes in [text.clone().into_bytes(), utf16(u16::to_le_bytes), utf16(u16::to_be_bytes)] {
                 for chunk in [1, 2, 3, 1000] {
                     assert_eq!(split(&bytes, chunk), (expected.clone(), Ok(())), "{bytes:?} by {chunk}");
@@ -215,9 +177,12 @@ mod tests {
 
     #[test]
     fn a_bad_line_is_named_and_those_before_it_are_kept() {
-        for (bad, words) in
-            [(&b"{\"a\":"[..], "3 is not JSON"), (b"\"\xE9\"", "3 is neither"), (&[b'1'; 41], "3 has more")]
-        {
+        for (bad, words) in [
+            (&b"{\"a\":"[..], "3 is not JSON"),
+            (b"\"\xE9\"", "3 is neither"),
+            (b"1\0", "3 is neither"),
+            (&[b'1'; 41], "3 has more"),
+        ] {
             let (lines, end) = split(&[b"1\r\n\r\n", bad, b"\n2"].concat(), 1000);
             assert_eq!(lines, [(1, "1".to_owned())]);
             assert!(end.as_ref().unwrap_err().starts_with(words), "{end:?}");

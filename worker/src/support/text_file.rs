@@ -1,13 +1,11 @@
-//! Text files as people save them: UTF-8 or UTF-16, with or without a byte-order mark.
+//! Text files as people save them: UTF-8, or UTF-16 with a byte-order mark.
 
 use std::{fs::File, io::Read, path::Path};
 
-use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
+use encoding_rs_io::DecodeReaderBytesBuilder;
 
 /// The largest file of settings or secrets.
 const MAX_BYTES: u64 = 4 * 1024 * 1024;
-
-pub(crate) const NOT_TEXT: &str = "is neither UTF-8 nor UTF-16: save the file as UTF-8";
 
 /// Reads a small text file. The error names the file.
 pub(crate) fn read(path: &Path) -> Result<String, String> {
@@ -29,23 +27,23 @@ pub(crate) fn read_value(path: &Path) -> Result<String, String> {
     }
 }
 
-/// The encoding of a text that begins with `start`, unless it has a byte-order mark, which the decoder heeds. Our files
-/// begin with ASCII, and no text has a NUL.
-pub(crate) fn encoding(start: &[u8]) -> &'static Encoding {
-    match start {
-        [1..0x80, 0, ..] => UTF_16LE,
-        [0, 1..0x80, ..] => UTF_16BE,
-        _ => UTF_8,
-    }
+/// Drops a byte-order mark, and recodes UTF-16 that has one. Other bytes pass unchanged, for [`as_text`] to check.
+pub(crate) fn recoded(source: impl Read) -> impl Read {
+    DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(source)
+}
+
+/// No text has a NUL, and UTF-16 that was not recoded is full of them.
+pub(crate) fn as_text(line: &[u8]) -> Result<&str, &'static str> {
+    let text = str::from_utf8(line).ok().filter(|text| !text.contains('\0'));
+    text.ok_or("is neither UTF-8 nor UTF-16 with a byte-order mark: save the file as UTF-8")
 }
 
 /// The error names the first line that is not text.
 pub(crate) fn decode(bytes: &[u8]) -> Result<String, String> {
-    let (text, _, is_malformed) = encoding(bytes).decode(bytes);
-    match text.split('\n').position(|line| line.contains('\0') || (is_malformed && line.contains('\u{FFFD}'))) {
-        Some(index) => Err(format!("line {} {NOT_TEXT}", index + 1)),
-        None => Ok(text.into_owned()),
-    }
+    let mut utf8 = Vec::new();
+    recoded(bytes).read_to_end(&mut utf8).map_err(|error| error.to_string())?;
+    let lines = utf8.split_inclusive(|byte| *byte == b'\n').zip(1..);
+    lines.map(|(line, number)| as_text(line).map_err(|problem| format!("line {number} {problem}"))).collect()
 }
 
 /// What a line that does not parse has picked up from a web page or a word processor, and may not show.
@@ -67,22 +65,15 @@ mod tests {
 
     #[test]
     fn every_encoding_gives_the_same_text() {
-        for bytes in [
-            "aé".as_bytes(),
-            b"\xEF\xBB\xBFa\xC3\xA9",
-            b"\xFF\xFEa\0\xE9\0",
-            b"\xFE\xFF\0a\0\xE9",
-            b"a\0\xE9\0",
-            b"\0a\0\xE9",
-        ] {
+        for bytes in ["aé".as_bytes(), b"\xEF\xBB\xBFa\xC3\xA9", b"\xFF\xFEa\0\xE9\0", b"\xFE\xFF\0a\0\xE9"] {
             assert_eq!(decode(bytes).as_deref(), Ok("aé"));
         }
     }
 
     #[test]
     fn nothing_is_replaced_or_guessed() {
-        for bytes in [&b"a\n\xE9"[..], b"a\n\0", b"\xFF\xFE\n\0\0\xD8"] {
-            assert_eq!(decode(bytes), Err(format!("line 2 {NOT_TEXT}")));
+        for (bytes, line) in [(&b"a\n\xE9"[..], 2), (b"\xEF\xBB\xBFa\n\xE9", 2), (b"a\n\0", 2), (b"a\0b\0", 1)] {
+            assert!(decode(bytes).unwrap_err().starts_with(&format!("line {line} is neither")), "{bytes:?}");
         }
     }
 }

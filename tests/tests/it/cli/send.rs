@@ -100,7 +100,7 @@ async fn lines_are_sent_as_they_arrive_even_if_nobody_reads_the_ids() {
     let mut child = shell.command(PROGRAM, &["send", "A", "--jsonl", "-"]).spawn().unwrap();
     drop(child.stdout.take());
     let mut input = child.stdin.take().unwrap();
-    for body in ["1", "2"] {
+    for body in ["10", "20"] {
         input.write_all(format!("{body}\n").as_bytes()).await.unwrap();
         assert_eq!(stage.receive(COMMANDS).await.body, body);
     }

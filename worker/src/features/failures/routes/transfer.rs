@@ -1,6 +1,6 @@
 //! Export and import, as JSON Lines: one failure a line, with every attempt's bytes. Both are streamed.
 
-use std::sync::Arc;
+use std::{io, sync::Arc};
 
 use ackwell_messages::{
     Message,
@@ -21,8 +21,10 @@ use axum::{
 use base64::{Engine, engine::general_purpose::STANDARD};
 use bytes::Bytes;
 use chrono::{DateTime, Datelike, Utc};
-use futures_util::{StreamExt, stream};
+use futures_util::{StreamExt, TryStreamExt, stream};
 use serde::{Deserialize, Serialize};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt};
+use tokio_util::io::StreamReader;
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 use uuid::Uuid;
@@ -42,7 +44,7 @@ use crate::{
 
 const BATCH_COUNT: usize = 500;
 const BATCH_BYTES: usize = 4 * 1024 * 1024;
-const MAX_LINE_BYTES: usize = 256 * 1024 * 1024;
+const MAX_LINE_BYTES: u64 = 256 * 1024 * 1024;
 
 pub(super) fn routes() -> Routes {
     Routes::default()
@@ -236,19 +238,16 @@ struct Import<'a> {
 
 impl Import<'_> {
     async fn read(&mut self, body: Body) -> ApiResult<()> {
-        let (mut chunks, mut line) = (body.into_data_stream(), Vec::new());
-        while let Some(chunk) = chunks.next().await {
-            let chunk = chunk.map_err(|error| self.bad_line(format!("the request broke off: {error}")))?;
-            for piece in chunk.split_inclusive(|byte| *byte == b'\n') {
-                line.extend_from_slice(piece);
-                if line.len() > MAX_LINE_BYTES {
-                    return Err(self.bad_line(format!("it is longer than {MAX_LINE_BYTES} bytes")));
-                } else if piece.ends_with(b"\n") {
-                    self.take(&std::mem::take(&mut line)).await?;
-                }
+        let mut body = StreamReader::new(body.into_data_stream().map_err(io::Error::other));
+        loop {
+            let mut line = Vec::new();
+            match (&mut body).take(MAX_LINE_BYTES + 1).read_until(b'\n', &mut line).await {
+                Ok(0) => return Ok(()),
+                Ok(length) if length as u64 <= MAX_LINE_BYTES => self.take(&line).await?,
+                Ok(_) => return Err(self.bad_line(format!("it is longer than {MAX_LINE_BYTES} bytes"))),
+                Err(error) => return Err(self.bad_line(format!("the request broke off: {error}"))),
             }
         }
-        self.take(&line).await
     }
 
     async fn take(&mut self, line: &[u8]) -> ApiResult<()> {
