@@ -3,14 +3,13 @@
 use std::{collections::BTreeMap, path::Path};
 
 use ackwell_messages::text::printable;
-use config::ConfigError;
-use serde::Deserialize;
-use serde_json::Value;
+use config::{Config, ConfigError};
 
 use super::{Settings, Values, misspelt, sources};
 use crate::support::{setting::SettingsError, text_file};
 
 const DEFAULT_FILE: &str = "ackwell.toml";
+const UNKNOWN: &str = "there is no such setting";
 
 impl Settings {
     /// Reads `file`, or else `ackwell.toml` if there is one, and then the `ACKWELL_*` variables, which win.
@@ -44,9 +43,12 @@ impl Settings {
         variables: Vec<(String, String)>,
         overrides: &[(&str, String)],
     ) -> Result<Self, SettingsError> {
-        let mut tree = sources::from_toml(toml)
+        let file = sources::from_toml(toml)
             .map_err(|problem| SettingsError::new(format!("the settings cannot be read: {problem}")))?;
-        let mut given = BTreeMap::new();
+        let (mut layers, mut given) = (Config::builder(), BTreeMap::new());
+        for (key, value) in file {
+            layers = layers.set_default(&key, value).map_err(|_| SettingsError::of(&printable(&key), UNKNOWN))?;
+        }
         for (name, value) in variables {
             let Some((key, value)) = sources::from_variable(&name, &value)? else {
                 misspelt::check(&name, &value)?;
@@ -55,13 +57,16 @@ impl Settings {
             if let Some(other) = given.insert(key.clone(), name.clone()) {
                 return Err(SettingsError::of(&key, format!("both {other} and {name} are set; keep one")));
             }
-            sources::set(&mut tree, &key, value);
+            let unknown = |_| SettingsError::of(&printable(&key), format!("{UNKNOWN} (from {})", printable(&name)));
+            layers = layers.set_override(&key, value).map_err(unknown)?;
         }
-        overrides.iter().for_each(|(key, value)| sources::set(&mut tree, key, value.as_str().into()));
-        let values = read(tree).map_err(|(key, error)| {
+        let layers = overrides.iter().try_fold(layers, |layers, (key, value)| layers.set_override(key, value.as_str()));
+        let config = layers.and_then(|layers| layers.build()).map_err(|error| SettingsError::new(error.to_string()))?;
+        let values: Values = serde_path_to_error::deserialize(config).map_err(|error| {
+            let key = error.path().to_string();
             let variable = given.iter().find(|(given, _)| key.starts_with(*given) || given.starts_with(&key));
             let source = variable.map(|(_, name)| format!(" (from {name})")).unwrap_or_default();
-            SettingsError::of(&key, problem(&key, *error) + &source)
+            SettingsError::of(&key, problem(&key, error.into_inner()) + &source)
         })?;
         values.checked().map(Self)
     }
@@ -76,13 +81,6 @@ fn variables() -> Result<Vec<(String, String)>, SettingsError> {
             Err(_) => Err(SettingsError::new(format!("the value of {} is not UTF-8", printable(&name)))),
         })
         .collect()
-}
-
-/// The error comes with the key that it is about.
-pub(super) fn read(tree: Value) -> Result<Values, (String, Box<ConfigError>)> {
-    let tree =
-        config::Value::deserialize(tree).map_err(|error| (String::new(), ConfigError::Foreign(error.into()).into()))?;
-    serde_path_to_error::deserialize(tree).map_err(|error| (error.path().to_string(), error.into_inner().into()))
 }
 
 fn problem(key: &str, error: ConfigError) -> String {
@@ -125,7 +123,7 @@ fn suggest(unknown: &str, known: &str) -> String {
         (_, Some((score, nearest))) if score > 0.8 => format!("did you mean `{nearest}`?"),
         _ => format!("expected {known}"),
     };
-    format!("there is no such setting; {advice}")
+    format!("{UNKNOWN}; {advice}")
 }
 
 #[cfg(test)]

@@ -1,8 +1,8 @@
 //! Finds variables that are surely meant as settings, but name none and so would be ignored.
 
-use serde_json::Value;
+use config::Config;
 
-use super::{load, sources};
+use super::{Values, sources};
 use crate::support::setting::SettingsError;
 
 /// Kubernetes sets variables such as `ACKWELL_HTTP_PORT` for a Service whose name starts with `ackwell-`.
@@ -43,10 +43,10 @@ pub(super) fn check(variable: &str, value: &str) -> Result<(), SettingsError> {
 
 /// Every dotted key that starts with `table`. serde tells a table's keys only in its complaint about an unknown one.
 fn keys_under(table: &str) -> Vec<String> {
-    let mut tree = Value::Null;
-    sources::set(&mut tree, &format!("{table}?"), "1".into());
-    let complaint = load::read(tree).err().map(|(_, error)| error.to_string()).unwrap_or_default();
-    let Some((_, known)) = complaint.split_once("unknown field `?`, expected") else { return Vec::new() };
+    let probe = Config::builder().set_override(format!("{table}-"), "1").and_then(|layers| layers.build());
+    let complaint = probe.and_then(Config::try_deserialize::<Values>).err().map(|error| error.to_string());
+    let complaint = complaint.unwrap_or_default();
+    let Some((_, known)) = complaint.split_once("unknown field `-`, expected") else { return Vec::new() };
     let known = known.split(" for key ").next().unwrap_or_default();
     let keys = known.split('`').skip(1).step_by(2).map(|name| format!("{table}{name}"));
     keys.flat_map(|key| Some(keys_under(&format!("{key}."))).filter(|inner| !inner.is_empty()).unwrap_or(vec![key]))

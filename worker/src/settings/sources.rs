@@ -1,10 +1,9 @@
-//! Gathers what the file and the environment say into one tree, in which each setting has one spelling.
+//! Reads the file and the variables so that each setting has one spelling. The `config` crate then layers them.
 
 use std::path::Path;
 
 use ackwell_messages::text::printable;
-use config::{Config, File, FileFormat};
-use serde_json::{Map, Value};
+use config::{FileFormat, Format, Map, Value, ValueKind};
 
 use crate::support::{setting::SettingsError, text_file};
 
@@ -17,10 +16,9 @@ pub(super) const TOP_LEVEL: [&str; 6] =
 const VERBATIM: [&str; 2] = ["headers", "env"];
 
 /// The error says where and why, and quotes nothing, as the line may hold a password.
-pub(super) fn from_toml(toml: &str) -> Result<Value, String> {
+pub(super) fn from_toml(toml: &str) -> Result<Map<String, Value>, String> {
     let toml = toml.replace("\r\n", "\n").replace('\r', "\n");
-    let parsed = Config::builder().add_source(File::from_str(&toml, FileFormat::Toml)).build();
-    let tree = parsed.and_then(Config::try_deserialize).map_err(|error| {
+    let table = FileFormat::Toml.parse(None, &toml).map_err(|error| {
         let text = error.to_string();
         let quoted = |line: &&str| line.trim_start_matches(|c: char| c.is_ascii_digit() || c == ' ').starts_with('|');
         let kept: Vec<_> = text.lines().filter(|line| !quoted(line) && !line.trim().is_empty()).collect();
@@ -29,38 +27,32 @@ pub(super) fn from_toml(toml: &str) -> Result<Value, String> {
         let hint = text_file::oddity(line).or(backslash).map(|hint| format!("; {hint}")).unwrap_or_default();
         printable(&(kept.join(": ") + &hint)).into_owned()
     })?;
-    tidy(tree, false)
+    tidy_table(table, false)
 }
 
-/// Keys are put in lower case. Numbers become text, which is read strictly: as a number, 7 would pass for `true`.
-fn tidy(tree: Value, keep_keys: bool) -> Result<Value, String> {
-    Ok(match tree {
-        Value::Number(number) => number.to_string().into(),
-        Value::Array(items) => items.into_iter().map(|item| tidy(item, false)).collect::<Result<_, _>>()?,
-        Value::Object(table) => {
-            let mut tidied = Map::new();
-            for (key, value) in table {
-                let key = if keep_keys { key } else { key.to_lowercase().replace('-', "_") };
-                let value = tidy(value, VERBATIM.contains(&key.as_str()))?;
-                if tidied.insert(key.clone(), value).is_some() {
-                    return Err(format!("`{}` is there twice, in different spellings", printable(&key)));
-                }
-            }
-            tidied.into()
+/// Keys are put in lower case.
+fn tidy_table(table: Map<String, Value>, keep_keys: bool) -> Result<Map<String, Value>, String> {
+    let mut tidied = Map::new();
+    for (key, value) in table {
+        let key = if keep_keys { key } else { key.to_lowercase().replace('-', "_") };
+        if tidied.insert(key.clone(), tidy(value, VERBATIM.contains(&key.as_str()))?).is_some() {
+            return Err(format!("`{}` is there twice, in different spellings", printable(&key)));
         }
-        other => other,
+    }
+    Ok(tidied)
+}
+
+/// Numbers become text, which is read strictly: as a number, 7 would pass for `true`.
+fn tidy(value: Value, keep_keys: bool) -> Result<Value, String> {
+    Ok(match value.kind {
+        ValueKind::Table(table) => tidy_table(table, keep_keys)?.into(),
+        ValueKind::Array(items) => {
+            items.into_iter().map(|item| tidy(item, false)).collect::<Result<Vec<_>, _>>()?.into()
+        }
+        ValueKind::Nil | ValueKind::Boolean(_) => value,
+        ValueKind::Float(number) => format!("{number:?}").into(),
+        other => other.to_string().into(),
     })
-}
-
-/// Sets a dotted key.
-pub(super) fn set(tree: &mut Value, key: &str, value: Value) {
-    let place = key.split('.').fold(tree, |table, name| {
-        if !table.is_object() {
-            *table = Map::new().into();
-        }
-        &mut table[name]
-    });
-    *place = value;
 }
 
 /// `ACKWELL_HEAVY__CLUSTER_LIMIT` gives `heavy.cluster_limit`.
@@ -85,7 +77,7 @@ pub(super) fn from_variable(name: &str, value: &str) -> Result<Option<(String, V
     }
     let list = match serde_json::from_str(value) {
         Ok(json) => tidy(json, false),
-        Err(_) => from_toml(&format!("a={value}")).map(|mut table| table["a"].take()),
+        Err(_) => from_toml(&format!("a={value}")).map(|mut table| table.remove("a").unwrap_or_default()),
     };
     Ok(Some((key, list.map_err(|problem| bad(format!("expected a list in TOML or JSON: {problem}")))?)))
 }

@@ -112,6 +112,7 @@ fn variables_may_be_quoted_hold_json_or_name_a_file() {
         (&[("ACKWELL_COMMANDS_GRACE", "2s")], "write ACKWELL_COMMANDS__GRACE"),
         (&[("ACKWELL_AUTH_OIDC_ISSUER", "https://a")], "write ACKWELL_AUTH__OIDC__ISSUER"),
         (&[("ACKWELL_HEAVY__CLUSTER_LIMIT", "two")], "(from ACKWELL_HEAVY__CLUSTER_LIMIT)"),
+        (&[("ACKWELL_HEAVY__", "2")], "no such setting (from ACKWELL_HEAVY__)"),
         (&[("ACKWELL_HANDLERS", "[{")], "ACKWELL_HANDLERS: expected a list"),
     ] {
         let error = with_variables(variables).unwrap_err();
