@@ -3,6 +3,7 @@
 mod effects;
 mod http;
 mod lifetime;
+mod memory;
 mod program;
 mod raw;
 mod refusals;

@@ -1,7 +1,10 @@
 //! An HTTP handler that answers as each command's body says.
 
 use std::{
-    sync::{Arc, Mutex},
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
     time::Instant,
 };
 
@@ -25,7 +28,9 @@ struct Answer {
     headers: Vec<(String, String)>,
     /// `$request` stands for the request's target and `Authorization`.
     body: String,
-    /// What follows the body: `silence`, `break` or `flood`.
+    /// This many MiB of spaces follow the body.
+    padding: usize,
+    /// What follows that: `end`, `silence`, `break` or `flood`. With any of them, the answer states no length.
     then: Option<String>,
     times: Option<usize>,
 }
@@ -35,6 +40,8 @@ pub struct Seen {
     pub headers: HeaderMap,
     pub body: Bytes,
     pub at: Instant,
+    /// Set once the connection has taken the whole padding.
+    pub is_sent: Arc<AtomicBool>,
 }
 
 impl Seen {
@@ -64,8 +71,9 @@ impl Server {
             let answers: Vec<Answer> = serde_json::from_slice(&body).unwrap_or_default();
             let mut answers = answers.iter().flat_map(|answer| std::iter::repeat_n(answer, answer.times.unwrap_or(1)));
             let request = format!("{uri} {:?}", headers.get("authorization"));
-            record.push(Seen { headers, body, at: Instant::now() });
-            respond(answers.nth(turn).cloned().unwrap_or_default(), &request)
+            let is_sent = Arc::<AtomicBool>::default();
+            record.push(Seen { headers, body, at: Instant::now(), is_sent: is_sent.clone() });
+            respond(answers.nth(turn).cloned().unwrap_or_default(), &request, is_sent)
         };
         let router = Router::new().fallback(axum::routing::post(handle)).layer(DefaultBodyLimit::disable());
         let serving = tokio::spawn(async move { axum::serve(listener, router).await.unwrap() });
@@ -84,11 +92,17 @@ impl Server {
     }
 }
 
-fn respond(answer: Answer, request: &str) -> Response {
+fn respond(answer: Answer, request: &str, is_sent: Arc<AtomicBool>) -> Response {
     let text = Bytes::from(answer.body.replace("$request", request));
-    let start = stream::iter([std::io::Result::Ok(text.clone())]);
+    let spaces = Bytes::from(vec![b' '; 1 << 16]);
+    let padding = stream::iter((0..answer.padding * 16).rev()).map(move |left| {
+        is_sent.store(left == 0, Relaxed);
+        spaces.clone()
+    });
+    let start = stream::iter([text.clone()]).chain(padding).map(std::io::Result::Ok);
     let body = match answer.then.as_deref() {
         None => Body::from(text),
+        Some("end") => Body::from_stream(start),
         Some("silence") => Body::from_stream(start.chain(stream::pending())),
         Some("break") => Body::from_stream(start.chain(stream::iter([Err(std::io::ErrorKind::Other.into())]))),
         Some(_) => Body::from_stream(start.chain(stream::repeat(Bytes::from(vec![b'x'; 1 << 16])).map(Ok))),

@@ -2,6 +2,7 @@
 
 use ackwell_store::{Db, outbox};
 use sqlx::{Arguments, Execute, Postgres, SqlStr, postgres::PgArguments, query::Query};
+use tokio::sync::OwnedSemaphorePermit;
 
 use super::{Changes, HandlerError, HandlerResult};
 
@@ -13,6 +14,8 @@ pub struct Effects {
     pub statements: Vec<Statement>,
     pub outgoing: Vec<outbox::Entry>,
     pub changes: Changes,
+    /// Their share of the memory for remote handlers' effects. It must stay with them until they have committed.
+    pub memory: Option<OwnedSemaphorePermit>,
     count: usize,
     bytes: usize,
     /// Set once the run has ended and its effects have been taken.

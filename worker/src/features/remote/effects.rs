@@ -7,11 +7,14 @@ use ackwell_messages::{MAX_BODY_BYTES, json, streams::Event, text, time::parse_d
 use serde::{Deserialize, Deserializer, de::Error};
 use serde_json::value::RawValue;
 
-use super::near_miss;
+use super::{memory::Memory, near_miss};
 use crate::{Context, Envelope, HandlerError, HandlerResult};
 
 /// Room for one message of the largest size, and a result.
 pub(super) const MAX_BYTES: usize = MAX_BODY_BYTES + 2 * 1024 * 1024;
+
+/// About what a message or an event takes beyond its JSON, mostly for its headers.
+const OVERHEAD_BYTES: usize = 1024;
 
 const KEYS: [&str; 4] = ["send", "append", "result", "reject"];
 
@@ -117,11 +120,14 @@ impl<'a> Effects<'a> {
         raw.starts_with('"').then(|| serde_json::from_str(raw).unwrap_or_else(|_| raw.to_owned()))
     }
 
-    /// Buffers them in the context, and returns the result.
-    pub fn apply(self, context: &Context) -> HandlerResult<Option<String>> {
+    /// Waits for memory, buffers them in the context, and returns the result. `size` is that of their JSON.
+    pub async fn apply(self, size: usize, memory: &Memory, context: &Context) -> HandlerResult<Option<String>> {
         if let Some(reason) = self.rejection() {
             return Err(HandlerError::reject(reason));
         }
+        let count = self.send.as_ref().map_or(0, Vec::len) + self.append.as_ref().map_or(0, |it| it.events.len());
+        let reservation = memory.effects.reserve(size + count * OVERHEAD_BYTES, context).await;
+        context.effects().memory = reservation.permit;
         for (index, message) in self.send.into_iter().flatten().enumerate() {
             let delay = message.delay.as_deref().map(parse_duration).transpose();
             let delay = delay.map_err(|error| malformed(format!("field `send[{index}].delay`: {error}")))?;

@@ -17,8 +17,9 @@ use tokio::time::{Instant, timeout_at};
 use url::Url;
 
 use super::{
-    about, described, effects,
+    about, described,
     mask::Mask,
+    memory::Memory,
     reply::{History, Reply},
     retry_after,
 };
@@ -78,6 +79,7 @@ pub(super) struct HttpHandler {
     mask: Mask,
     timeout: Duration,
     history: History,
+    memory: Memory,
 }
 
 impl HttpHandler {
@@ -86,6 +88,7 @@ impl HttpHandler {
         target: Target,
         timeout: Duration,
         store: ackwell_store::Store,
+        memory: Memory,
     ) -> Result<Self, SettingsError> {
         let mut builder = http_client::builder_for(&target.url)
             // A proxy for the internet would get the commands, and its own answers would pass for the handler's.
@@ -102,7 +105,7 @@ impl HttpHandler {
             builder.build().map_err(|error| SettingsError::of(&format!("{key}.url"), http_client::describe(error)))?;
         let (origin, mask) =
             (target.url.origin().ascii_serialization(), Mask::of_request(&target.url, &target.headers));
-        Ok(Self { client, target, origin, mask, timeout, history: History::new(store) })
+        Ok(Self { client, target, origin, mask, timeout, history: History::new(store), memory })
     }
 
     async fn post(&self, context: &Context) -> HandlerResult<Option<String>> {
@@ -118,11 +121,15 @@ impl HttpHandler {
             return Err(self.problem(response, latest, &self.mask.with_message(context.message())).await.into_error());
         }
         let mut reply = Reply::new(&response);
-        reply.read(&mut response, effects::MAX_BYTES).await.map_err(|error| {
+        reply.read_whole(&mut response, &self.memory, context).await.map_err(|error| {
+            if reply.has_waited() {
+                // Servers hang up on a client that stops reading, which is no fault of the command.
+                return HandlerError::after(Duration::ZERO);
+            }
             let problem = format!("{} gave no whole answer: {}", self.origin, http_client::describe(error));
             HandlerError::failed("Ackwell.HttpError", problem)
         })?;
-        reply.apply(context, &self.history).await
+        reply.apply(context, &self.history, &self.memory).await
     }
 
     /// For a request that got no status.

@@ -9,6 +9,7 @@ mod effects;
 mod group;
 mod http;
 mod mask;
+mod memory;
 mod near_miss;
 mod program;
 mod reply;
@@ -18,7 +19,7 @@ use ackwell_engine::handler::Offer;
 use ackwell_store::Store;
 use tokio_util::sync::CancellationToken;
 
-use self::{http::HttpHandler, program::ProgramHandler};
+use self::{http::HttpHandler, memory::Memory, program::ProgramHandler};
 use crate::{
     HandlerOptions,
     settings::{RemoteHandler, Values},
@@ -31,15 +32,24 @@ pub(crate) fn offers(
     store: &Store,
     stopping: &CancellationToken,
 ) -> Result<Vec<Offer>, SettingsError> {
+    let memory = Memory::default();
     let offer = |(index, handler): (usize, &RemoteHandler)| {
         let (key, options) = (format!("handlers[{index}]"), options(handler));
         let timeout = handler.timeout.unwrap_or(settings.commands.timeout);
         Ok(match &handler.url {
             Some(url) => {
                 let target = http::Target::new(&key, url, &handler.headers)?;
-                Offer::new(&handler.command_type, HttpHandler::new(&key, target, timeout, store.clone())?, options)
+                Offer::new(
+                    &handler.command_type,
+                    HttpHandler::new(&key, target, timeout, store.clone(), memory.clone())?,
+                    options,
+                )
             }
-            None => Offer::new(&handler.command_type, ProgramHandler::new(&key, handler, stopping.clone())?, options),
+            None => Offer::new(
+                &handler.command_type,
+                ProgramHandler::new(&key, handler, stopping.clone(), memory.clone())?,
+                options,
+            ),
         })
     };
     settings.handlers.iter().enumerate().map(offer).collect()
@@ -49,7 +59,7 @@ pub(crate) fn offers(
 pub(crate) fn check(key: &str, handler: &RemoteHandler) -> Result<(), SettingsError> {
     match &handler.url {
         Some(url) => http::Target::new(key, url, &handler.headers).map(drop),
-        None => ProgramHandler::new(key, handler, CancellationToken::new()).map(drop),
+        None => ProgramHandler::new(key, handler, CancellationToken::new(), Memory::default()).map(drop),
     }
 }
 

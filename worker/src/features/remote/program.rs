@@ -28,6 +28,7 @@ use super::{
     effects::{self, Effects},
     group::Group,
     mask::Mask,
+    memory::{Memory, Reservation},
 };
 use crate::{
     Context, HandlerError, HandlerResult,
@@ -80,10 +81,16 @@ pub(super) struct ProgramHandler {
     pass_env: Vec<String>,
     mask: Mask,
     worker_stopping: CancellationToken,
+    memory: Memory,
 }
 
 impl ProgramHandler {
-    pub fn new(key: &str, settings: &RemoteHandler, worker_stopping: CancellationToken) -> Result<Self, SettingsError> {
+    pub fn new(
+        key: &str,
+        settings: &RemoteHandler,
+        worker_stopping: CancellationToken,
+        memory: Memory,
+    ) -> Result<Self, SettingsError> {
         let exec = settings.exec.as_deref().unwrap_or_default();
         let is_sound = |(program, _): &(&String, _)| !program.is_empty() && !exec.concat().contains('\0');
         let (program, arguments) = exec.split_first().filter(is_sound).ok_or_else(|| {
@@ -104,6 +111,7 @@ impl ProgramHandler {
             env: settings.env.clone().into_iter().collect(),
             pass_env: settings.pass_env.clone(),
             worker_stopping,
+            memory,
         })
     }
 
@@ -151,7 +159,7 @@ impl ProgramHandler {
             return Err(HandlerError::after(Duration::ZERO));
         }
         let (kind, ending) = match status.map(|status| (status.code(), status.signal().unwrap_or_default())) {
-            Some((Some(0), _)) => return take_effects(context, &file).await,
+            Some((Some(0), _)) => return take_effects(&file, &self.memory, context).await,
             Some((Some(code), _)) => (format!("Ackwell.Exit{code}"), format!("exited with {code}")),
             Some((None, signal)) => (format!("Ackwell.Signal{signal}"), format!("was ended by signal {signal}")),
             None => ("Ackwell.Stopped".to_owned(), "was killed".to_owned()),
@@ -161,7 +169,8 @@ impl ProgramHandler {
             quoted if quoted.len() < stderr.len() => format!("`{name}` {ending}: …{quoted}"),
             quoted => format!("`{name}` {ending}: {quoted}"),
         };
-        let described = read_file(&file).await.ok().and_then(|bytes| described::cause(&bytes, &kind, mask));
+        let described = read_file(&file, &self.memory, context).await.ok();
+        let described = described.and_then(|(bytes, _reservation)| described::cause(&bytes, &kind, mask));
         let cause = match described {
             Some(cause) if cause.detail.is_empty() => cause.with_detail(stderr),
             Some(cause) => cause,
@@ -246,23 +255,26 @@ fn end_of(text: &str, max_bytes: usize) -> &str {
     &text[text.ceil_char_boundary(text.len().saturating_sub(max_bytes))..]
 }
 
-/// Reads one byte past the limit at most.
-async fn read_file(file: &Path) -> io::Result<Vec<u8>> {
+/// Waits for memory, and reads one byte past the limit at most.
+async fn read_file(file: &Path, memory: &Memory, context: &Context) -> io::Result<(Vec<u8>, Reservation)> {
     // Opening a pipe would wait for a writer.
-    if !tokio::fs::metadata(file).await?.is_file() {
+    let metadata = tokio::fs::metadata(file).await?;
+    if !metadata.is_file() {
         return Err(io::Error::other("it is not a regular file"));
     }
-    let mut bytes = Vec::new();
-    tokio::fs::File::open(file).await?.take(effects::MAX_BYTES as u64 + 1).read_to_end(&mut bytes).await?;
-    Ok(bytes)
+    let length = metadata.len().min(effects::MAX_BYTES as u64 + 1);
+    let reservation = memory.reading.reserve(length as usize, context).await;
+    let mut bytes = Vec::with_capacity(length as usize);
+    tokio::fs::File::open(file).await?.take(length).read_to_end(&mut bytes).await?;
+    Ok((bytes, reservation))
 }
 
-async fn take_effects(context: &Context, file: &Path) -> HandlerResult<Option<String>> {
-    match read_file(file).await {
+async fn take_effects(file: &Path, memory: &Memory, context: &Context) -> HandlerResult<Option<String>> {
+    match read_file(file, memory, context).await {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
         Err(error) => Err(effects::malformed(format!("the effects file cannot be read: {error}"))),
-        Ok(bytes) if bytes.len() > effects::MAX_BYTES => Err(effects::too_large("the effects file")),
-        Ok(bytes) if json::without_bom(&bytes).trim_ascii().is_empty() => Ok(None),
-        Ok(bytes) => Effects::of_file(&bytes)?.apply(context),
+        Ok((bytes, _)) if bytes.len() > effects::MAX_BYTES => Err(effects::too_large("the effects file")),
+        Ok((bytes, _)) if json::without_bom(&bytes).trim_ascii().is_empty() => Ok(None),
+        Ok((bytes, _reservation)) => Effects::of_file(&bytes)?.apply(bytes.len(), memory, context).await,
     }
 }

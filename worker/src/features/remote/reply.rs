@@ -13,6 +13,7 @@ use reqwest::{
 
 use super::{
     effects::{self, Effects},
+    memory::{Memory, Reservation, SMALL_BYTES},
     near_miss,
 };
 use crate::{Context, HandlerError, HandlerResult};
@@ -22,6 +23,8 @@ const DATABASE_WITHIN: std::time::Duration = std::time::Duration::from_secs(15);
 /// A reply's body, as far as it was read, with what its headers say about it.
 pub(super) struct Reply {
     body: Vec<u8>,
+    length: Option<u64>,
+    reservation: Reservation,
     encoding: Option<String>,
     says_json: bool,
     /// It stated no length, so it looks the same whether its server has finished or died.
@@ -38,6 +41,8 @@ impl Reply {
         let media_type = content_type.split(';').next().unwrap_or_default().trim();
         Self {
             body: Vec::new(),
+            length: response.content_length(),
+            reservation: Reservation::default(),
             // Some servers put the character set here.
             encoding: Some(encoding).filter(|name| !["", "identity", "none", "utf-8", "utf8"].contains(&name.as_str())),
             says_json: media_type.ends_with("/json") || media_type.ends_with("+json"),
@@ -55,10 +60,42 @@ impl Reply {
         Ok(())
     }
 
+    /// Reads to the end, or past the largest size of effects. It waits for memory once the reply proves to be large.
+    pub async fn read_whole(
+        &mut self,
+        response: &mut Response,
+        memory: &Memory,
+        context: &Context,
+    ) -> reqwest::Result<()> {
+        self.read(response, SMALL_BYTES).await?;
+        let expands = || {
+            self.message(self.body.clone()).decoded_start(SMALL_BYTES).is_some_and(|start| start.len() > SMALL_BYTES)
+        };
+        if self.body.len() > SMALL_BYTES || self.encoding.is_some() && expands() {
+            let known = self.length.filter(|_| self.encoding.is_none());
+            let bytes = known.unwrap_or(u64::MAX).min(effects::MAX_BYTES as u64) as usize;
+            self.reservation = memory.reading.reserve(bytes, context).await;
+            self.body.reserve_exact(bytes.saturating_sub(self.body.len()));
+            self.read(response, effects::MAX_BYTES).await?;
+        }
+        Ok(())
+    }
+
+    /// Whether its server was kept waiting for the worker's memory.
+    pub fn has_waited(&self) -> bool {
+        self.reservation.has_waited
+    }
+
+    fn message(&self, body: Vec<u8>) -> Message {
+        let mut message = Message { body: body.into(), ..Message::default() };
+        message.properties.content_encoding = self.encoding.clone().map(Bytes::from);
+        message
+    }
+
     /// Takes the body, with its compression undone.
     pub fn decode(&mut self) -> Result<Bytes, String> {
-        let mut message = Message { body: std::mem::take(&mut self.body).into(), ..Message::default() };
-        message.properties.content_encoding = self.encoding.clone().map(Bytes::from);
+        let body = std::mem::take(&mut self.body);
+        let message = self.message(body);
         match &self.encoding {
             Some(name) if !message.is_compressed() && !message.body.is_empty() => {
                 Err(format!("its `Content-Encoding` is `{name}`, which Ackwell cannot read"))
@@ -68,7 +105,12 @@ impl Reply {
     }
 
     /// Buffers its effects in the context, and returns the result.
-    pub async fn apply(mut self, context: &Context, history: &History) -> HandlerResult<Option<String>> {
+    pub async fn apply(
+        mut self,
+        context: &Context,
+        history: &History,
+        memory: &Memory,
+    ) -> HandlerResult<Option<String>> {
         if self.encoding.is_some() && self.body.len() > effects::MAX_BYTES {
             return Err(effects::too_large("the reply"));
         }
@@ -88,7 +130,7 @@ impl Reply {
             Ok(json) => {
                 let Some(effects) = Effects::of_reply(json)? else { return Ok(None) };
                 history.note_effects(context).await;
-                effects.apply(context)
+                effects.apply(body.len(), memory, context).await
             }
             Err(error) if is_meant_as_json => Err(unreadable(format!("it is not valid JSON: {error}"))),
             Err(_) if !self.ends_with_connection => Ok(None),
