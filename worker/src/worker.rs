@@ -6,6 +6,7 @@ use std::{
 };
 
 use ackwell_engine::handler::{Kind, Offer, States, Typed};
+use futures_util::future::BoxFuture;
 use serde::{Serialize, de::DeserializeOwned};
 use sqlx::migrate::Migrator;
 
@@ -99,8 +100,12 @@ impl Worker {
         self.start_with(settings, true).await
     }
 
-    pub(crate) async fn start_with(self, settings: Settings, migrate: bool) -> Result<Running, StartError> {
-        runtime::start(self, settings.0, migrate).await
+    pub(crate) fn start_with(
+        self,
+        settings: Settings,
+        migrate: bool,
+    ) -> BoxFuture<'static, Result<Running, StartError>> {
+        Box::pin(runtime::start(self, settings.0, migrate))
     }
 }
 

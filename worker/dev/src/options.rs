@@ -2,6 +2,7 @@
 
 use std::{fmt, path::PathBuf, str::FromStr, sync::Arc};
 
+use futures_util::FutureExt;
 use serde::{Deserialize, Serialize};
 
 use super::{Ports, Services, ServicesError};
@@ -138,8 +139,8 @@ impl ServicesBuilder {
     }
 
     /// Finds or installs the programs, starts them, and waits until they are ready.
-    pub async fn start(self) -> Result<Services, ServicesError> {
-        Services::start(self).await
+    pub fn start(self) -> impl Future<Output = Result<Services, ServicesError>> + Send {
+        Services::start(self).boxed()
     }
 }
 

@@ -31,6 +31,7 @@ mod when;
 use std::{path::Path, process::ExitCode};
 
 use clap::{CommandFactory, Parser, Subcommand};
+use futures_util::FutureExt;
 
 use crate::Worker;
 use exit::Outcome;
@@ -101,11 +102,14 @@ impl Worker {
     /// Runs Ackwell's whole command line, with this worker's handlers. Return the result from `main`.
     ///
     /// It logs to standard error, unless the program has set a `tracing` subscriber of its own.
-    pub async fn run_cli(self) -> ExitCode {
-        let outcome = Box::pin(run(self, Cli::parse())).await;
-        #[cfg(feature = "otel")]
-        otlp::flush().await;
-        exit::finish(outcome)
+    pub fn run_cli(self) -> impl Future<Output = ExitCode> + Send {
+        async {
+            let outcome = run(self, Cli::parse()).await;
+            #[cfg(feature = "otel")]
+            otlp::flush().await;
+            exit::finish(outcome)
+        }
+        .boxed()
     }
 }
 

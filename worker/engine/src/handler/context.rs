@@ -12,6 +12,7 @@ use std::{
 
 use ackwell_messages::{Message, names, text};
 use ackwell_store::commands::{Epoch, LeaseId, Seq};
+use futures_util::FutureExt;
 use serde::Serialize;
 use sqlx::{Postgres, postgres::PgArguments, query::Query};
 use tokio::{sync::OwnedMutexGuard, time::Instant};
@@ -130,7 +131,11 @@ impl Context {
 
     /// The command's own transaction, for SQL whose results the handler needs. The first call opens it, and the wait
     /// for a connection does not count towards the timeout. A second call waits until the first value is dropped.
-    pub async fn transaction(&self) -> HandlerResult<Transaction> {
+    pub fn transaction(&self) -> impl Future<Output = HandlerResult<Transaction>> + Send {
+        self.open_transaction().boxed()
+    }
+
+    async fn open_transaction(&self) -> HandlerResult<Transaction> {
         let mut open = self.0.transaction.clone().lock_owned().await;
         self.effects().check_open()?;
         if open.is_none() {

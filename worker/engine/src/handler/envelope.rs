@@ -14,6 +14,7 @@ use ackwell_store::{
 };
 use bytes::Bytes;
 use chrono::{DateTime, SecondsFormat, Utc};
+use futures_util::future::BoxFuture;
 use serde::Serialize;
 use sqlx::PgConnection;
 use uuid::Uuid;
@@ -226,11 +227,18 @@ pub enum EnqueueError {
 /// # Ok(()) }
 /// ```
 pub async fn enqueue(db: &mut PgConnection, message: impl Into<Envelope>) -> Result<String, EnqueueError> {
+    boxed_enqueue(db, message.into()).await
+}
+
+fn boxed_enqueue(db: &mut PgConnection, envelope: Envelope) -> BoxFuture<'_, Result<String, EnqueueError>> {
+    Box::pin(add_to_outbox(db, envelope))
+}
+
+async fn add_to_outbox(db: &mut PgConnection, mut envelope: Envelope) -> Result<String, EnqueueError> {
     let failed = |error| match error {
         StoreError::Database(error) => EnqueueError::Database(error),
         other => EnqueueError::Invalid(other.to_string()),
     };
-    let mut envelope = message.into();
     let id = envelope.id.get_or_insert_with(|| Uuid::now_v7().to_string()).clone();
     let (fleet, commands_queue, heavy_queue) = commands::fleet_queues(db).await.map_err(failed)?;
     // With its type's pointer, a command keeps the order of the aggregate in its body while it is in the outbox.

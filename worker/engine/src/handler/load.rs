@@ -8,6 +8,7 @@ use ackwell_messages::{
     text,
 };
 use ackwell_store::streams::{Head, Span, states::Status};
+use futures_util::future::BoxFuture;
 
 use super::{
     Aggregate, Context, HandlerError, HandlerResult, Kind, Loaded, Problem, Reader, StreamConflict,
@@ -34,10 +35,14 @@ impl Context {
                 let problem = format!("the worker has no aggregate `{}`", std::any::type_name::<A>());
                 HandlerError::failed("Ackwell.MissingAggregate", format!("{problem}; add it with `Worker::aggregate`"))
             })?;
-            let Position { state, revision } = self.position(kind, &stream).await?;
+            let Position { state, revision } = self.boxed_position(kind, &stream).await?;
             let state = state.downcast().expect("a stream has states of its kind");
             Ok(Loaded { context: self.clone(), stream, state, revision })
         }
+    }
+
+    fn boxed_position<'a>(&'a self, kind: &'a Kind, stream: &'a Arc<str>) -> BoxFuture<'a, HandlerResult<Position>> {
+        Box::pin(self.position(kind, stream))
     }
 
     async fn position(&self, kind: &Kind, stream: &Arc<str>) -> HandlerResult<Position> {
