@@ -4,7 +4,7 @@
 //! transaction. An item whose step only sends a message gets its outcome later, through `ackwell_store::bulk::settle`.
 
 mod pace;
-mod routes;
+pub(crate) mod routes;
 mod runner;
 
 use ackwell_engine::base::SWEEP_BATCH;

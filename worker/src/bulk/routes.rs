@@ -33,34 +33,34 @@ pub(crate) fn routes() -> Routes {
     .fold(Routes::default(), |routes, route| routes.add(Permission::ViewFleet, route))
 }
 
-#[derive(Debug, Serialize, ToSchema)]
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub(crate) struct JobView {
     pub id: Uuid,
     /// Such as `failure.replay`.
-    kind: String,
-    description: String,
+    pub kind: String,
+    pub description: String,
     /// `Running`, `Paused`, `Stopped`, or `Completed` once every item has had its turn.
     #[schema(value_type = String)]
-    status: Status,
+    pub status: Status,
     /// Why it is paused or stopped.
     #[serde(skip_serializing_if = "Option::is_none")]
-    reason: Option<String>,
-    started_by: String,
-    created_at: DateTime<Utc>,
+    pub reason: Option<String>,
+    pub started_by: String,
+    pub created_at: DateTime<Utc>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    finished_at: Option<DateTime<Utc>>,
+    pub finished_at: Option<DateTime<Utc>>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    rate: Option<f64>,
+    pub rate: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pause_after: Option<i64>,
+    pub pause_after: Option<i64>,
     /// The sum of the five counts that follow.
     pub total: i64,
-    waiting: i64,
+    pub waiting: i64,
     /// Sent, with no answer yet.
-    sent: i64,
-    succeeded: i64,
-    failed: i64,
-    skipped: i64,
+    pub sent: i64,
+    pub succeeded: i64,
+    pub failed: i64,
+    pub skipped: i64,
 }
 
 impl JobView {
@@ -168,16 +168,16 @@ struct ItemFilter {
     outcome: Option<String>,
 }
 
-#[derive(Serialize, ToSchema)]
-struct JobItem {
-    position: i64,
+#[derive(Serialize, Deserialize, ToSchema)]
+pub(crate) struct JobItem {
+    pub position: i64,
     /// The id of what is acted on.
-    id: String,
+    pub id: String,
     /// `Waiting`, `Sent`, `Succeeded`, `Failed` or `Skipped`.
     #[schema(value_type = String)]
-    outcome: Outcome,
+    pub outcome: Outcome,
     #[serde(skip_serializing_if = "Option::is_none")]
-    detail: Option<String>,
+    pub detail: Option<String>,
 }
 
 /// What became of each item, in the job's order.

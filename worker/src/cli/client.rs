@@ -6,13 +6,14 @@ use ackwell_messages::text::truncate;
 use bytes::Bytes;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use reqwest::{Method, RequestBuilder, Response, StatusCode, header};
-use serde::Serialize;
+use serde::{Serialize, de::DeserializeOwned};
 use url::Url;
 
 use super::{
     exit::{Exit, Outcome, Stop},
     json::Json,
 };
+use crate::http::ApiError;
 
 /// Above the worker's own limit for a request.
 const PATIENCE: Duration = Duration::from_secs(90);
@@ -34,8 +35,8 @@ pub(super) struct Client {
 }
 
 /// The start of a paged list, and the length of the whole.
-pub(super) struct Listing {
-    pub items: Vec<Json>,
+pub(super) struct Listing<T> {
+    pub items: Vec<T>,
     pub total: u64,
 }
 
@@ -92,26 +93,26 @@ impl Client {
         self.token.iter().fold(request, |request, token| request.header(header::AUTHORIZATION, token))
     }
 
-    pub async fn get(&self, path: &str) -> Outcome<Json> {
+    pub async fn get<T: DeserializeOwned>(&self, path: &str) -> Outcome<T> {
         self.call(self.request(Method::GET, path)).await
     }
 
     /// `which` is `live` or `ready`.
-    pub async fn health(&self, which: &str) -> Outcome<Json> {
+    pub async fn health<T: DeserializeOwned>(&self, which: &str) -> Outcome<T> {
         self.call(self.http.get(format!("{}/health/{which}", self.base))).await
     }
 
-    pub async fn post(&self, path: &str, body: &impl Serialize) -> Outcome<Json> {
+    pub async fn post<T: DeserializeOwned>(&self, path: &str, body: &impl Serialize) -> Outcome<T> {
         self.call(self.request(Method::POST, path).json(body)).await
     }
 
-    /// The answer's JSON, or null if it has no body.
-    pub async fn call(&self, request: RequestBuilder) -> Outcome<Json> {
-        self.json(self.send(request).await?).await
+    /// An answer with no body counts as null.
+    pub async fn call<T: DeserializeOwned>(&self, request: RequestBuilder) -> Outcome<T> {
+        self.json(self.send(request).await?).await?.read()
     }
 
     /// Up to `limit` items, from as many pages as that takes.
-    pub async fn list(&self, path: &str, query: &Query, limit: u64) -> Outcome<Listing> {
+    pub async fn list<T: DeserializeOwned>(&self, path: &str, query: &Query, limit: u64) -> Outcome<Listing<T>> {
         let (mut items, size) = (Vec::new(), limit.clamp(1, PAGE_SIZE));
         let mut page = 0;
         loop {
@@ -119,7 +120,7 @@ impl Client {
             let request = self.request(Method::GET, path).query(query).query(&[("page", page), ("per_page", size)]);
             let response = self.send(request).await?;
             let total = response.headers().get("total-count").and_then(|total| total.to_str().ok()?.parse().ok());
-            let more = self.json(response).await?.items();
+            let more: Vec<T> = self.json(response).await?.read()?;
             let is_last = total.is_none() || (more.len() as u64) < size;
             items.extend(more);
             let found = items.len() as u64;
@@ -140,7 +141,8 @@ impl Client {
         if status.is_success() {
             return Ok(response);
         }
-        let detail = Json::parse(&self.bytes(response).await?).unwrap_or_default().text("detail");
+        let detail =
+            serde_json::from_slice(&self.bytes(response).await?).map_or(String::new(), |error: ApiError| error.detail);
         let detail = match truncate(&detail, 2000) {
             "" => format!("{} answered {status}", self.shown),
             detail => detail.to_owned(),

@@ -9,12 +9,12 @@ use serde_json::json;
 use super::{
     client::segment,
     exit::{Exit, Outcome},
-    json::Json,
-    listing::{Columns, Limit, Session},
-    output,
-    view::Page,
+    json::{Answer, Json},
+    listing::{Columns, Limit, Session, print_counts},
+    view::{Page, optional},
     when,
 };
+use crate::features::commands::views::{CommandType, CommandView, Counts, Status, WaitingFor, WorkerView};
 
 pub(super) const EXAMPLES: &str = "\
 Examples:
@@ -91,11 +91,8 @@ fn statuses() -> PossibleValuesParser {
 pub(super) async fn run(session: &Session, action: Action) -> Outcome {
     match action {
         Action::List { filter, limit } => list(session, filter, &limit).await,
-        Action::Show { id } => {
-            let command = session.client.get(&format!("commands/{}", segment(&id)?)).await?;
-            if session.json { output::json(&command) } else { show(&command) }
-        }
-        Action::Counts => session.counts("commands/counts").await,
+        Action::Show { id } => session.show(&format!("commands/{}", segment(&id)?), show).await,
+        Action::Counts => session.show("commands/counts", counts).await,
         Action::Types => types(session).await,
         Action::Cancel { id } => cancel(session, &id).await,
         Action::Pause { command_type, force } => {
@@ -112,32 +109,41 @@ pub(super) async fn run(session: &Session, action: Action) -> Outcome {
     }
 }
 
-pub(super) fn has_ended(command: &Json) -> bool {
-    matches!(command.text("status").as_str(), "Completed" | "Failed" | "Canceled" | "Rejected")
+pub(super) fn has_ended(command: &CommandView) -> bool {
+    !matches!(command.status, Status::Waiting | Status::Running)
 }
 
 /// The status, and what there is to say about it.
-pub(super) fn state(command: &Json) -> String {
-    let status = command.text("status").to_lowercase();
+pub(super) fn state(command: &CommandView) -> String {
+    let status = format!("{:?}", command.status).to_lowercase();
     match detail(command) {
         detail if detail.is_empty() => status,
-        detail if status == "waiting" => format!("{status} {detail}"),
+        detail if command.status == Status::Waiting => format!("{status} {detail}"),
         detail => format!("{status}: {detail}"),
     }
 }
 
-fn detail(command: &Json) -> String {
-    match command.text("status").as_str() {
-        "Waiting" => format!("for {}", waiting_for(command)),
-        "Running" => command.text("progress"),
-        "Failed" | "Rejected" => command.text("error"),
-        _ => String::new(),
+fn detail(command: &CommandView) -> String {
+    match command.status {
+        Status::Waiting => format!("for {}", waiting_for(command)),
+        Status::Running => progress(command),
+        Status::Failed | Status::Rejected => optional(&command.error),
+        Status::Completed | Status::Canceled => String::new(),
     }
 }
 
-fn waiting_for(command: &Json) -> String {
-    let (what, until) = (command.text("waiting_for.detail"), command.text("waiting_for.until"));
-    if until.is_empty() { what } else { format!("{what} ({})", when::relative(&until)) }
+fn progress(command: &CommandView) -> String {
+    command.progress.as_deref().map(|progress| Json::from(progress).as_text()).unwrap_or_default()
+}
+
+fn waiting_for(command: &CommandView) -> String {
+    let Some(WaitingFor { detail, until, .. }) = &command.waiting_for else { return String::new() };
+    until.map_or(detail.clone(), |until| format!("{detail} ({})", when::relative(until)))
+}
+
+fn counts(&Counts { waiting, running, completed, failed, canceled, rejected }: &Counts) -> Outcome {
+    let names = ["waiting", "running", "completed", "failed", "canceled", "rejected"];
+    print_counts(names.into_iter().zip([waiting, running, completed, failed, canceled, rejected]))
 }
 
 async fn list(session: &Session, filter: Filter, limit: &Limit) -> Outcome {
@@ -149,72 +155,79 @@ async fn list(session: &Session, filter: Filter, limit: &Limit) -> Outcome {
         ("parent_id", filter.parent),
         ("heavy", filter.heavy.then(|| "true".into())),
     ];
-    let row = |command: &Json| {
-        let [id, kind, status, attempts] = ["id", "type", "status", "attempts"].map(|field| command.text(field));
-        [id, kind, status, attempts, when::relative(&command.text("received_at")), detail(command)]
+    let row = |command: &CommandView| {
+        let CommandView { id, r#type, status, attempts, received_at, .. } = command;
+        [
+            id.clone(),
+            r#type.clone(),
+            format!("{status:?}"),
+            attempts.to_string(),
+            when::relative(*received_at),
+            detail(command),
+        ]
     };
     let header = ["ID", "TYPE", "STATUS", "ATTEMPTS", "RECEIVED", "DETAIL"];
     session.list("commands", &query, limit, Columns { noun: "command", header, row }).await
 }
 
-fn show(command: &Json) -> Outcome {
-    let text = |field| command.text(field);
-    let unless_zero = |field| Some(text(field)).filter(|count| count != "0").unwrap_or_default();
-    let runs = command
-        .get("runs")
-        .items()
-        .into_iter()
-        .map(|run| [when::full(&run.text("started_at")), run.text("outcome"), run.text("host"), run.text("error")]);
-    let result = command.get("result");
+fn show(command: &CommandView) -> Outcome {
+    let unless_zero = |count: i32| optional(&Some(count).filter(|count| *count != 0));
+    let runs = command.runs.iter().flatten();
+    let runs =
+        runs.map(|run| [when::full(run.started_at), run.outcome.clone(), optional(&run.host), optional(&run.error)]);
     Page::default()
         .fields([
-            ("Id", text("id")),
-            ("Type", text("type")),
-            ("Status", text("status")),
+            ("Id", command.id.clone()),
+            ("Type", command.r#type.clone()),
+            ("Status", format!("{:?}", command.status)),
             ("Waiting for", waiting_for(command)),
-            ("Progress", text("progress")),
-            ("Aggregate", text("aggregate")),
-            ("Heavy", if command.get("heavy").is_true() { "yes".into() } else { String::new() }),
-            ("Attempts", text("attempts")),
-            ("Conflicts", unless_zero("conflicts")),
-            ("Crashes", unless_zero("crashes")),
-            ("Received", when::full(&text("received_at"))),
-            ("Finished", when::full(&text("finished_at"))),
-            ("Sent by", text("parent_id")),
-            ("Correlation", text("correlation_id")),
+            ("Progress", progress(command)),
+            ("Aggregate", optional(&command.aggregate)),
+            ("Heavy", optional(&command.heavy.then_some("yes"))),
+            ("Attempts", command.attempts.to_string()),
+            ("Conflicts", unless_zero(command.conflicts)),
+            ("Crashes", unless_zero(command.crashes)),
+            ("Received", when::full(command.received_at)),
+            ("Finished", when::full(command.finished_at)),
+            ("Sent by", optional(&command.parent_id)),
+            ("Correlation", optional(&command.correlation_id)),
         ])
         .table("Runs", ["STARTED", "OUTCOME", "HOST", "ERROR"], runs.collect())
-        .block("Error", text("error"))
-        .block("Result", if result.is_null() { String::new() } else { result.layout(false) })
+        .block("Error", optional(&command.error))
+        .block("Result", optional(&command.result))
         .print()
 }
 
 async fn types(session: &Session) -> Outcome {
-    let row = |kind: &Json| {
-        let [name, workers, waiting, running] = ["type", "workers", "waiting", "running"].map(|field| kind.text(field));
-        let flags: Vec<_> = ["paused", "heavy"].into_iter().filter(|flag| kind.get(flag).is_true()).collect();
-        [name, workers, waiting, running, flags.join(", ")]
+    let row = |kind: &CommandType| {
+        let [workers, waiting, running] = [kind.workers, kind.waiting, kind.running].map(|count| count.to_string());
+        let flags = [kind.paused.then_some("paused"), kind.heavy.then_some("heavy")];
+        [kind.r#type.clone(), workers, waiting, running, Vec::from_iter(flags.into_iter().flatten()).join(", ")]
     };
     let header = ["TYPE", "WORKERS", "WAITING", "RUNNING", "NOTES"];
-    session.print_list(&session.client.get("command-types").await?.items(), Columns { noun: "type", header, row })
+    session.list_all("command-types", Columns { noun: "type", header, row }).await
 }
 
 /// A running handler takes a moment to stop, and may finish first.
 async fn cancel(session: &Session, id: &str) -> Outcome {
     let path = format!("commands/{}", segment(id)?);
-    session.client.post(&format!("{path}/cancel"), &json!({})).await?;
-    let command = session.client.get(&format!("{path}?wait=30s")).await?;
-    match command.text("status").as_str() {
-        "Canceled" => session.done(&command, format!("Canceled {id}.")),
-        status if has_ended(&command) => Err(Exit::Refused.because(format!("too late: {id} has ended as {status}"))),
-        _ => Err(Exit::StillWaiting.because(format!("{id} has been told to stop, and is still {}", state(&command)))),
+    session.client.post::<Json>(&format!("{path}/cancel"), &json!({})).await?;
+    let command: Answer<CommandView> = session.client.get(&format!("{path}?wait=30s")).await?;
+    match command.status {
+        Status::Canceled => session.done(&command.json, format!("Canceled {id}.")),
+        Status::Completed | Status::Failed | Status::Rejected => {
+            Err(Exit::Refused.because(format!("too late: {id} has ended as {:?}", command.status)))
+        }
+        Status::Waiting | Status::Running => {
+            Err(Exit::StillWaiting.because(format!("{id} has been told to stop, and is still {}", state(&command))))
+        }
     }
 }
 
 /// Refuses a name that the fleet does not know, as acting on it would only seem to work.
 async fn check_type(session: &Session, name: &str) -> Outcome {
-    let known: Vec<String> =
-        session.client.get("command-types").await?.items().iter().map(|kind| kind.text("type")).collect();
+    let known: Vec<CommandType> = session.client.get("command-types").await?;
+    let known: Vec<_> = known.into_iter().map(|kind| kind.r#type).collect();
     if known.iter().any(|known| known == name) {
         return Ok(());
     }
@@ -226,24 +239,23 @@ async fn check_type(session: &Session, name: &str) -> Outcome {
 
 async fn switch(session: &Session, name: &str, pause: bool) -> Outcome {
     let verb = if pause { "pause" } else { "resume" };
-    session.client.post(&format!("command-types/{}/{verb}", segment(name)?), &json!({})).await?;
+    session.client.post::<Json>(&format!("command-types/{}/{verb}", segment(name)?), &json!({})).await?;
     let sentence = if pause { format!("Paused {name}. What is running goes on.") } else { format!("Resumed {name}.") };
     session.done(&Json::of(&json!({ "type": name, "paused": pause })), sentence)
 }
 
 pub(super) async fn workers(session: &Session) -> Outcome {
-    let row = |worker: &Json| {
-        let [host, pid, version, running, holds, permits] =
-            ["host", "pid", "version", "running", "holds", "permits"].map(|field| worker.text(field));
-        let unreachable: Vec<_> = worker.get("unreachable").items().iter().map(Json::as_text).collect();
-        let state = match (worker.get("alive").is_true(), unreachable.join(", ")) {
-            (false, _) => format!("last seen {}", when::relative(&worker.text("seen_at"))),
+    let row = |worker: &WorkerView| {
+        let [pid, running, holds, permits] =
+            [worker.pid, worker.running, worker.holds, worker.permits].map(|it| it.to_string());
+        let state = match (worker.alive, worker.unreachable.join(", ")) {
+            (false, _) => format!("last seen {}", when::relative(worker.seen_at)),
             (true, types) if types.is_empty() => "alive".into(),
             (true, types) => format!("cannot reach {types}"),
         };
-        let handlers = worker.get("handlers").items().len().to_string();
-        [host, pid, version, when::relative(&worker.text("started_at")), handlers, running, holds, permits, state]
+        let (started, handlers) = (when::relative(worker.started_at), worker.handlers.len().to_string());
+        [worker.host.clone(), pid, worker.version.clone(), started, handlers, running, holds, permits, state]
     };
     let header = ["HOST", "PID", "VERSION", "STARTED", "HANDLERS", "RUNNING", "HOLDS", "PERMITS", "STATE"];
-    session.print_list(&session.client.get("workers").await?.items(), Columns { noun: "worker", header, row })
+    session.list_all("workers", Columns { noun: "worker", header, row }).await
 }

@@ -4,10 +4,12 @@ use std::time::Duration;
 
 use super::{
     exit::{Exit, Outcome},
+    json::Answer,
     output,
     target::{Remote, Target},
     when,
 };
+use crate::http::health::Healthy;
 
 pub(super) const EXAMPLES: &str = r#"It needs no token. It exits 0 or 1 and nothing else, as Docker asks of a probe.
 
@@ -44,12 +46,12 @@ pub(super) async fn run(target: &Target, args: Args) -> Outcome {
 /// The worker is looked for each time, as a `dev` says where it is only once it has started.
 async fn probe(target: &Target, args: &Args) -> Outcome {
     let session = args.remote.session(target)?;
-    let asking = session.client.health(if args.live { "live" } else { "ready" });
+    let asking = session.client.health::<Answer<Healthy>>(if args.live { "live" } else { "ready" });
     let answer = tokio::time::timeout(ANSWER_PATIENCE, asking).await;
     let answer = answer.map_err(|_| Exit::Failed.because(format!("no answer within {ANSWER_PATIENCE:?}")))??;
     if session.json {
-        return output::json(&answer);
+        return output::json(&answer.json);
     }
-    answer.get("notices").items().iter().for_each(|notice| output::note(notice.as_text()));
+    answer.notices.iter().for_each(output::note);
     output::print(if args.live { "live\n" } else { "ready\n" })
 }

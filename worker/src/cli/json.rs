@@ -1,16 +1,46 @@
 //! JSON that stays text, so that numbers keep their digits and fields their order.
 
-use std::fmt;
+use std::ops::Deref;
 
 use serde::{
-    Deserializer, Serialize,
-    de::{MapAccess, Visitor},
+    Deserialize, Deserializer, Serialize,
+    de::{DeserializeOwned, Error},
 };
 use serde_json::value::RawValue;
 
-/// Valid JSON. Looking for what is not there gives null, so that an older or newer worker breaks no view.
+use super::exit::{Exit, Outcome};
+
+/// Valid JSON.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) struct Json(String);
+
+impl<'de> Deserialize<'de> for Json {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        <&RawValue>::deserialize(deserializer).map(Self::from)
+    }
+}
+
+/// One of the API's views, with the JSON that it was read from. `--json` prints that, as a newer worker may send fields
+/// that the view lacks.
+pub(super) struct Answer<T> {
+    view: T,
+    pub json: Json,
+}
+
+impl<'de, T: DeserializeOwned> Deserialize<'de> for Answer<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let json = Json::deserialize(deserializer)?;
+        Ok(Self { view: serde_json::from_str(&json.0).map_err(D::Error::custom)?, json })
+    }
+}
+
+impl<T> Deref for Answer<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.view
+    }
+}
 
 impl Default for Json {
     fn default() -> Self {
@@ -26,7 +56,7 @@ impl From<&RawValue> for Json {
 
 impl Json {
     pub fn parse(bytes: &[u8]) -> serde_json::Result<Self> {
-        serde_json::from_slice::<&RawValue>(bytes).map(Self::from)
+        serde_json::from_slice(bytes)
     }
 
     pub fn of(value: &impl Serialize) -> Self {
@@ -37,41 +67,17 @@ impl Json {
         Self(format!("[{}]", items.iter().map(|item| item.0.as_str()).collect::<Vec<_>>().join(",")))
     }
 
-    pub fn is_null(&self) -> bool {
-        self.0 == "null"
+    /// Reads a worker's answer as one of the API's views.
+    pub fn read<T: DeserializeOwned>(&self) -> Outcome<T> {
+        ackwell_messages::json::decode(self.0.as_bytes()).map_err(|error| {
+            let stop = Exit::Failed.because(format!("the worker's answer cannot be read: {error}"));
+            stop.note("Use the worker's own version of this program.")
+        })
     }
 
-    pub fn is_true(&self) -> bool {
-        self.0 == "true"
-    }
-
-    /// A field, or with dots, a field within a field.
-    pub fn get(&self, path: &str) -> Json {
-        let found = path.split('.').try_fold(self.0.as_str(), |object, name| {
-            fields(object).into_iter().find(|(key, _)| key == name).map(|(_, value)| value.get())
-        });
-        found.map(|raw| Self(raw.to_owned())).unwrap_or_default()
-    }
-
-    pub fn entries(&self) -> Vec<(String, Json)> {
-        fields(&self.0).into_iter().map(|(key, value)| (key, value.into())).collect()
-    }
-
-    pub fn items(&self) -> Vec<Json> {
-        serde_json::from_str::<Vec<&RawValue>>(&self.0).unwrap_or_default().into_iter().map(Self::from).collect()
-    }
-
-    /// A string's text, nothing for null, and anything else as it is written.
+    /// A string's text, and anything else as it is written.
     pub fn as_text(&self) -> String {
-        serde_json::from_str::<Option<String>>(&self.0).map_or_else(|_| self.layout(false), Option::unwrap_or_default)
-    }
-
-    pub fn text(&self, path: &str) -> String {
-        self.get(path).as_text()
-    }
-
-    pub fn number(&self, path: &str) -> u64 {
-        self.get(path).0.parse().unwrap_or_default()
+        serde_json::from_str(&self.0).unwrap_or_else(|_| self.layout(false))
     }
 
     /// The same tokens, on one line or indented.
@@ -113,22 +119,6 @@ impl Json {
     }
 }
 
-fn fields(object: &str) -> Vec<(String, &RawValue)> {
-    struct InOrder;
-    impl<'de> Visitor<'de> for InOrder {
-        type Value = Vec<(String, &'de RawValue)>;
-
-        fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-            f.write_str("an object")
-        }
-
-        fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
-            std::iter::from_fn(|| map.next_entry().transpose()).collect()
-        }
-    }
-    serde_json::Deserializer::from_str(object).deserialize_map(InOrder).unwrap_or_default()
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -144,9 +134,12 @@ mod tests {
     }
 
     #[test]
-    fn fields_are_found_digit_for_digit_or_are_null() {
-        let json = Json::parse(WRITTEN.as_bytes()).unwrap();
-        assert_eq!([json.text("x"), json.text("p"), json.text("o.gone.deeper")], ["100000000000000000001", "1.10", ""]);
-        assert_eq!(json.get("o.n").items()[0].as_text(), "1E400");
+    fn an_answer_keeps_the_fields_that_its_view_lacks() {
+        #[derive(Deserialize)]
+        struct View {
+            p: f64,
+        }
+        let answer: Answer<View> = serde_json::from_str(WRITTEN).unwrap();
+        assert_eq!((answer.p, answer.json.layout(false).as_str()), (1.1, WRITTEN));
     }
 }

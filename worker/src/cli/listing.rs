@@ -1,11 +1,13 @@
 //! What the lists have in common.
 
+use serde::de::DeserializeOwned;
+
 use super::{
     client::{Client, Query},
     exit::Outcome,
     json::Json,
     output::{self, count},
-    view,
+    view::{self, Page},
 };
 
 /// A worker to ask, and how to print its answers.
@@ -22,14 +24,20 @@ pub(super) struct Limit {
 }
 
 /// How records of one kind make a table.
-pub(super) struct Columns<const N: usize> {
+pub(super) struct Columns<T, const N: usize> {
     pub noun: &'static str,
     pub header: [&'static str; N],
-    pub row: fn(&Json) -> [String; N],
+    pub row: fn(&T) -> [String; N],
 }
 
 impl Session {
-    pub async fn list<const N: usize>(&self, path: &str, query: &Query, limit: &Limit, columns: Columns<N>) -> Outcome {
+    pub async fn list<T: DeserializeOwned, const N: usize>(
+        &self,
+        path: &str,
+        query: &Query,
+        limit: &Limit,
+        columns: Columns<T, N>,
+    ) -> Outcome {
         let listing = self.client.list(path, query, limit.limit).await?;
         let (shown, noun) = (listing.items.len() as u64, columns.noun);
         self.print_list(&listing.items, columns)?;
@@ -39,23 +47,27 @@ impl Session {
         Ok(())
     }
 
-    pub fn print_list<const N: usize>(&self, items: &[Json], columns: Columns<N>) -> Outcome {
+    /// For a list that has no pages.
+    pub async fn list_all<T: DeserializeOwned, const N: usize>(&self, path: &str, columns: Columns<T, N>) -> Outcome {
+        self.print_list(&self.client.get::<Vec<Json>>(path).await?, columns)
+    }
+
+    fn print_list<T: DeserializeOwned, const N: usize>(&self, items: &[Json], columns: Columns<T, N>) -> Outcome {
         if self.json {
             output::json(&Json::list(items))
         } else if items.is_empty() {
             output::say(format!("No {}s.", columns.noun));
             Ok(())
         } else {
-            output::print(view::table(columns.header, items.iter().map(columns.row)))
+            let views = items.iter().map(Json::read).collect::<Outcome<Vec<T>>>()?;
+            output::print(view::table(columns.header, views.iter().map(columns.row)))
         }
     }
 
-    pub async fn counts(&self, path: &str) -> Outcome {
-        let counts = self.client.get(path).await?;
-        if self.json {
-            return output::json(&counts);
-        }
-        view::Page::default().fields(counts.entries().into_iter().map(|(name, count)| (name, count.as_text()))).print()
+    /// Prints one record.
+    pub async fn show<T: DeserializeOwned>(&self, path: &str, page: fn(&T) -> Outcome) -> Outcome {
+        let answer: Json = self.client.get(path).await?;
+        if self.json { output::json(&answer) } else { page(&answer.read()?) }
     }
 
     /// Reports an action: its answer for scripts, or a sentence for people.
@@ -66,4 +78,8 @@ impl Session {
         output::say(sentence);
         Ok(())
     }
+}
+
+pub(super) fn print_counts<L: AsRef<str>>(counts: impl IntoIterator<Item = (L, i64)>) -> Outcome {
+    Page::default().fields(counts.into_iter().map(|(status, count)| (status, count.to_string()))).print()
 }

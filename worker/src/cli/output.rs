@@ -65,7 +65,8 @@ pub(super) fn note(text: impl Display) {
 }
 
 /// `3 failures`, `1 failure`, `50,000 failures`.
-pub(super) fn count(number: u64, noun: &str) -> String {
+pub(super) fn count(number: impl TryInto<u64>, noun: &str) -> String {
+    let number = number.try_into().unwrap_or_default();
     format!("{} {noun}{}", indicatif::HumanCount(number), if number == 1 { "" } else { "s" })
 }
 

@@ -9,12 +9,13 @@ use super::{
     body::Body,
     client::segment,
     exit::{Exit, Outcome},
-    json::Json,
+    json::{Answer, Json},
     listing::Session,
     output::{self, count},
-    view::Page,
+    view::{Page, optional},
     when,
 };
+use crate::features::streams::routes::{Appended, Rebuilding, StreamEventView, StreamView};
 
 pub(super) const EXAMPLES: &str = r#"Examples:
   ackwell streams show account-7
@@ -66,8 +67,8 @@ pub(super) async fn run(session: &Session, action: Action) -> Outcome {
         Action::Rebuild { id, kind } => {
             let route = if kind.is_some() { "aggregates" } else { "streams" };
             let path = format!("{route}/{}/rebuild", segment(&kind.or(id).unwrap_or_default())?);
-            let answer = session.client.post(&path, &json!({})).await?;
-            session.done(&answer, format!("The projector will rebuild {}.", count(answer.number("streams"), "stream")))
+            let answer: Answer<Rebuilding> = session.client.post(&path, &json!({})).await?;
+            session.done(&answer.json, format!("The projector will rebuild {}.", count(answer.streams, "stream")))
         }
     }
 }
@@ -75,32 +76,29 @@ pub(super) async fn run(session: &Session, action: Action) -> Outcome {
 async fn show(session: &Session, id: &str, from: Option<u64>, limit: u64) -> Outcome {
     let path = format!("streams/{}", segment(id)?);
     let page = async |from: u64| session.client.get(&format!("{path}?from={from}&per_page={limit}")).await;
-    let mut stream = page(from.unwrap_or(0)).await?;
-    if stream.text("revision") == "-1" {
+    let mut stream: Answer<StreamView> = page(from.unwrap_or(0)).await?;
+    if stream.revision < 0 {
         let stop = Exit::NotFound.because(format!("the stream {id} has no events"));
         return Err(stop.note("The id of an aggregate's stream starts with its kind, as in account-7."));
     }
-    let total = stream.number("revision") + 1;
+    let total = stream.revision.unsigned_abs() + 1;
     if from.is_none() && total > limit {
         stream = page(total - limit).await?;
     }
     if session.json {
-        return output::json(&stream);
+        return output::json(&stream.json);
     }
-    let (events, state) = (stream.get("events").items(), stream.get("read_model").get("state"));
-    let row = |event: &Json| {
-        let [revision, kind, command] = ["revision", "type", "command_id"].map(|field| event.text(field));
-        [revision, kind, when::relative(&event.text("recorded_at")), command, event.get("data").layout(false)]
+    let (events, mut page) = (&stream.events, Page::default());
+    let row = |event: &StreamEventView| {
+        let (recorded, data) = (when::relative(event.recorded_at), Json::from(&*event.data).layout(false));
+        [event.revision.to_string(), event.r#type.clone(), recorded, optional(&event.command_id), data]
     };
-    let reached = stream.get("read_model").text("revision");
-    Page::default()
-        .fields([("Id", stream.text("id")), ("Revision", stream.text("revision"))])
-        .block("Projection stopped", stream.text("projection_error"))
-        .block(
-            &format!("Read model at revision {reached}"),
-            if reached.is_empty() { reached.clone() } else { state.layout(false) },
-        )
-        .table("Events", ["REVISION", "TYPE", "RECORDED", "COMMAND", "DATA"], events.iter().map(row).collect())
+    page.fields([("Id", stream.id.clone()), ("Revision", stream.revision.to_string())]);
+    page.block("Projection stopped", optional(&stream.projection_error));
+    if let Some(model) = &stream.read_model {
+        page.block(&format!("Read model at revision {}", model.revision), Json::from(&*model.state).layout(false));
+    }
+    page.table("Events", ["REVISION", "TYPE", "RECORDED", "COMMAND", "DATA"], events.iter().map(row).collect())
         .print()?;
     if total > events.len() as u64 {
         output::say(format!("{} of {}; see others with --from and --limit", events.len(), count(total, "event")));
@@ -123,6 +121,6 @@ async fn append(session: &Session, id: &str, event_type: &str, data: Option<&str
     let data = Body::read_json(data)?;
     let data = json::decode(data.as_bytes()).map_err(|error| Exit::BadInput.because(error))?;
     let request = Request { expected_revision: expected, events: [Event { r#type: event_type, data }] };
-    let answer = session.client.post(&format!("streams/{}", segment(id)?), &request).await?;
-    session.done(&answer, format!("Appended {event_type} to {id} as revision {}.", answer.text("revision")))
+    let answer: Answer<Appended> = session.client.post(&format!("streams/{}", segment(id)?), &request).await?;
+    session.done(&answer.json, format!("Appended {event_type} to {id} as revision {}.", answer.revision))
 }

@@ -43,6 +43,11 @@ pub(super) fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<I
     lines.fold(header + "\n", |text, line| text + line.trim_end() + "\n")
 }
 
+/// A value that may be missing, as a cell or a field.
+pub(super) fn optional(value: &Option<impl ToString>) -> String {
+    value.as_ref().map(ToString::to_string).unwrap_or_default()
+}
+
 /// One record: labelled values, then sections.
 #[derive(Default)]
 pub(super) struct Page(String);

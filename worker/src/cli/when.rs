@@ -63,14 +63,14 @@ pub(super) fn iso(at: DateTime<Utc>) -> String {
     at.to_rfc3339_opts(SecondsFormat::AutoSi, true)
 }
 
-/// `in 2h 5m` or `40s ago`, for a time from the API.
-pub(super) fn relative(text: &str) -> String {
-    time::parse(text).map_or_else(|_| text.to_owned(), |at| distance((at - Utc::now()).num_milliseconds()))
+/// `in 2h 5m` or `40s ago`, and nothing for no time.
+pub(super) fn relative(at: impl Into<Option<DateTime<Utc>>>) -> String {
+    at.into().map(|at| distance((at - Utc::now()).num_milliseconds())).unwrap_or_default()
 }
 
-/// `2027-03-06 12:00:00Z (in 2h 5m)`, for a time from the API.
-pub(super) fn full(text: &str) -> String {
-    time::parse(text).map_or_else(|_| text.to_owned(), |at| format!("{} ({})", at.format("%F %TZ"), relative(text)))
+/// `2027-03-06 12:00:00Z (in 2h 5m)`, and nothing for no time.
+pub(super) fn full(at: impl Into<Option<DateTime<Utc>>>) -> String {
+    at.into().map(|at| format!("{} ({})", at.format("%F %TZ"), relative(at))).unwrap_or_default()
 }
 
 fn distance(milliseconds: i64) -> String {

@@ -1,7 +1,7 @@
 //! Health routes.
 
 use axum::{Json, extract::State, http::StatusCode};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 
@@ -11,18 +11,18 @@ pub(super) fn routes() -> Routes {
     Routes::default().add_open(routes!(live)).add_open(routes!(ready))
 }
 
-#[derive(Serialize, ToSchema)]
-struct Healthy {
-    status: &'static str,
+#[derive(Serialize, Deserialize, ToSchema)]
+pub(crate) struct Healthy {
+    pub status: String,
     /// What an operator should know, such as a queue that is left alone.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    notices: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub notices: Vec<String>,
 }
 
 /// The process answers.
 #[utoipa::path(get, path = "/health/live", tag = "health", responses((status = 200, body = Healthy)))]
 async fn live() -> Json<Healthy> {
-    Json(Healthy { status: "live", notices: Vec::new() })
+    Json(Healthy { status: "live".into(), notices: Vec::new() })
 }
 
 /// The database takes writes and the consumers are up.
@@ -30,7 +30,7 @@ async fn live() -> Json<Healthy> {
     responses((status = 200, body = Healthy), (status = 503, body = ApiError)))]
 async fn ready(State(node): Shared) -> ApiResult<Json<Healthy>> {
     match node.health.problems() {
-        problems if problems.is_empty() => Ok(Json(Healthy { status: "ready", notices: node.health.notices() })),
+        problems if problems.is_empty() => Ok(Json(Healthy { status: "ready".into(), notices: node.health.notices() })),
         problems => Err(ApiError::new(StatusCode::SERVICE_UNAVAILABLE, problems.join("; "))),
     }
 }

@@ -3,7 +3,7 @@
 pub(crate) mod access;
 mod error;
 mod extract;
-mod health;
+pub(crate) mod health;
 mod openapi;
 mod paging;
 mod parameters;

@@ -12,10 +12,14 @@ use crate::cli::{
     client::segment,
     exit::{Exit, Outcome},
     jobs::{Bulk, Order, Pace},
-    json::Json,
+    json::{Answer, Json},
     listing::Session,
     output::count,
     view, when,
+};
+use crate::features::failures::routes::{
+    act::{FailureAction, FailureQueueCount},
+    edit::EditAnswer,
 };
 
 #[derive(Clone, Copy)]
@@ -76,18 +80,18 @@ pub(super) async fn edit(session: &Session, args: Edit) -> Outcome {
     let expected = match args.raw {
         true => Expected::Raw,
         false => {
-            let original = look::body_of(session, &look::find(session, &args.id).await?).await?;
+            let original = look::body_of(session, &*look::find(session, &args.id).await?).await?;
             if Json::parse(without_bom(&original)).is_ok() { Expected::Json } else { Expected::Unknown }
         }
     };
     let body = STANDARD.encode(Body::read(Some(&args.body), expected)?.bytes);
     let request = json!({ "message_body_base64": body, "queue": args.to });
-    let answer = session.client.post(&format!("edit/{}", segment(&args.id)?), &request).await?;
-    let sent_as = answer.text("message_id");
-    if answer.get("edit_ignored").is_true() {
+    let answer: Answer<EditAnswer> = session.client.post(&format!("edit/{}", segment(&args.id)?), &request).await?;
+    let sent_as = answer.message_id;
+    if answer.edit_ignored {
         return Err(Exit::Refused.because(format!("it was edited before, and sent as {sent_as}; nothing was sent now")));
     }
-    session.done(&answer, format!("Sent the edit as {sent_as}."))
+    session.done(&answer.json, format!("Sent the edit as {sent_as}."))
 }
 
 pub(super) async fn replay(session: &Session, args: Replay) -> Outcome {
@@ -124,38 +128,34 @@ async fn act(
     answer?.map_or(Ok(()), |answer| report(session, verb, &answer))
 }
 
-fn origin(queue: &Json) -> String {
-    Some(queue.text("queue")).filter(|name| !name.is_empty()).unwrap_or("an unknown queue".into())
+fn origin(origin: &FailureQueueCount) -> String {
+    origin.queue.clone().filter(|name| !name.is_empty()).unwrap_or("an unknown queue".into())
 }
 
-fn preview(plan: &Json) -> String {
-    let rows = plan.get("queues").items().into_iter().map(|queue| [origin(&queue), queue.text("count")]);
+fn preview(plan: &FailureAction) -> String {
+    let rows = plan.queues.iter().flatten().map(|queue| [origin(queue), queue.count.to_string()]);
     view::table(["FAILED IN", "COUNT"], rows)
 }
 
-fn details(request: &Value, plan: &Json) -> String {
-    let from = match &plan.get("queues").items()[..] {
+fn details(request: &Value, plan: &FailureAction) -> String {
+    let from = match plan.queues.as_deref().unwrap_or_default() {
         [only] => origin(only),
-        several => count(several.len() as u64, "queue"),
+        several => count(several.len(), "queue"),
     };
     format!(" from {from}{}", request["queue"].as_str().map(|queue| format!(" to {queue}")).unwrap_or_default())
 }
 
 /// For named failures, which the worker has dealt with at once.
-fn report(session: &Session, verb: Verb, answer: &Json) -> Outcome {
-    let (done, results) = (answer.number("count"), answer.get("results").items());
-    if done > 0 || session.json {
-        session.done(answer, format!("{} {}.", verb.past, count(done, "failure")))?;
+fn report(session: &Session, verb: Verb, answer: &Answer<FailureAction>) -> Outcome {
+    if answer.count > 0 || session.json {
+        session.done(&answer.json, format!("{} {}.", verb.past, count(answer.count, "failure")))?;
     }
-    let left: Vec<_> = results.iter().filter(|result| !result.get("detail").is_null()).collect();
+    let results = answer.results.iter().flatten();
+    let left: Vec<_> = results.filter_map(|result| Some((result.id, result.detail.as_ref()?))).collect();
     if left.is_empty() {
         return Ok(());
     }
-    let exit = if left.iter().all(|result| result.text("detail").contains("no such")) {
-        Exit::NotFound
-    } else {
-        Exit::Refused
-    };
-    let stop = exit.because(format!("did not {} {}", verb.name.to_lowercase(), count(left.len() as u64, "failure")));
-    Err(left.iter().fold(stop, |stop, result| stop.note(format!("{}: {}", result.text("id"), result.text("detail")))))
+    let exit = if left.iter().all(|(_, detail)| detail.contains("no such")) { Exit::NotFound } else { Exit::Refused };
+    let stop = exit.because(format!("did not {} {}", verb.name.to_lowercase(), count(left.len(), "failure")));
+    Err(left.iter().fold(stop, |stop, (id, detail)| stop.note(format!("{id}: {detail}"))))
 }

@@ -8,6 +8,7 @@ use crate::cli::{
     exit::{Exit, Outcome},
     header, when,
 };
+use crate::features::failures::routes::groups::FailureGroup;
 
 /// The ways to group, the default first.
 pub(super) const CLASSIFIERS: [&str; 6] = ["cause", "stack", "type", "endpoint", "queue", "instance"];
@@ -85,8 +86,12 @@ async fn whole_id(client: &Client, start: &str) -> Outcome<String> {
     }
     let (query, start) = (vec![("status", Some(EVERY_STATUS.to_owned()))], start.to_lowercase());
     for by in CLASSIFIERS {
-        let groups = client.list(&format!("recoverability/groups/{by}"), &query, MAX_GROUPS_SEARCHED).await?.items;
-        let found: Vec<_> = groups.iter().map(|group| group.text("id")).filter(|id| id.starts_with(&start)).collect();
+        let groups = client
+            .list::<FailureGroup>(&format!("recoverability/groups/{by}"), &query, MAX_GROUPS_SEARCHED)
+            .await?
+            .items;
+        let found: Vec<_> =
+            groups.iter().map(|group| group.id.to_string()).filter(|id| id.starts_with(&start)).collect();
         match &found[..] {
             [] => {}
             [only] => return Ok(only.clone()),

@@ -1,6 +1,9 @@
 //! Lists and pages of failures.
 
-use std::io::{IsTerminal, stdout};
+use std::{
+    collections::BTreeMap,
+    io::{IsTerminal, stdout},
+};
 
 use ackwell_messages::text::{printable, storable};
 use reqwest::Method;
@@ -9,11 +12,15 @@ use super::filter::{self, CLASSIFIERS, Filter, SHORT_ID};
 use crate::cli::{
     client::segment,
     exit::Outcome,
-    json::Json,
-    listing::{Columns, Limit, Session},
+    json::Answer,
+    listing::{Columns, Limit, Session, print_counts},
     output::{self, count},
-    view::Page,
+    view::{Page, optional},
     when,
+};
+use crate::features::failures::routes::{
+    groups::FailureGroup,
+    views::{FailureAttempt, FailureDetail, FailureHold, FailureView, ReplayView},
 };
 
 #[derive(clap::Args)]
@@ -34,7 +41,7 @@ pub(super) async fn list(session: &Session, mut filter: Filter, limit: &Limit) -
     let mut query = filter.query(&session.client).await?;
     query.push(("sort", Some("time_of_failure".into())));
     if is_default {
-        let row = |failure: &Json| {
+        let row = |failure: &FailureView| {
             let [id, _, failed, kind, error] = row(failure);
             [id, failed, kind, error]
         };
@@ -45,91 +52,91 @@ pub(super) async fn list(session: &Session, mut filter: Filter, limit: &Limit) -
     session.list("errors", &query, limit, Columns { noun: "failure", header, row }).await
 }
 
-fn row(failure: &Json) -> [String; 5] {
-    let [id, status, kind, error] = ["id", "status", "message_type", "summary"].map(|field| failure.text(field));
-    [id, status, when::relative(&failure.text("time_of_failure")), kind, error]
+fn row(failure: &FailureView) -> [String; 5] {
+    let (failed, kind) = (when::relative(failure.time_of_failure), optional(&failure.message_type));
+    [failure.id.to_string(), failure.status.clone(), failed, kind, failure.summary.clone()]
+}
+
+pub(super) fn counts(counts: &BTreeMap<String, i64>) -> Outcome {
+    print_counts(counts.clone())
 }
 
 pub(super) async fn groups(session: &Session, args: Groups) -> Outcome {
-    let row = |group: &Json| {
-        let [first, last] = ["first", "last"].map(|field| when::relative(&group.text(field)));
-        [group.text("id").chars().take(SHORT_ID).collect(), group.text("count"), first, last, group.text("title")]
+    let row = |group: &FailureGroup| {
+        let [first, last] = [group.first, group.last].map(when::relative);
+        [group.id.to_string()[..SHORT_ID].to_owned(), group.count.to_string(), first, last, group.title.clone()]
     };
     let columns = Columns { noun: "group", header: ["GROUP", "COUNT", "FIRST", "LAST", "TITLE"], row };
     let path = format!("recoverability/groups/{}", args.by.to_lowercase());
     session.list(&path, &vec![("status", Some(args.status))], &args.limit, columns).await
 }
 
-pub(super) async fn find(session: &Session, id: &str) -> Outcome<Json> {
+pub(super) async fn find(session: &Session, id: &str) -> Outcome<Answer<FailureDetail>> {
     session.client.get(&format!("errors/{}", segment(id)?)).await
 }
 
 /// By the failure's own id, as one message can have several.
-pub(super) async fn body_of(session: &Session, failure: &Json) -> Outcome<Vec<u8>> {
+pub(super) async fn body_of(session: &Session, failure: &FailureDetail) -> Outcome<Vec<u8>> {
     let client = &session.client;
-    let request = client.request(Method::GET, &format!("messages/{}/body", failure.text("unique_message_id")));
+    let request = client.request(Method::GET, &format!("messages/{}/body", failure.unique_message_id));
     client.bytes(client.send(request).await?).await
 }
 
 pub(super) async fn body(session: &Session, id: &str) -> Outcome {
-    let body = body_of(session, &find(session, id).await?).await?;
+    let body = body_of(session, &*find(session, id).await?).await?;
     if !stdout().is_terminal() {
         return output::write(body).map(drop);
     }
     output::print(storable(&body).lines().map(|line| printable(line) + "\n").collect::<String>())
 }
 
-fn hold(failure: &Json) -> String {
-    let hold = failure.get("holds");
-    if hold.is_null() {
-        return String::new();
-    }
-    let waiting = count(hold.number("waiting"), "command");
-    format!("the aggregate {}, with {waiting} waiting; replay, edit or archive it to go on", hold.text("aggregate"))
+fn hold(hold: &FailureHold) -> String {
+    let waiting = count(hold.waiting, "command");
+    format!("the aggregate {}, with {waiting} waiting; replay, edit or archive it to go on", hold.aggregate)
 }
 
 pub(super) async fn show(session: &Session, id: &str) -> Outcome {
-    let failure = find(session, id).await?;
+    let detail = find(session, id).await?;
     if session.json {
-        return output::json(&failure);
+        return output::json(&detail.json);
     }
-    let text = |field| failure.text(field);
-    let attempts = failure.get("processing_attempts").items();
-    let attempt =
-        |attempt: &Json| [when::full(&attempt.text("attempted_at")), attempt.text("failure_details.exception.message")];
-    let replay = |replay: &Json| {
-        let [by, to, outcome, reason] = ["requested_by", "destination", "outcome", "reason"].map(|it| replay.text(it));
-        [when::full(&replay.text("requested_at")), by, to, outcome, reason]
+    let (failure, error, attempts) = (&detail.view, &detail.view.exception, &detail.processing_attempts);
+    let attempt = |attempt: &FailureAttempt| {
+        [when::full(attempt.attempted_at), attempt.failure_details.exception.message.clone()]
+    };
+    let replay = |replay: &ReplayView| {
+        let (by, to) = (replay.requested_by.clone(), replay.destination.clone());
+        [when::full(replay.requested_at), by, to, format!("{:?}", replay.outcome), optional(&replay.reason)]
     };
     // The error has sections of its own.
-    let headers = attempts.last().map(|last| last.get("headers").entries()).unwrap_or_default().into_iter();
     let shown_apart = ["NServiceBus.ExceptionInfo.Message", "NServiceBus.ExceptionInfo.StackTrace"];
+    let headers = attempts.last().into_iter().flat_map(|last| &last.headers);
     let headers = headers.filter(|(name, _)| !shown_apart.contains(&name.as_str()));
-    let error = text("exception.message");
-    let replays = failure.get("replays").items().iter().map(replay).collect();
+    let (receiver, sender) = (failure.receiving_endpoint.as_ref(), failure.sending_endpoint.as_ref());
+    let body = body_of(session, &detail).await?;
     Page::default()
         .fields([
-            ("Id", text("unique_message_id")),
-            ("Message", text("message_id")),
-            ("Type", text("message_type")),
-            ("Status", text("status")),
-            ("Holds", hold(&failure)),
-            ("May repeat", text("possible_duplicate_of")),
-            ("Failed", when::full(&text("time_of_failure"))),
-            ("Queue", text("queue_address")),
-            ("Endpoint", text("receiving_endpoint.name")),
-            ("Host", text("receiving_endpoint.host")),
-            ("Sent by", text("sending_endpoint.name")),
-            ("Edit of", text("edit_of")),
-            ("Edited as", text("edited_as")),
-            ("Last replay", text("replay_problem")),
+            ("Id", detail.unique_message_id.to_string()),
+            ("Message", failure.message_id.clone()),
+            ("Type", optional(&failure.message_type)),
+            ("Status", failure.status.clone()),
+            ("Holds", optional(&failure.holds.as_ref().map(hold))),
+            ("May repeat", optional(&failure.possible_duplicate_of)),
+            ("Failed", when::full(failure.time_of_failure)),
+            ("Queue", optional(&failure.queue_address)),
+            ("Endpoint", optional(&receiver.map(|endpoint| &endpoint.name))),
+            ("Host", optional(&receiver.and_then(|endpoint| endpoint.host.as_ref()))),
+            ("Sent by", optional(&sender.map(|endpoint| &endpoint.name))),
+            ("Edit of", optional(&failure.edit_of)),
+            ("Edited as", optional(&failure.edited_as)),
+            ("Last replay", optional(&failure.replay_problem)),
         ])
-        .block("Error", format!("{}: {error}", text("exception.exception_type")))
-        .block("Stack trace", Some(text("exception.stack_trace")).filter(|it| *it != error).unwrap_or_default())
+        .block("Error", format!("{}: {}", error.exception_type, error.message))
+        .block("Stack trace", optional(&error.stack_trace.as_ref().filter(|trace| **trace != error.message)))
         .table("Attempts", ["FAILED", "ERROR"], attempts.iter().filter(|_| attempts.len() > 1).map(attempt).collect())
-        .table("Replays", ["WHEN", "BY", "TO", "OUTCOME", "REASON"], replays)
+        .table("Replays", ["WHEN", "BY", "TO", "OUTCOME", "REASON"], detail.replays.iter().map(replay).collect())
         .heading("Headers")
-        .fields(headers.map(|(name, value)| (format!("  {name}"), value.as_text())))
-        .block("Body", body_of(session, &failure).await?)
+        .fields(headers.map(|(name, value)| (format!("  {name}"), value.clone())))
+        .block("Body", body)
         .print()
 }

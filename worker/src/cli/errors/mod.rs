@@ -78,7 +78,7 @@ pub(super) async fn run(session: &Session, action: Action) -> Outcome {
     match action {
         Action::List { filter, limit } => look::list(session, filter, &limit).await,
         Action::Groups(args) => look::groups(session, args).await,
-        Action::Counts => session.counts("errors/counts").await,
+        Action::Counts => session.show("errors/counts", look::counts).await,
         Action::Show { id } => look::show(session, &id).await,
         Action::Body { id } => look::body(session, &id).await,
         Action::Replay(args) => act::replay(session, args).await,

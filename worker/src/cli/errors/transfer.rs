@@ -20,6 +20,7 @@ use crate::cli::{
     output::{self, count},
     serve::stop_signal,
 };
+use crate::features::failures::routes::transfer::ImportAnswer;
 
 /// The worker's own limit.
 const MAX_LINE_BYTES: usize = 256 * 1024 * 1024;
@@ -118,8 +119,8 @@ pub(super) async fn import(session: &Session, path: &Path) -> Outcome {
 struct Import<'a> {
     session: &'a Session,
     lines: Lines,
-    imported: u64,
-    existing: u64,
+    imported: usize,
+    existing: usize,
     /// The last that the worker has taken.
     last_line: u64,
 }
@@ -144,9 +145,10 @@ impl Import<'_> {
         let client = &self.session.client;
         let body: String = batch.iter().flat_map(|line| [&line.text, "\n"]).collect();
         let request = client.request(Method::POST, "errors/import").header("content-type", "application/x-ndjson");
-        let answer = client.call(request.body(body)).await.map_err(|stop| self.in_the_file(stop, batch))?;
-        self.imported += answer.number("imported");
-        self.existing += answer.number("existing");
+        let answer: ImportAnswer =
+            client.call(request.body(body)).await.map_err(|stop| self.in_the_file(stop, batch))?;
+        self.imported += answer.imported;
+        self.existing += answer.existing;
         self.last_line = last.number;
         Ok(())
     }

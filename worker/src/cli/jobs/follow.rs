@@ -2,19 +2,22 @@
 
 use std::time::Duration;
 
+use ackwell_store::bulk::Status;
 use indicatif::ProgressBar;
 use serde_json::json;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
 use super::{handled, tally};
+use crate::bulk::JobView;
 use crate::cli::{
     client::OUTAGE_PATIENCE,
     exit::{Exit, Outcome, Stop},
-    json::Json,
+    json::Answer,
     listing::Session,
     output,
     serve::stop_signal,
+    view::optional,
 };
 
 /// Where there is no terminal for a bar, a line this often shows that the job moves.
@@ -38,11 +41,11 @@ impl Follow {
         Ok(Self { answers: None, is_ours: false, stop: stop_signal()? })
     }
 
-    pub async fn to_the_end(&self, session: &Session, job: Json) -> Outcome {
-        let (id, stop) = (job.text("id"), &self.stop);
+    pub async fn to_the_end(&self, session: &Session, job: Answer<JobView>) -> Outcome {
+        let (id, stop) = (job.id, &self.stop);
         let command = |verb: &str| format!("{} jobs {verb} {id}", output::program());
         let goes_on = |stop: Stop| stop.note(format!("The job goes on. Follow it with: {}", command("watch")));
-        let bar = output::progress(Some(job.number("total")));
+        let bar = output::progress(Some(job.total.unsigned_abs()));
         let watched = stop.run_until_cancelled(self.watch(session, job, &bar)).await;
         drop(bar);
         let job = match watched {
@@ -54,24 +57,24 @@ impl Follow {
             None => return Err(goes_on(Exit::Interrupted.because("interrupted"))),
         };
         if session.json {
-            output::json(&job)?;
+            output::json(&job.json)?;
         }
-        let (tally, reason) = (tally(&job), job.text("reason"));
+        let (tally, reason) = (tally(&job), optional(&job.reason));
         let items = |outcome| format!("See which with: {} --outcome {outcome}", command("items"));
-        let short = match job.text("status").as_str() {
-            "Paused" => (Exit::Failed.because(format!("the job is paused ({reason}): {tally}")))
+        let short = match job.status {
+            Status::Paused => (Exit::Failed.because(format!("the job is paused ({reason}): {tally}")))
                 .note(format!("Go on with: {}", command("resume")))
                 .note(format!("Or end it with: {}", command("stop"))),
-            "Stopped" => Exit::Failed.because(format!("the job was stopped ({reason}): {tally}")),
-            _ if self.answers.is_some() && job.number("failed") > 0 => {
+            Status::Stopped => Exit::Failed.because(format!("the job was stopped ({reason}): {tally}")),
+            Status::Running | Status::Completed if self.answers.is_some() && job.failed > 0 => {
                 Exit::Failed.because(tally).note(items("failed"))
             }
-            _ if self.answers.is_some() && job.number("sent") > 0 => {
+            Status::Running | Status::Completed if self.answers.is_some() && job.sent > 0 => {
                 Exit::StillWaiting.because(format!("gave up waiting: {tally}")).note(items("sent"))
             }
-            _ => {
+            Status::Running | Status::Completed => {
                 output::say(format!("Done: {tally}."));
-                if job.number("succeeded") < job.number("total") {
+                if job.succeeded < job.total {
                     output::say(format!("See what becomes of each with: {}", command("items")));
                 }
                 return Ok(());
@@ -80,17 +83,17 @@ impl Follow {
         Err(if stop.is_cancelled() { short.with_exit(Exit::Interrupted) } else { short })
     }
 
-    async fn watch(&self, session: &Session, mut job: Json, bar: &ProgressBar) -> Outcome<Json> {
-        let path = format!("jobs/{}", job.text("id"));
+    async fn watch(&self, session: &Session, mut job: Answer<JobView>, bar: &ProgressBar) -> Outcome<Answer<JobView>> {
+        let path = format!("jobs/{}", job.id);
         let (mut heard, mut told, mut all_sent) = (Instant::now(), Instant::now(), None);
         let mut pause = Duration::from_millis(20);
         loop {
-            let is_over = match job.text("status").as_str() {
-                "Running" => false,
-                "Completed" if job.number("sent") > 0 => {
+            let is_over = match job.status {
+                Status::Running => false,
+                Status::Completed if job.sent > 0 => {
                     all_sent.get_or_insert_with(Instant::now).elapsed() >= self.answers.unwrap_or_default()
                 }
-                _ => true,
+                Status::Completed | Status::Paused | Status::Stopped => true,
             };
             if is_over {
                 return Ok(job);

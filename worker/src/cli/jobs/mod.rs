@@ -3,18 +3,19 @@
 mod follow;
 mod start;
 
+use ackwell_store::bulk::Status;
 use clap::Subcommand;
 use reqwest::Method;
 
 use super::{
     client::segment,
     exit::Outcome,
-    json::Json,
+    json::Answer,
     listing::{Columns, Limit, Session},
-    output,
-    view::Page,
+    view::{Page, optional},
     when,
 };
+use crate::bulk::{JobView, routes::JobItem};
 use follow::Follow;
 pub(super) use start::{Bulk, Order};
 
@@ -100,20 +101,23 @@ impl Which {
 pub(super) async fn run(session: &Session, action: Action) -> Outcome {
     match action {
         Action::List { status, limit } => {
-            let row = |job: &Json| {
-                let [id, status, description] = ["id", "status", "description"].map(|field| job.text(field));
-                let done = format!("{}/{}", handled(job), job.number("total"));
-                [id, status, done, job.text("failed"), when::relative(&job.text("created_at")), description]
+            let row = |job: &JobView| {
+                let (status, done) = (format!("{:?}", job.status), format!("{}/{}", handled(job), job.total));
+                [
+                    job.id.to_string(),
+                    status,
+                    done,
+                    job.failed.to_string(),
+                    when::relative(job.created_at),
+                    job.description.clone(),
+                ]
             };
             let header = ["ID", "STATUS", "DONE", "FAILED", "STARTED", "WHAT"];
             session.list("jobs", &vec![("status", status)], &limit, Columns { noun: "job", header, row }).await
         }
-        Action::Show(job) => {
-            let job = session.client.get(&job.path("")?).await?;
-            if session.json { output::json(&job) } else { show(&job) }
-        }
+        Action::Show(job) => session.show(&job.path("")?, show).await,
         Action::Items { job, outcome, limit } => {
-            let row = |item: &Json| ["id", "outcome", "detail"].map(|field| item.text(field));
+            let row = |item: &JobItem| [item.id.clone(), format!("{:?}", item.outcome), optional(&item.detail)];
             let columns = Columns { noun: "item", header: ["ID", "OUTCOME", "DETAIL"], row };
             session.list(&job.path("/items")?, &vec![("outcome", outcome)], &limit, columns).await
         }
@@ -128,43 +132,42 @@ pub(super) async fn run(session: &Session, action: Action) -> Outcome {
 }
 
 async fn steer(session: &Session, path: &str, pace: Pace) -> Outcome {
-    let job = session.client.call(session.client.request(Method::POST, path).query(&pace)).await?;
-    session.done(&job, format!("{}: {}.", job.text("status"), tally(&job)))
+    let job: Answer<JobView> = session.client.call(session.client.request(Method::POST, path).query(&pace)).await?;
+    session.done(&job.json, format!("{:?}: {}.", job.status, tally(&job)))
 }
 
-fn handled(job: &Json) -> u64 {
-    job.number("total").saturating_sub(job.number("waiting"))
+fn handled(job: &JobView) -> u64 {
+    (job.total - job.waiting).unsigned_abs()
 }
 
 /// `40 succeeded, 2 failed, 8 waiting`.
-fn tally(job: &Json) -> String {
-    let waiting = if job.text("status") == "Stopped" { "left as they were" } else { "waiting" };
+fn tally(job: &JobView) -> String {
     let parts = [
-        ("succeeded", "succeeded"),
-        ("failed", "failed"),
-        ("skipped", "skipped"),
-        ("sent", "sent with no answer yet"),
-        ("waiting", waiting),
+        (job.succeeded, "succeeded"),
+        (job.failed, "failed"),
+        (job.skipped, "skipped"),
+        (job.sent, "sent with no answer yet"),
+        (job.waiting, if job.status == Status::Stopped { "left as they were" } else { "waiting" }),
     ];
-    let parts = parts.into_iter().map(|(field, words)| (job.number(field), words)).filter(|(count, _)| *count > 0);
-    let parts: Vec<_> = parts.map(|(count, words)| format!("{} {words}", indicatif::HumanCount(count))).collect();
+    let parts = parts.into_iter().filter(|(count, _)| *count > 0);
+    let parts: Vec<_> =
+        parts.map(|(count, words)| format!("{} {words}", indicatif::HumanCount(count as u64))).collect();
     if parts.is_empty() { "no items".into() } else { parts.join(", ") }
 }
 
-fn show(job: &Json) -> Outcome {
-    let text = |field| job.text(field);
+fn show(job: &JobView) -> Outcome {
     Page::default()
         .fields([
-            ("Id", text("id")),
-            ("What", text("description")),
-            ("Status", text("status")),
-            ("Reason", text("reason")),
-            ("Items", format!("{}: {}", text("total"), tally(job))),
-            ("A second", text("rate")),
-            ("Pauses after", text("pause_after")),
-            ("Started by", text("started_by")),
-            ("Started", when::full(&text("created_at"))),
-            ("Finished", when::full(&text("finished_at"))),
+            ("Id", job.id.to_string()),
+            ("What", job.description.clone()),
+            ("Status", format!("{:?}", job.status)),
+            ("Reason", optional(&job.reason)),
+            ("Items", format!("{}: {}", job.total, tally(job))),
+            ("A second", optional(&job.rate.map(|rate| format!("{rate:?}")))),
+            ("Pauses after", optional(&job.pause_after)),
+            ("Started by", job.started_by.clone()),
+            ("Started", when::full(job.created_at)),
+            ("Finished", when::full(job.finished_at)),
         ])
         .print()
 }

@@ -2,13 +2,15 @@
 
 use std::time::Duration;
 
+use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Map, Value};
 
 use super::Follow;
+use crate::bulk::JobView;
 use crate::cli::{
     client::Query,
     exit::{Exit, Outcome},
-    json::Json,
+    json::Answer,
     listing::Session,
     output::{self, count},
 };
@@ -33,17 +35,24 @@ pub(in crate::cli) struct Bulk {
     pub detach: bool,
 }
 
-/// A request to a route that starts jobs.
-pub(in crate::cli) struct Order {
+/// What the answers of all routes that start jobs have in common.
+#[derive(Deserialize)]
+struct Started {
+    count: u64,
+    job: Option<Answer<JobView>>,
+}
+
+/// A request to a route that starts jobs, and answers with a `T`.
+pub(in crate::cli) struct Order<T> {
     pub path: &'static str,
     pub noun: &'static str,
     /// With a capital, as it begins the question.
     pub verb: &'static str,
     pub request: Value,
     /// The rest of the question, after "Replay 3 failures", from the request and its dry run.
-    pub details: fn(&Value, &Json) -> String,
+    pub details: fn(&Value, &T) -> String,
     /// A dry run as a table.
-    pub preview: fn(&Json) -> String,
+    pub preview: fn(&T) -> String,
     /// How long to wait for answers once the last item is sent, if at all.
     pub answers: Option<Duration>,
 }
@@ -62,7 +71,7 @@ impl Bulk {
     }
 
     /// Returns the worker's answer if it needed no job, for the caller to report.
-    pub async fn run(&self, session: &Session, mut order: Order) -> Outcome<Option<Json>> {
+    pub async fn run<T: DeserializeOwned>(&self, session: &Session, mut order: Order<T>) -> Outcome<Option<Answer<T>>> {
         let (action, is_named) = (order.verb.to_lowercase(), order.request.get("filter").is_none());
         order.request["action"] = action.as_str().into();
         if let Some(limit) = self.limit {
@@ -72,38 +81,35 @@ impl Bulk {
             return Ok(None);
         }
         let follow = Follow::own_job(order.answers)?;
-        let answer = session.client.post(order.path, &order.request).await?;
-        let job = answer.get("job");
-        if job.is_null() {
-            return Ok(Some(answer));
-        }
-        let (id, total) = (job.text("id"), job.number("total"));
+        let answer: Answer<T> = session.client.post(order.path, &order.request).await?;
+        let Some(job) = answer.json.read::<Started>()?.job else { return Ok(Some(answer)) };
+        let (id, total) = (job.id, job.total);
         if total == 0 && is_named {
             return Err(Exit::Refused.because(format!("there is nothing to {action}: `show` has the status of each")));
         }
         output::say(format!("Job {id} will {action} {}.", count(total, order.noun)));
         match self.detach {
-            true if session.json => output::json(&job),
-            true => output::print(id + "\n"),
+            true if session.json => output::json(&job.json),
+            true => output::print(format!("{id}\n")),
             false => follow.to_the_end(session, job).await,
         }
         .map(|()| None)
     }
 
     /// Makes a dry run, and says whether to go on.
-    async fn agree(&self, session: &Session, order: &mut Order) -> Outcome<bool> {
+    async fn agree<T: DeserializeOwned>(&self, session: &Session, order: &mut Order<T>) -> Outcome<bool> {
         let mut trial = order.request.clone();
         trial["dry_run"] = true.into();
-        let plan = session.client.post(order.path, &trial).await?;
-        let (action, found) = (order.verb.to_lowercase(), plan.number("count"));
+        let plan: Answer<T> = session.client.post(order.path, &trial).await?;
+        let (action, found) = (order.verb.to_lowercase(), plan.json.read::<Started>()?.count);
         let what = count(found, order.noun) + &(order.details)(&order.request, &plan);
         if found == 0 {
-            session.done(&plan, format!("There is nothing to {action}."))?;
+            session.done(&plan.json, format!("There is nothing to {action}."))?;
         } else if self.dry_run {
             if !session.json {
                 output::print((order.preview)(&plan))?;
             }
-            session.done(&plan, format!("This would {action} {what}."))?;
+            session.done(&plan.json, format!("This would {action} {what}."))?;
         } else {
             output::confirm(&format!("{} {what}", order.verb), self.yes).await?;
             // More may match by now, and a yes covers no more than were counted.

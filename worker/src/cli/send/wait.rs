@@ -14,9 +14,11 @@ use crate::cli::{
     client::{Client, OUTAGE_PATIENCE, segment},
     commands,
     exit::{Exit, Outcome},
-    json::Json,
+    json::{Answer, Json},
     output::{self, count, quoted},
+    view::optional,
 };
+use crate::features::commands::views::{CommandView, Status};
 
 const LONG_POLL: Duration = Duration::from_secs(30);
 /// The first answer comes sooner, to tell the user early what a slow command waits for.
@@ -31,8 +33,8 @@ impl BodyDigest {
         Self(Sha256::digest(body).into())
     }
 
-    fn matches(self, command: &Json) -> bool {
-        self.0.map(|byte| format!("{byte:02x}")).concat() == command.text("body_sha256")
+    fn matches(self, command: &CommandView) -> bool {
+        self.0.map(|byte| format!("{byte:02x}")).concat() == optional(&command.body_sha256)
     }
 }
 
@@ -75,14 +77,21 @@ impl<'a> Waiter<'a> {
     }
 
     /// Returns at once if the id belongs to another command.
-    async fn end_of(&self, id: &str, body: BodyDigest, deadline: Option<Instant>, bar: &ProgressBar) -> Outcome<Json> {
+    async fn end_of(
+        &self,
+        id: &str,
+        body: BodyDigest,
+        deadline: Option<Instant>,
+        bar: &ProgressBar,
+    ) -> Outcome<Answer<CommandView>> {
         let sent = format!("The command was sent. Follow it with: {} commands show {}", output::program(), quoted(id));
         let path = format!("commands/{}", segment(&identifier(id)).map_err(|stop| stop.note("It was sent."))?);
         let (mut poll, mut lost_at, mut told) = (FIRST_POLL, None::<Instant>, String::new());
         loop {
             let asked = Instant::now();
             let wait = deadline.map_or(poll, |deadline| poll.min(deadline - asked));
-            let answer = self.client.get(&format!("{path}?wait={}ms", wait.as_millis().max(1))).await;
+            let answer =
+                self.client.get::<Answer<CommandView>>(&format!("{path}?wait={}ms", wait.as_millis().max(1))).await;
             let state = match answer {
                 Ok(command) if commands::has_ended(&command) || self.check_same(id, body, &command).is_err() => {
                     return Ok(command);
@@ -115,11 +124,11 @@ impl<'a> Waiter<'a> {
         }
     }
 
-    fn check_same(&self, id: &str, body: BodyDigest, command: &Json) -> Outcome {
-        let difference = match command.text("type") {
-            found if !self.sent.types.contains(&found) => format!("of the type {found}"),
+    fn check_same(&self, id: &str, body: BodyDigest, command: &CommandView) -> Outcome {
+        let difference = match &command.r#type {
+            found if !self.sent.types.contains(found) => format!("of the type {found}"),
             _ if !body.matches(command) => "with another body".to_owned(),
-            _ if self.sent.aggregate.as_ref().is_some_and(|sent| *sent != command.text("aggregate")) => {
+            _ if self.sent.aggregate.is_some() && self.sent.aggregate != command.aggregate => {
                 "of another aggregate".to_owned()
             }
             _ => return Ok(()),
@@ -128,21 +137,23 @@ impl<'a> Waiter<'a> {
         Err(Exit::Failed.because(format!("the id {id} belongs to an earlier command, {difference}")).note(remedy))
     }
 
-    fn report(&self, id: &str, body: BodyDigest, command: &Json, keep_lines: bool) -> Outcome {
+    fn report(&self, id: &str, body: BodyDigest, command: &Answer<CommandView>, keep_lines: bool) -> Outcome {
         self.check_same(id, body, command)?;
-        let (result, status) = (command.get("result"), command.text("status"));
         if self.json {
-            output::json(command)?;
-        } else if keep_lines || !result.is_null() {
-            output::json(&result)?;
-        } else if status == "Completed" {
+            output::json(&command.json)?;
+        } else if keep_lines || command.result.is_some() {
+            output::json(&Json::of(&command.result))?;
+        } else if command.status == Status::Completed {
             output::say(format!("{id} completed."));
         }
-        match status.as_str() {
-            "Completed" => Ok(()),
-            "Canceled" => Err(Exit::Failed.because(format!("{id} was canceled"))),
-            "Rejected" => Err(Exit::Failed.because(format!("{id} was rejected: {}", command.text("error")))),
-            _ => Err(Exit::Failed.because(format!("{id} failed: {}", command.text("error")))),
+        let error = optional(&command.error);
+        match command.status {
+            Status::Completed => Ok(()),
+            Status::Canceled => Err(Exit::Failed.because(format!("{id} was canceled"))),
+            Status::Rejected => Err(Exit::Failed.because(format!("{id} was rejected: {error}"))),
+            Status::Failed | Status::Waiting | Status::Running => {
+                Err(Exit::Failed.because(format!("{id} failed: {error}")))
+            }
         }
     }
 }

@@ -3,19 +3,27 @@
 use std::{path::Path, time::Duration};
 
 use ackwell_messages::time;
+use ackwell_store::timeouts::operations;
 use chrono::{DateTime, TimeDelta, Utc};
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
+use uuid::Uuid;
 
 use super::{Filter, path};
 use crate::{
     cli::{
         exit::{Exit, Outcome},
         jobs::{Bulk, Order, Pace},
-        json::Json,
+        json::{Answer, Json},
         listing::Session,
         output::{self, quoted},
-        view, when,
+        view::{self, optional},
+        when,
+    },
+    features::timeouts::{
+        bulk::TimeoutAction,
+        routes::change::OperationStarted,
+        views::{OperationDetail, TimeoutItem},
     },
     support::text_file,
 };
@@ -82,17 +90,17 @@ pub(super) async fn reschedule(session: &Session, mut args: Reschedule) -> Outco
         let problem = Exit::BadInput.because(format!("the payload is not JSON: {error}"));
         return Err(problem.note("If it is something else, say what with --content-type."));
     }
-    let due_time = when::iso(match due {
+    let due_time = match due {
         Some(due) => due,
         None => {
-            let timeout = session.client.get(&path(&id)?).await?;
-            args.which.expected_version.get_or_insert(timeout.number("version").cast_signed());
-            time::parse(&timeout.text("due_time")).map_err(|_| Exit::Refused.because("it has no due time to move"))?
-                + by
+            let timeout: TimeoutItem = session.client.get(&path(&id)?).await?;
+            args.which.expected_version.get_or_insert(timeout.version);
+            timeout.due_time.ok_or_else(|| Exit::Refused.because("it has no due time to move"))? + by
         }
-    });
-    let body = json!({ "due_time": due_time, "payload": payload, "payload_content_type": args.content_type });
-    let done = format!("Rescheduled {id} to {}.", when::full(&due_time));
+    };
+    let body =
+        json!({ "due_time": when::iso(due_time), "payload": payload, "payload_content_type": args.content_type });
+    let done = format!("Rescheduled {id} to {}.", when::full(due_time));
     one(session, &id, &args.which, "reschedule", body, done).await
 }
 
@@ -108,8 +116,8 @@ async fn many(session: &Session, which: Which, verb: &'static str, mut request: 
     request["filter"] = which.bulk.filter(which.filter.query(), verb)?;
     request["filter"]["status"] = which.filter.status().into();
     which.pace.add_to(&mut request);
-    let details = |request: &Value, _: &Json| match (request["due_time"].as_str(), request["by"].as_str()) {
-        (Some(due), _) => format!(" to {}", when::full(due)),
+    let details = |request: &Value, _: &TimeoutAction| match (request["due_time"].as_str(), request["by"].as_str()) {
+        (Some(due), _) => format!(" to {}", when::full(time::parse(due).ok())),
         (_, Some(by)) => format!(" by {by}"),
         _ => String::new(),
     };
@@ -118,10 +126,10 @@ async fn many(session: &Session, which: Which, verb: &'static str, mut request: 
     which.bulk.run(session, order).await.map(drop)
 }
 
-fn preview(plan: &Json) -> String {
-    let rows = plan.get("timeouts").items().into_iter().map(|timeout| {
-        let [due, new] = ["due_time", "requested_due_time"].map(|field| when::relative(&timeout.text(field)));
-        [timeout.text("timeout_id"), timeout.text("timeout_type"), due, new, timeout.text("refusal")]
+fn preview(plan: &TimeoutAction) -> String {
+    let rows = plan.timeouts.iter().flatten().map(|timeout| {
+        let [due, new] = [timeout.due_time, timeout.requested_due_time].map(when::relative);
+        [timeout.names.timeout_id.clone(), optional(&timeout.names.timeout_type), due, new, optional(&timeout.refusal)]
     });
     view::table(["ID", "TYPE", "DUE", "WOULD BE", "LEFT OUT BECAUSE"], rows)
 }
@@ -130,35 +138,38 @@ async fn one(session: &Session, id: &str, which: &Which, verb: &str, mut body: V
     let client = &session.client;
     body["expected_version"] = match which.expected_version {
         Some(version) => version.into(),
-        None => client.get(&path(id)?).await?.number("version").into(),
+        None => client.get::<TimeoutItem>(&path(id)?).await?.version.into(),
     };
-    let started = client.post(&format!("{}/{verb}", path(id)?), &body).await?;
+    let started: Answer<OperationStarted> = client.post(&format!("{}/{verb}", path(id)?), &body).await?;
     let follow = format!("See what becomes of it with: {} timeouts show {}", output::program(), quoted(id));
     if which.no_wait {
-        return session.done(&started, format!("Asked the endpoint to {verb} {id}. {follow}"));
+        return session.done(&started.json, format!("Asked the endpoint to {verb} {id}. {follow}"));
     }
-    let operation = outcome(session, &started.text("operation_id"), which.timeout).await;
+    let operation = outcome(session, started.operation_id, which.timeout).await;
     let operation = operation.map_err(|stop| stop.note(format!("The request was sent. {follow}")))?;
-    let failure = match operation.text("outcome").as_str() {
-        "Applied" => return session.done(&operation, done),
-        "Pending" => Exit::StillWaiting
+    use operations::Outcome::{Applied, Expired, Pending, Rejected, Superseded, Undeliverable};
+    let failure = match operation.outcome {
+        Applied => return session.done(&operation.json, done),
+        Pending => Exit::StillWaiting
             .because(format!("the endpoint has not answered within {:?}; is it running?", which.timeout))
             .note(follow),
-        other => Exit::Failed.because(format!("the request was not applied: {other}: {}", operation.text("reason"))),
+        other @ (Rejected | Superseded | Undeliverable | Expired) => {
+            Exit::Failed.because(format!("the request was not applied: {other:?}: {}", optional(&operation.reason)))
+        }
     };
     if session.json {
-        output::json(&operation)?;
+        output::json(&operation.json)?;
     }
     Err(failure)
 }
 
-/// The operation once it has ended, or as it is when patience runs out.
-async fn outcome(session: &Session, id: &str, patience: Duration) -> Outcome<Json> {
+/// The operation once it has ended, or as it is after `timeout`.
+async fn outcome(session: &Session, id: Uuid, timeout: Duration) -> Outcome<Answer<OperationDetail>> {
     let _spinner = output::progress(None).with_message("Waiting for the endpoint's answer");
-    let (deadline, mut pause) = (Instant::now() + patience, Duration::from_millis(20));
+    let (deadline, mut pause) = (Instant::now() + timeout, Duration::from_millis(20));
     loop {
-        let operation = session.client.get(&format!("operations/{id}")).await?;
-        if operation.text("outcome") != "Pending" || Instant::now() >= deadline {
+        let operation: Answer<OperationDetail> = session.client.get(&format!("operations/{id}")).await?;
+        if operation.outcome != operations::Outcome::Pending || Instant::now() >= deadline {
             return Ok(operation);
         }
         sleep(pause).await;

@@ -12,10 +12,13 @@ use super::{
     client::{Query, segment},
     exit::Outcome,
     json::Json,
-    listing::{Columns, Limit, Session},
-    output,
-    view::Page,
+    listing::{Columns, Limit, Session, print_counts},
+    view::{Page, optional},
     when,
+};
+use crate::features::timeouts::{
+    overview::{TimeoutCounts, TimeoutGroup},
+    views::{TimeoutDetail, TimeoutItem},
 };
 
 pub(super) const EXAMPLES: &str = "\
@@ -121,26 +124,25 @@ pub(super) async fn run(session: &Session, action: Action) -> Outcome {
             let query = [filter.query(), order.into()].concat();
             session.list("timeouts", &query, &limit, Columns { noun: "timeout", header, row }).await
         }
-        Action::Show { id } => {
-            let timeout = session.client.get(&path(&id)?).await?;
-            if session.json { output::json(&timeout) } else { show(&timeout) }
-        }
-        Action::Counts => session.counts("timeouts/counts").await,
+        Action::Show { id } => session.show(&path(&id)?, show).await,
+        Action::Counts => session.show("timeouts/counts", counts).await,
         Action::Groups => {
-            let row = |group: &Json| {
-                ["timeout_type", "saga_type", "endpoint_name", "pending", "overdue", "failed"].map(|it| group.text(it))
+            let row = |group: &TimeoutGroup| {
+                let [kind, saga, endpoint] =
+                    [&group.timeout_type, &group.saga_type, &group.endpoint_name].map(optional);
+                let TimeoutCounts { pending, overdue, failed } = group.counts;
+                [kind, saga, endpoint, pending.to_string(), overdue.to_string(), failed.to_string()]
             };
             let header = ["TYPE", "SAGA", "ENDPOINT", "PENDING", "OVERDUE", "FAILED"];
-            let groups = session.client.get("timeouts/groups").await?.items();
-            session.print_list(&groups, Columns { noun: "open timeout", header, row })
+            session.list_all("timeouts/groups", Columns { noun: "open timeout", header, row }).await
         }
         Action::Reschedule(args) => change::reschedule(session, args).await,
         Action::Trigger(which) => change::simple(session, which, "Trigger", "Triggered").await,
         Action::Cancel(which) => change::simple(session, which, "Cancel", "Canceled").await,
         Action::Forget { id } => {
             // The route answers the same for an id with a typing error.
-            session.client.get(&path(&id)?).await?;
-            session.client.call(session.client.request(Method::DELETE, &path(&id)?)).await?;
+            session.client.get::<Json>(&path(&id)?).await?;
+            session.client.call::<Json>(session.client.request(Method::DELETE, &path(&id)?)).await?;
             session.done(&Json::of(&json!({ "timeout_id": id })), format!("Forgot {id}. Its endpoint was not told."))
         }
     }
@@ -150,52 +152,56 @@ fn path(id: &str) -> Outcome<String> {
     Ok(format!("timeouts/{}", segment(id)?))
 }
 
-fn status(timeout: &Json) -> String {
-    let status = match (timeout.get("is_failed").is_true(), timeout.get("is_overdue").is_true()) {
+fn counts(counts: &TimeoutCounts) -> Outcome {
+    print_counts([("pending", counts.pending), ("overdue", counts.overdue), ("failed", counts.failed)])
+}
+
+fn status(timeout: &TimeoutItem) -> String {
+    let status = match (timeout.is_failed, timeout.is_overdue) {
         (true, _) => "Failed".into(),
         (_, true) => "Overdue".into(),
-        _ => timeout.text("status"),
+        _ => format!("{:?}", timeout.status),
     };
-    match timeout.text("pending_operation.change").to_lowercase() {
-        change if change.is_empty() => status,
-        change => format!("{status}, {change} requested"),
+    match &timeout.pending_operation {
+        Some(operation) => format!("{status}, {} requested", format!("{:?}", operation.change).to_lowercase()),
+        None => status,
     }
 }
 
-fn row(timeout: &Json) -> [String; 6] {
-    let [id, kind, correlation, endpoint] =
-        ["timeout_id", "timeout_type", "correlation_value", "endpoint_name"].map(|field| timeout.text(field));
-    [id, status(timeout), when::relative(&timeout.text("due_time")), kind, correlation, endpoint]
+fn row(timeout: &TimeoutItem) -> [String; 6] {
+    let (names, due) = (&timeout.names, when::relative(timeout.due_time));
+    let [kind, correlation] = [&names.timeout_type, &names.correlation_value].map(optional);
+    [names.timeout_id.clone(), status(timeout), due, kind, correlation, names.endpoint_name.clone()]
 }
 
-fn show(timeout: &Json) -> Outcome {
-    let text = |field| timeout.text(field);
-    let history = timeout.get("history").items().into_iter().map(|entry| {
-        let detail = match entry.text("reason") {
-            reason if reason.is_empty() => when::full(&entry.text("due_time")),
-            reason => format!("{}: {reason}", entry.text("requested_change")),
+fn show(detail: &TimeoutDetail) -> Outcome {
+    let (timeout, names) = (&detail.item, &detail.item.names);
+    let history = detail.history.iter().map(|entry| {
+        let detail = match entry.reason {
+            Some(reason) => format!("{}: {reason:?}", optional(&entry.requested_change.map(|it| format!("{it:?}")))),
+            None => when::full(entry.due_time),
         };
-        let [kind, version, source] = ["kind", "version", "source"].map(|field| entry.text(field));
-        [when::full(&entry.text("changed_at")), kind, version, source, detail]
+        let (kind, source) = (format!("{:?}", entry.kind), format!("{:?}", entry.source));
+        [when::full(entry.changed_at), kind, entry.version.to_string(), source, detail]
     });
-    let title = if timeout.get("history_truncated").is_true() { "History (some left out)" } else { "History" };
+    let title = if detail.history_truncated { "History (some left out)" } else { "History" };
     Page::default()
         .fields([
-            ("Id", text("timeout_id")),
-            ("Type", text("timeout_type")),
+            ("Id", names.timeout_id.clone()),
+            ("Type", optional(&names.timeout_type)),
             ("Status", status(timeout)),
-            ("Due", when::full(&text("due_time"))),
-            ("Version", text("version")),
-            ("Failure", text("failure_id")),
-            ("Operation", text("pending_operation.operation_id")),
-            ("Saga", text("saga_type")),
-            ("Saga id", text("saga_id")),
-            ("Correlation", text("correlation_value")),
-            ("Endpoint", text("endpoint_name")),
-            ("Host", text("host")),
-            ("Requests go to", text("management_address")),
+            ("Due", when::full(timeout.due_time)),
+            ("Version", timeout.version.to_string()),
+            ("Failure", optional(&timeout.failure_id)),
+            ("Operation", optional(&timeout.pending_operation.as_ref().map(|pending| pending.operation_id))),
+            ("Saga", names.saga_type.clone()),
+            ("Saga id", names.saga_id.to_string()),
+            ("Correlation", optional(&names.correlation_value)),
+            ("Endpoint", names.endpoint_name.clone()),
+            ("Host", optional(&timeout.host)),
+            ("Requests go to", optional(&timeout.management_address)),
         ])
         .table(title, ["WHEN", "CHANGE", "VERSION", "BY", "DUE OR REASON"], history.collect())
-        .block("Payload", text("payload"))
+        .block("Payload", optional(&detail.payload))
         .print()
 }

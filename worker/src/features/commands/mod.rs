@@ -1,6 +1,6 @@
 //! Commands, as an operator sees them. The engine runs them.
 
 mod routes;
-mod views;
+pub(crate) mod views;
 
 pub(crate) use self::routes::routes;

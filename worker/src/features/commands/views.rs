@@ -2,16 +2,16 @@
 
 use ackwell_store::commands::{self, CommandRow, RunRow, TypeRow, WorkerRow};
 use chrono::{DateTime, Utc};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use utoipa::ToSchema;
 use uuid::Uuid;
 
 use crate::http::{ApiError, ApiResult};
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, ToSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[schema(as = CommandStatus)]
-pub(super) enum Status {
+pub(crate) enum Status {
     Waiting,
     Running,
     Completed,
@@ -20,9 +20,12 @@ pub(super) enum Status {
     Rejected,
 }
 
-#[derive(Serialize, ToSchema)]
-enum CanceledBecause {
+#[derive(Serialize, Deserialize, ToSchema)]
+pub(crate) enum CanceledBecause {
     Operator,
+    /// What the command line reads a newer worker's reason as.
+    #[serde(other, skip_serializing)]
+    Unknown,
 }
 
 impl Status {
@@ -42,9 +45,9 @@ impl Status {
     }
 }
 
-#[derive(Serialize, ToSchema)]
+#[derive(Serialize, Deserialize, ToSchema)]
 #[schema(as = CommandCounts)]
-pub(super) struct Counts {
+pub(crate) struct Counts {
     pub waiting: i64,
     pub running: i64,
     pub completed: i64,
@@ -53,67 +56,67 @@ pub(super) struct Counts {
     pub rejected: i64,
 }
 
-#[derive(Serialize, ToSchema)]
+#[derive(Serialize, Deserialize, ToSchema)]
 #[schema(as = Command)]
-pub(super) struct CommandView {
-    id: String,
-    r#type: String,
+pub(crate) struct CommandView {
+    pub id: String,
+    pub r#type: String,
     #[serde(skip_serializing_if = "Option::is_none")]
-    aggregate: Option<String>,
-    heavy: bool,
-    status: Status,
+    pub aggregate: Option<String>,
+    pub heavy: bool,
+    pub status: Status,
     /// Runs that have ended in success or failure. One under way is not counted yet.
-    attempts: i32,
-    conflicts: i32,
-    crashes: i32,
+    pub attempts: i32,
+    pub conflicts: i32,
+    pub crashes: i32,
     /// It may be what kills workers, so a worker runs it beside no other suspect.
     suspect: bool,
     cancel_requested: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     canceled_because: Option<CanceledBecause>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    waiting_for: Option<WaitingFor>,
+    pub waiting_for: Option<WaitingFor>,
     /// What the running handler last reported.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Value)]
-    progress: Option<Box<RawValue>>,
+    pub progress: Option<Box<RawValue>>,
     /// Oldest first. Waits and conflicts are not among them.
     #[serde(skip_serializing_if = "Option::is_none")]
-    runs: Option<Vec<Run>>,
+    pub runs: Option<Vec<Run>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Value)]
-    result: Option<Box<RawValue>>,
+    pub result: Option<Box<RawValue>>,
     /// Why it failed, or was rejected.
     #[serde(skip_serializing_if = "Option::is_none")]
-    error: Option<String>,
+    pub error: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    parent_id: Option<String>,
+    pub parent_id: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    correlation_id: Option<String>,
+    pub correlation_id: Option<String>,
     /// In hexadecimal. With it, a sender can tell whether the command under its id is the one that it sent.
     #[serde(skip_serializing_if = "Option::is_none")]
-    body_sha256: Option<String>,
-    received_at: DateTime<Utc>,
+    pub body_sha256: Option<String>,
+    pub received_at: DateTime<Utc>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    finished_at: Option<DateTime<Utc>>,
+    pub finished_at: Option<DateTime<Utc>>,
 }
 
 /// Why a command is not running.
-#[derive(Serialize, ToSchema)]
-struct WaitingFor {
-    reason: Reason,
+#[derive(Serialize, Deserialize, ToSchema)]
+pub(crate) struct WaitingFor {
+    pub reason: Reason,
     /// The same in words.
-    detail: String,
+    pub detail: String,
     #[serde(skip_serializing_if = "Option::is_none")]
-    until: Option<DateTime<Utc>>,
+    pub until: Option<DateTime<Utc>>,
     /// The command at the head of its aggregate.
     #[serde(skip_serializing_if = "Option::is_none")]
-    command_id: Option<String>,
+    pub command_id: Option<String>,
 }
 
-#[derive(Serialize, ToSchema)]
+#[derive(Serialize, Deserialize, ToSchema)]
 #[schema(as = WaitReason)]
-enum Reason {
+pub(crate) enum Reason {
     DueTime,
     Retry,
     Later,
@@ -125,22 +128,25 @@ enum Reason {
     Unreachable,
     Permit,
     Slot,
+    /// What the command line reads a newer worker's reason as.
+    #[serde(other, skip_serializing)]
+    Unknown,
 }
 
-#[derive(Serialize, ToSchema)]
+#[derive(Serialize, Deserialize, ToSchema)]
 #[schema(as = CommandRun)]
-struct Run {
+pub(crate) struct Run {
     #[serde(skip_serializing_if = "Option::is_none")]
-    started_at: Option<DateTime<Utc>>,
+    pub started_at: Option<DateTime<Utc>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     ended_at: Option<DateTime<Utc>>,
-    worker: Uuid,
+    pub worker: Uuid,
     #[serde(skip_serializing_if = "Option::is_none")]
-    host: Option<String>,
+    pub host: Option<String>,
     /// `Running`, `Completed`, `Failed`, `Canceled`, `Rejected`, `Lapsed` or `Crashed`.
-    outcome: String,
+    pub outcome: String,
     #[serde(skip_serializing_if = "Option::is_none")]
-    error: Option<String>,
+    pub error: Option<String>,
 }
 
 impl CommandView {
@@ -234,18 +240,18 @@ impl WaitingFor {
     }
 }
 
-#[derive(Serialize, ToSchema)]
-pub(super) struct CommandType {
-    r#type: String,
-    heavy: bool,
+#[derive(Serialize, Deserialize, ToSchema)]
+pub(crate) struct CommandType {
+    pub r#type: String,
+    pub heavy: bool,
     /// The JSON pointer to the aggregate.
     #[serde(skip_serializing_if = "Option::is_none")]
-    aggregate: Option<String>,
-    paused: bool,
+    pub aggregate: Option<String>,
+    pub paused: bool,
     /// The live workers with its handler.
-    workers: i64,
-    waiting: i64,
-    running: i64,
+    pub workers: i64,
+    pub waiting: i64,
+    pub running: i64,
 }
 
 impl From<TypeRow> for CommandType {
@@ -254,27 +260,27 @@ impl From<TypeRow> for CommandType {
     }
 }
 
-#[derive(Serialize, ToSchema)]
+#[derive(Serialize, Deserialize, ToSchema)]
 #[schema(as = Worker)]
-pub(super) struct WorkerView {
-    id: Uuid,
-    host: String,
-    pid: i64,
-    version: String,
-    alive: bool,
-    started_at: DateTime<Utc>,
-    seen_at: DateTime<Utc>,
-    handlers: Vec<String>,
+pub(crate) struct WorkerView {
+    pub id: Uuid,
+    pub host: String,
+    pub pid: i64,
+    pub version: String,
+    pub alive: bool,
+    pub started_at: DateTime<Utc>,
+    pub seen_at: DateTime<Utc>,
+    pub handlers: Vec<String>,
     /// Those of its handlers that it cannot reach.
-    unreachable: Vec<String>,
+    pub unreachable: Vec<String>,
     /// What it does for the whole fleet.
     duties: Vec<String>,
     /// Its leases.
-    holds: i64,
-    running: i64,
+    pub holds: i64,
+    pub running: i64,
     /// Its heavy commands, running and waiting.
     pool: i64,
-    permits: i64,
+    pub permits: i64,
 }
 
 impl From<WorkerRow> for WorkerView {

@@ -3,7 +3,7 @@
 mod actions;
 mod events;
 mod replay;
-mod routes;
+pub(crate) mod routes;
 mod sink;
 
 use std::sync::Arc;

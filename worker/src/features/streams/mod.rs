@@ -6,6 +6,6 @@
 mod lag;
 mod plain;
 mod projector;
-mod routes;
+pub(crate) mod routes;
 
 pub(crate) use self::{lag::ProjectionMetrics, projector::spawn, routes::routes};

@@ -50,39 +50,39 @@ struct ShowQuery {
     from: Option<u64>,
 }
 
-#[derive(Serialize, ToSchema)]
-struct StreamView {
-    id: String,
+#[derive(Serialize, Deserialize, ToSchema)]
+pub(crate) struct StreamView {
+    pub id: String,
     /// That of its last event, or -1 if it has none.
-    revision: i64,
+    pub revision: i64,
     /// Null if its kind has none, and until it is first folded.
-    read_model: Option<ReadModelView>,
+    pub read_model: Option<ReadModelView>,
     /// Why the projector has stopped at this stream.
-    projection_error: Option<String>,
+    pub projection_error: Option<String>,
     /// The `from` of the next page, if there is one. A page of large events is cut short, so go by this.
-    next: Option<i64>,
-    events: Vec<StreamEventView>,
+    pub next: Option<i64>,
+    pub events: Vec<StreamEventView>,
 }
 
-#[derive(Serialize, ToSchema)]
-struct ReadModelView {
-    revision: i64,
+#[derive(Serialize, Deserialize, ToSchema)]
+pub(crate) struct ReadModelView {
+    pub revision: i64,
     #[schema(value_type = Object)]
-    state: Box<RawValue>,
+    pub state: Box<RawValue>,
 }
 
-#[derive(Serialize, ToSchema)]
-struct StreamEventView {
-    revision: i64,
-    id: String,
-    r#type: String,
+#[derive(Serialize, Deserialize, ToSchema)]
+pub(crate) struct StreamEventView {
+    pub revision: i64,
+    pub id: String,
+    pub r#type: String,
     #[schema(value_type = Object)]
-    data: Box<RawValue>,
+    pub data: Box<RawValue>,
     #[schema(value_type = Object)]
-    metadata: Box<RawValue>,
+    pub metadata: Box<RawValue>,
     /// Null if another service appended it.
-    command_id: Option<String>,
-    recorded_at: DateTime<Utc>,
+    pub command_id: Option<String>,
+    pub recorded_at: DateTime<Utc>,
 }
 
 /// PostgreSQL has checked it.
@@ -131,10 +131,10 @@ struct AppendRequest {
     events: Vec<Event>,
 }
 
-#[derive(Serialize, ToSchema)]
-struct Appended {
+#[derive(Serialize, Deserialize, ToSchema)]
+pub(crate) struct Appended {
     /// That of the stream's last event, or if the stream had these events already, that of the last of them.
-    revision: i64,
+    pub revision: i64,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -183,10 +183,10 @@ async fn append(
     Ok(Json(Appended { revision }).into_response())
 }
 
-#[derive(Serialize, ToSchema)]
-struct Rebuilding {
+#[derive(Serialize, Deserialize, ToSchema)]
+pub(crate) struct Rebuilding {
     /// How many streams will be folded anew.
-    streams: u64,
+    pub streams: u64,
 }
 
 /// Folds a stream's state anew from its first event. Commands go on, and nothing is published twice.

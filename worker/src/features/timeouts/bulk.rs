@@ -89,7 +89,7 @@ fn strict_filter(fields: &BTreeMap<String, String>) -> ApiResult<TimeoutFilter> 
         .map_err(|error| ApiError::bad_request(format!("`filter`: `{}`: {}", error.path(), error.inner())))
 }
 
-#[derive(Debug, Serialize, ToSchema)]
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub(crate) struct TimeoutAction {
     /// How many timeouts it is or would be applied to.
     pub count: i64,
@@ -101,7 +101,7 @@ pub(crate) struct TimeoutAction {
     pub timeouts: Option<Vec<TimeoutPreview>>,
 }
 
-#[derive(Debug, Serialize, ToSchema)]
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub(crate) struct TimeoutPreview {
     #[serde(flatten)]
     pub names: TimeoutNames,

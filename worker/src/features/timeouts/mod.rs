@@ -8,7 +8,7 @@ pub(crate) mod overview;
 pub(crate) mod params;
 pub(crate) mod queries;
 mod reports;
-mod routes;
+pub(crate) mod routes;
 mod upkeep;
 pub(crate) mod views;
 

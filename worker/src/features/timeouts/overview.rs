@@ -19,7 +19,7 @@ use crate::{
 
 const MAX_BUCKETS: i64 = 1000;
 
-#[derive(Clone, Copy, Debug, Default, Serialize, ToSchema)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, ToSchema)]
 pub(crate) struct TimeoutCounts {
     /// Neither overdue nor failed.
     pub pending: i64,
@@ -66,7 +66,7 @@ pub(crate) struct Grouping {
 }
 
 /// The open timeouts that share some names.
-#[derive(Debug, Default, Serialize, ToSchema)]
+#[derive(Debug, Default, Serialize, Deserialize, ToSchema)]
 pub(crate) struct TimeoutGroup {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub endpoint_name: Option<String>,

@@ -6,12 +6,12 @@ use ackwell_store::timeouts::{
     views::View,
 };
 use chrono::{DateTime, Utc};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use uuid::Uuid;
 
 /// Which timeout something is about.
-#[derive(Debug, Serialize, ToSchema)]
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub(crate) struct TimeoutNames {
     pub timeout_id: String,
     pub endpoint_name: String,
@@ -36,7 +36,7 @@ impl From<&Timeout> for TimeoutNames {
     }
 }
 
-#[derive(Debug, Serialize, ToSchema)]
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub(crate) struct TimeoutItem {
     #[serde(flatten)]
     pub names: TimeoutNames,
@@ -99,7 +99,7 @@ impl From<&View> for TimeoutItem {
     }
 }
 
-#[derive(Debug, Serialize, ToSchema)]
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub(crate) struct TimeoutDetail {
     #[serde(flatten)]
     pub item: TimeoutItem,
@@ -113,7 +113,7 @@ pub(crate) struct TimeoutDetail {
     pub history_truncated: bool,
 }
 
-#[derive(Debug, Serialize, ToSchema)]
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub(crate) struct HistoryEntry {
     /// `Requested`, `Rescheduled`, `Canceled`, `Triggered` or `Rejected`.
     #[schema(value_type = String)]
@@ -181,7 +181,7 @@ pub(crate) struct SagaTimeline {
     pub truncated: bool,
 }
 
-#[derive(Debug, Serialize, ToSchema)]
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub(crate) struct PendingOperation {
     pub operation_id: Uuid,
     /// `Reschedule`, `Cancel` or `Trigger`.
@@ -198,7 +198,7 @@ impl From<&Operation> for PendingOperation {
     }
 }
 
-#[derive(Debug, Serialize, ToSchema)]
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub(crate) struct OperationDetail {
     #[serde(flatten)]
     pub request: PendingOperation,

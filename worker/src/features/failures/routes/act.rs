@@ -41,37 +41,37 @@ pub(super) fn routes() -> Routes {
 }
 
 /// What an action came to.
-#[derive(Debug, Default, Serialize, ToSchema)]
-pub(super) struct FailureAction {
+#[derive(Debug, Default, Serialize, Deserialize, ToSchema)]
+pub(crate) struct FailureAction {
     /// How many failures it was or will be applied to.
-    count: i64,
+    pub count: i64,
     /// For up to 100 named failures: what became of each.
     #[serde(skip_serializing_if = "Option::is_none")]
-    results: Option<Vec<FailureResult>>,
+    pub results: Option<Vec<FailureResult>>,
     /// For any other set: the job that does it.
     #[serde(skip_serializing_if = "Option::is_none")]
-    job: Option<JobView>,
+    pub job: Option<JobView>,
     /// For a dry run: where the failures failed.
     #[serde(skip_serializing_if = "Option::is_none")]
-    queues: Option<Vec<FailureQueueCount>>,
+    pub queues: Option<Vec<FailureQueueCount>>,
 }
 
-#[derive(Debug, Serialize, ToSchema)]
-struct FailureResult {
-    id: Uuid,
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub(crate) struct FailureResult {
+    pub id: Uuid,
     /// `Sent`, `Succeeded`, `Failed` or `Skipped`.
     #[schema(value_type = String)]
-    outcome: Outcome,
+    pub outcome: Outcome,
     #[serde(skip_serializing_if = "Option::is_none")]
-    detail: Option<String>,
+    pub detail: Option<String>,
 }
 
-#[derive(Debug, Serialize, ToSchema)]
-struct FailureQueueCount {
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub(crate) struct FailureQueueCount {
     /// Absent for failures of unknown origin.
     #[serde(skip_serializing_if = "Option::is_none")]
-    queue: Option<String>,
-    count: i64,
+    pub queue: Option<String>,
+    pub count: i64,
 }
 
 impl IntoResponse for FailureAction {

@@ -63,12 +63,12 @@ struct EditRequest {
     queue: Option<String>,
 }
 
-#[derive(Debug, Serialize, ToSchema)]
-struct EditAnswer {
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub(crate) struct EditAnswer {
     /// True if the failure was edited before, and nothing was sent.
-    edit_ignored: bool,
+    pub edit_ignored: bool,
     /// The id under which the edit was sent.
-    message_id: Uuid,
+    pub message_id: Uuid,
 }
 
 impl EditRequest {

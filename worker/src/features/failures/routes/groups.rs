@@ -42,21 +42,21 @@ pub(super) fn routes() -> Routes {
     .add(Permission::ManageFailures, routes!(comment_group, uncomment_group))
 }
 
-#[derive(Debug, Serialize, ToSchema)]
-struct FailureGroup {
-    id: Uuid,
-    title: String,
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub(crate) struct FailureGroup {
+    pub id: Uuid,
+    pub title: String,
     /// The classifier.
     #[serde(rename = "type")]
-    classifier: &'static str,
-    count: i64,
+    classifier: String,
+    pub count: i64,
     /// The oldest and the newest time of failure.
-    first: Option<DateTime<Utc>>,
-    last: Option<DateTime<Utc>>,
+    pub first: Option<DateTime<Utc>>,
+    pub last: Option<DateTime<Utc>>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    comment: Option<String>,
+    pub comment: Option<String>,
     /// `None`; while a job acts on the group, `Forwarding`, `ArchiveProgressing` or, if it is paused, `Waiting`.
-    operation_status: &'static str,
+    operation_status: String,
     /// From 0 to 1.
     operation_progress: f64,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -76,7 +76,7 @@ impl FailureGroup {
         Self {
             id: group.id,
             title: group.title,
-            classifier: classifier.name(),
+            classifier: classifier.name().into(),
             count: group.count,
             first: group.first,
             last: group.last,
@@ -86,7 +86,8 @@ impl FailureGroup {
                 Some(job) if job.status == bulk::Status::Paused => "Waiting",
                 Some(job) if job.kind == REPLAY.name => "Forwarding",
                 Some(_) => "ArchiveProgressing",
-            },
+            }
+            .into(),
             operation_progress: job.map_or(0.0, |job| job.handled as f64 / job.total.max(1) as f64),
             operation_remaining_count: job.map(|job| job.total - job.handled),
             operation_start_time: job.map(|job| job.created_at),

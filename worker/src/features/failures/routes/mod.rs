@@ -1,14 +1,14 @@
 //! The HTTP routes for failures: ServiceControl's, and a few beside them.
 
-mod act;
+pub(crate) mod act;
 mod compatible;
-mod edit;
+pub(crate) mod edit;
 mod filter;
-mod groups;
+pub(crate) mod groups;
 mod pulse;
 mod read;
-mod transfer;
-mod views;
+pub(crate) mod transfer;
+pub(crate) mod views;
 
 use ackwell_messages::failure::credentials;
 use ackwell_store::{

@@ -206,11 +206,11 @@ async fn export_page(
     Ok((lines, ids.last().copied()))
 }
 
-#[derive(Debug, Default, Serialize, ToSchema)]
-struct ImportAnswer {
-    imported: usize,
+#[derive(Debug, Default, Serialize, Deserialize, ToSchema)]
+pub(crate) struct ImportAnswer {
+    pub imported: usize,
     /// Failures whose id was known. They are left as they were.
-    existing: usize,
+    pub existing: usize,
 }
 
 /// Adds the failures of an export. A bad line ends it with 400 and the line's number; those before it are imported,

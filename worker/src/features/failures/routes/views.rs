@@ -17,58 +17,58 @@ use utoipa::ToSchema;
 use uuid::Uuid;
 
 /// A failure in a list.
-#[derive(Debug, Serialize, ToSchema)]
-pub(super) struct FailureView {
-    id: Uuid,
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub(crate) struct FailureView {
+    pub id: Uuid,
     pub message_id: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub message_type: Option<String>,
     pub is_system_message: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub time_sent: Option<DateTime<Utc>>,
-    time_of_failure: DateTime<Utc>,
+    pub time_of_failure: DateTime<Utc>,
     last_modified: DateTime<Utc>,
     /// `unresolved`, `retryIssued`, `resolved` or `archived`.
-    status: &'static str,
+    pub status: String,
     /// Where it failed, if it says.
     #[serde(skip_serializing_if = "Option::is_none")]
-    queue_address: Option<String>,
+    pub queue_address: Option<String>,
     number_of_processing_attempts: i32,
     /// The start of the error's text, or the line that names the exception if that text is a trace.
-    summary: String,
-    exception: FailureException,
+    pub summary: String,
+    pub exception: FailureException,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sending_endpoint: Option<FailureEndpoint>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub receiving_endpoint: Option<FailureEndpoint>,
     /// Whether it is an edit of another failure.
-    edited: bool,
+    pub edited: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
-    edit_of: Option<Uuid>,
+    pub edit_of: Option<Uuid>,
     /// The message id of the edit that took its place.
     #[serde(skip_serializing_if = "Option::is_none")]
-    edited_as: Option<Uuid>,
+    pub edited_as: Option<Uuid>,
     /// Why its last replay could not be delivered.
     #[serde(skip_serializing_if = "Option::is_none")]
-    replay_problem: Option<String>,
+    pub replay_problem: Option<String>,
     /// Set while it holds back its aggregate.
     #[serde(skip_serializing_if = "Option::is_none")]
-    holds: Option<FailureHold>,
+    pub holds: Option<FailureHold>,
     /// An equal failure. The broker delivered this one again, and nothing proves whether the two are one message.
     #[serde(skip_serializing_if = "Option::is_none")]
-    possible_duplicate_of: Option<Uuid>,
+    pub possible_duplicate_of: Option<Uuid>,
 }
 
 /// By the token of the failure.
 pub(super) type Holds = HashMap<Uuid, Hold>;
 
-#[derive(Debug, Serialize, ToSchema)]
-struct FailureHold {
-    aggregate: String,
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub(crate) struct FailureHold {
+    pub aggregate: String,
     /// The command that failed.
-    command_id: String,
+    pub command_id: String,
     /// How many commands wait behind it.
-    waiting: i64,
+    pub waiting: i64,
 }
 
 impl From<Hold> for FailureHold {
@@ -77,21 +77,21 @@ impl From<Hold> for FailureHold {
     }
 }
 
-#[derive(Debug, Serialize, ToSchema)]
-struct FailureException {
-    exception_type: String,
-    message: String,
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub(crate) struct FailureException {
+    pub exception_type: String,
+    pub message: String,
     #[serde(skip_serializing_if = "Option::is_none")]
-    source: Option<String>,
+    pub source: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    stack_trace: Option<String>,
+    pub stack_trace: Option<String>,
 }
 
-#[derive(Debug, Serialize, ToSchema)]
-pub(super) struct FailureEndpoint {
-    name: String,
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub(crate) struct FailureEndpoint {
+    pub name: String,
     #[serde(skip_serializing_if = "Option::is_none")]
-    host: Option<String>,
+    pub host: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     host_id: Option<Uuid>,
 }
@@ -112,7 +112,7 @@ impl FailureView {
             time_sent: details.sent_at,
             time_of_failure: record.failed_at,
             last_modified: record.modified_at,
-            status: record.status.name(),
+            status: record.status.name().into(),
             queue_address: details.queue.as_deref().map(str::to_owned),
             number_of_processing_attempts: record.attempts,
             summary: details.summary().to_owned(),
@@ -147,47 +147,47 @@ pub(super) fn message_id(attempt: &Stored) -> String {
 }
 
 /// A failure with its whole history, and all that a list shows of it.
-#[derive(Debug, Serialize, ToSchema)]
-pub(super) struct FailureDetail {
-    unique_message_id: Uuid,
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub(crate) struct FailureDetail {
+    pub unique_message_id: Uuid,
     #[serde(flatten)]
-    view: FailureView,
+    pub view: FailureView,
     failure_groups: Vec<FailureGroupName>,
     /// Oldest first.
-    processing_attempts: Vec<FailureAttempt>,
+    pub processing_attempts: Vec<FailureAttempt>,
     /// Oldest first.
-    replays: Vec<ReplayView>,
+    pub replays: Vec<ReplayView>,
 }
 
-#[derive(Debug, Serialize, ToSchema)]
-struct FailureGroupName {
-    id: Uuid,
-    title: String,
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub(crate) struct FailureGroupName {
+    pub id: Uuid,
+    pub title: String,
     #[serde(rename = "type")]
-    classifier: &'static str,
+    classifier: String,
 }
 
-#[derive(Debug, Serialize, ToSchema)]
-struct FailureAttempt {
-    attempted_at: DateTime<Utc>,
-    received_at: DateTime<Utc>,
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub(crate) struct FailureAttempt {
+    pub attempted_at: DateTime<Utc>,
+    pub received_at: DateTime<Utc>,
     /// The error or dead-letter queue that it was taken from.
     received_from: String,
-    message_id: String,
+    pub message_id: String,
     /// As text, with NUL and invalid UTF-8 written `\xHH`. Credentials are masked, except for admins.
-    headers: BTreeMap<String, String>,
+    pub headers: BTreeMap<String, String>,
     /// The AMQP properties, likewise.
-    properties: BTreeMap<String, String>,
+    pub properties: BTreeMap<String, String>,
     body_size: i32,
-    failure_details: FailureCircumstances,
+    pub failure_details: FailureCircumstances,
 }
 
-#[derive(Debug, Serialize, ToSchema)]
-struct FailureCircumstances {
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub(crate) struct FailureCircumstances {
     #[serde(skip_serializing_if = "Option::is_none")]
     address_of_failing_endpoint: Option<String>,
-    time_of_failure: DateTime<Utc>,
-    exception: FailureException,
+    pub time_of_failure: DateTime<Utc>,
+    pub exception: FailureException,
 }
 
 impl FailureDetail {
@@ -203,7 +203,7 @@ impl FailureDetail {
         let groups = titles.into_iter().map(|(classifier, title)| FailureGroupName {
             id: classifier.group_id(&title),
             title,
-            classifier: classifier.name(),
+            classifier: classifier.name().into(),
         });
         Some(Self {
             unique_message_id: record.id,
@@ -258,26 +258,26 @@ fn shown_properties(message: &Message) -> BTreeMap<String, String> {
 
 /// One replay of a failure.
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
-pub(super) struct ReplayView {
+pub(crate) struct ReplayView {
     /// For an edit, also its message id.
-    id: Uuid,
-    requested_at: DateTime<Utc>,
-    requested_by: String,
+    pub id: Uuid,
+    pub requested_at: DateTime<Utc>,
+    pub requested_by: String,
     /// How many attempts had failed before it.
     after_attempts: i32,
     /// Set if it went to an exchange.
     #[serde(default, skip_serializing_if = "String::is_empty")]
-    exchange: String,
+    pub exchange: String,
     /// The queue, or the routing key at the exchange. Empty if none was known.
-    destination: String,
-    edited: bool,
+    pub destination: String,
+    pub edited: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     job_id: Option<Uuid>,
     /// `Pending`, `Succeeded`, `FailedAgain`, `Undeliverable`, or `Sent` where no word of success can come.
     #[schema(value_type = String)]
-    outcome: Outcome,
+    pub outcome: Outcome,
     #[serde(skip_serializing_if = "Option::is_none")]
-    reason: Option<String>,
+    pub reason: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     settled_at: Option<DateTime<Utc>>,
 }

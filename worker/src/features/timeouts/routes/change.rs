@@ -1,7 +1,7 @@
 //! The routes that act on timeouts.
 
 use axum::{Json, extract::State, http::StatusCode};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use utoipa::{IntoResponses, ToSchema};
 use utoipa_axum::routes;
 use uuid::Uuid;
@@ -28,10 +28,10 @@ pub(super) fn routes() -> Routes {
         .add(ManageTimeouts, routes!(act_on_timeouts))
 }
 
-#[derive(Serialize, ToSchema)]
-struct OperationStarted {
+#[derive(Serialize, Deserialize, ToSchema)]
+pub(crate) struct OperationStarted {
     /// `/api/operations/{id}` has the outcome.
-    operation_id: Uuid,
+    pub operation_id: Uuid,
 }
 
 #[derive(IntoResponses)]

@@ -1,6 +1,6 @@
 //! The HTTP routes of timeouts, sagas and operations.
 
-mod change;
+pub(crate) mod change;
 mod read;
 
 use crate::http::Routes;
