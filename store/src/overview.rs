@@ -5,7 +5,10 @@ use std::time::Duration;
 use chrono::{DateTime, Utc};
 use sqlx::{AssertSqlSafe, FromRow};
 
-use crate::{Db, Result, outbox};
+use crate::{
+    Db, Result,
+    outbox::{self, Blocked},
+};
 
 #[derive(Clone, Debug, FromRow)]
 pub struct Reading {
@@ -44,7 +47,19 @@ pub struct Reading {
     /// Messages that are due to be sent.
     pub outbox: i64,
     #[sqlx(skip)]
-    pub blocked: Vec<outbox::Blocked>,
+    pub blocked: Vec<Blocked>,
+}
+
+impl Reading {
+    /// Whether a command has waited for a worker or a handler for longer than `least`.
+    pub fn is_stalled(&self, least: Duration) -> bool {
+        self.oldest_waiting_seconds > least.as_secs_f64()
+    }
+
+    /// The destinations that have been blocked for longer than `least`.
+    pub fn blocked_for(&self, least: Duration) -> impl Iterator<Item = &Blocked> {
+        self.blocked.iter().filter(move |blocked| blocked.seconds > least.as_secs_f64())
+    }
 }
 
 /// A command queue is counted up to this length, and sampled beyond it.

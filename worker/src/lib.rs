@@ -68,6 +68,7 @@
 //! change in any release, as may the crates `ackwell-messages` and `ackwell-store`.
 #![warn(missing_docs)]
 
+mod app;
 mod bulk;
 #[cfg(feature = "cli")]
 mod cli;
@@ -77,8 +78,7 @@ mod console;
 pub mod dev;
 mod features;
 mod http;
-mod metrics;
-mod runtime;
+mod lifecycle;
 mod settings;
 mod support;
 pub mod testing;
@@ -88,7 +88,7 @@ pub use ackwell_engine::handler::{
     Aggregate, Command, Context, EnqueueError, Envelope, HandlerError, HandlerOptions, HandlerResult, Loaded,
     Transaction, enqueue,
 };
-pub use runtime::{Running, StartError};
+pub use lifecycle::{Running, StartError};
 pub use settings::Settings;
 /// The version of sqlx whose queries and connections handlers use.
 pub use sqlx;

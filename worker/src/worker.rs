@@ -5,12 +5,16 @@ use std::{
     sync::Arc,
 };
 
-use ackwell_engine::handler::{Kind, Offer, States, Typed};
+use ackwell_engine::handler::{Aggregate, Command, Context, HandlerOptions, HandlerResult, Kind, Offer, States, Typed};
 use futures_util::future::BoxFuture;
 use serde::{Serialize, de::DeserializeOwned};
 use sqlx::migrate::Migrator;
 
-use crate::{Aggregate, Command, Context, HandlerOptions, HandlerResult, Running, Settings, StartError, runtime};
+use crate::{
+    app::{self, Program},
+    lifecycle::{self, Running, StartError},
+    settings::Settings,
+};
 
 /// A worker that has not started yet.
 ///
@@ -105,7 +109,9 @@ impl Worker {
         settings: Settings,
         migrate: bool,
     ) -> BoxFuture<'static, Result<Running, StartError>> {
-        Box::pin(runtime::start(self, settings.0, migrate))
+        let Self { offers, states, kinds, migrator } = self;
+        let program = Program { offers, states, kinds, migrator };
+        Box::pin(async move { lifecycle::start(app::wire(program, &settings.0, migrate)?).await })
     }
 }
 

@@ -1,4 +1,6 @@
-//! Watching and steering jobs. Each route also needs the permission of the job's kind.
+//! The routes that show and control jobs. Each route also needs the permission of the job's kind.
+
+use std::sync::Arc;
 
 use ackwell_store::{
     Db, audit,
@@ -11,16 +13,18 @@ use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
 use uuid::Uuid;
 
-use super::{KINDS, Kind, Pace, kind_of};
-use crate::{
-    http::{
-        ApiError, ApiResult, Id, Paged, Paging, Params, Routes, Shared,
-        access::{Caller, Permission},
-    },
-    runtime::Node,
+use super::{
+    kinds::{Bulk, Kind, Kinds},
+    pace::Pace,
+};
+use crate::http::{
+    ApiError, ApiResult, Id, Paged, Paging, Params, Routes,
+    access::{Caller, Permission},
 };
 
-pub(crate) fn routes() -> Routes {
+type Shared = State<Arc<Bulk>>;
+
+pub(crate) fn routes() -> Routes<Arc<Bulk>> {
     [
         routes!(list_jobs),
         routes!(get_job),
@@ -30,7 +34,7 @@ pub(crate) fn routes() -> Routes {
         routes!(stop_job),
     ]
     .into_iter()
-    .fold(Routes::default(), |routes, route| routes.add(Permission::ViewFleet, route))
+    .fold(Routes::default(), |routes, route| routes.add(Permission::VIEW_FLEET, route))
 }
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
@@ -95,12 +99,12 @@ fn unknown(id: &str) -> ApiError {
     ApiError::not_found(format!("there is no job `{id}`"))
 }
 
-fn with_kind(job: Option<Job>, id: &str) -> ApiResult<(&'static Kind, Job)> {
-    job.and_then(|job| Some((kind_of(&job)?, job))).ok_or_else(|| unknown(id))
+fn with_kind(kinds: &Kinds, job: Option<Job>, id: &str) -> ApiResult<(Kind, Job)> {
+    job.and_then(|job| Some((kinds.of(&job)?.0, job))).ok_or_else(|| unknown(id))
 }
 
-async fn visible(db: &mut Db, caller: &Caller, id: &str) -> ApiResult<JobView> {
-    let (kind, job) = with_kind(bulk::get(db, id.parse().map_err(|_| unknown(id))?).await?, id)?;
+async fn visible(kinds: &Kinds, db: &mut Db, caller: &Caller, id: &str) -> ApiResult<JobView> {
+    let (kind, job) = with_kind(kinds, bulk::get(db, id.parse().map_err(|_| unknown(id))?).await?, id)?;
     caller.require(kind.view)?;
     JobView::read(db, job).await
 }
@@ -128,7 +132,7 @@ struct JobFilter {
 #[utoipa::path(get, path = "/api/jobs", tag = "jobs", params(JobFilter, Paging),
     responses((status = 200, body = Vec<JobView>)))]
 async fn list_jobs(
-    State(node): Shared,
+    State(bulk): Shared,
     caller: Caller,
     Params(filter): Params<JobFilter>,
     paging: Paging,
@@ -137,13 +141,13 @@ async fn list_jobs(
     let statuses = statuses.collect::<ApiResult<Vec<Status>>>()?;
     let named =
         |name: &str| filter.kind.as_deref().is_none_or(|kind| name == kind || name.split('.').next() == Some(kind));
-    if !KINDS.iter().any(|kind| named(kind.name)) {
-        let known = KINDS.iter().map(|kind| kind.name).collect::<Vec<_>>().join(", ");
+    if !bulk.kinds.iter().any(|kind| named(kind.name)) {
+        let known = bulk.kinds.iter().map(|kind| kind.name).collect::<Vec<_>>().join(", ");
         return Err(ApiError::bad_request(format!("query parameter `kind`: must be one of {known}")));
     }
     let kinds: Vec<_> =
-        KINDS.iter().filter(|kind| caller.may(kind.view) && named(kind.name)).map(|it| it.name).collect();
-    let mut db = node.store.query().await?;
+        bulk.kinds.iter().filter(|kind| caller.may(kind.view) && named(kind.name)).map(|it| it.name).collect();
+    let mut db = bulk.store.query().await?;
     let (page, total) = bulk::list(&mut db, &kinds, &statuses, (paging.offset(), paging.limit())).await?;
     let ids: Vec<_> = page.iter().map(|job| job.id).collect();
     let mut counts = bulk::counts(&mut db, &ids).await?;
@@ -157,8 +161,8 @@ async fn list_jobs(
 /// A job and its progress.
 #[utoipa::path(get, path = "/api/jobs/{id}", tag = "jobs", params(("id" = Uuid, Path)),
     responses((status = 200, body = JobView), (status = 404, body = ApiError)))]
-async fn get_job(State(node): Shared, caller: Caller, Id(id): Id) -> ApiResult<Json<JobView>> {
-    Ok(Json(visible(&mut *node.store.query().await?, &caller, &id).await?))
+async fn get_job(State(bulk): Shared, caller: Caller, Id(id): Id) -> ApiResult<Json<JobView>> {
+    Ok(Json(visible(&bulk.kinds, &mut *bulk.store.query().await?, &caller, &id).await?))
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -184,15 +188,15 @@ pub(crate) struct JobItem {
 #[utoipa::path(get, path = "/api/jobs/{id}/items", tag = "jobs", params(("id" = Uuid, Path), ItemFilter, Paging),
     responses((status = 200, body = Vec<JobItem>), (status = 404, body = ApiError)))]
 async fn job_items(
-    State(node): Shared,
+    State(bulk): Shared,
     caller: Caller,
     Id(id): Id,
     Params(filter): Params<ItemFilter>,
     paging: Paging,
 ) -> ApiResult<Paged<JobItem>> {
     let outcome = filter.outcome.map(|outcome| word("outcome", &outcome)).transpose()?;
-    let mut db = node.store.query().await?;
-    let job = visible(&mut db, &caller, &id).await?;
+    let mut db = bulk.store.query().await?;
+    let job = visible(&bulk.kinds, &mut db, &caller, &id).await?;
     let total = match outcome {
         None => job.total,
         Some(Outcome::Waiting) => job.waiting,
@@ -207,32 +211,32 @@ async fn job_items(
     Ok(paging.of(items.collect(), total))
 }
 
-type Steered = ApiResult<(StatusCode, Json<JobView>)>;
+type Changed = ApiResult<(StatusCode, Json<JobView>)>;
 
 /// Pauses a job. No step follows the answer.
 #[utoipa::path(post, path = "/api/jobs/{id}/pause", tag = "jobs", params(("id" = Uuid, Path)),
     responses((status = 202, body = JobView), (status = 404, body = ApiError), (status = 409, body = ApiError)))]
-async fn pause_job(State(node): Shared, caller: Caller, Id(id): Id) -> Steered {
-    steer(&node, &caller, &id, ("job.pause", Status::Paused), Pace::default()).await
+async fn pause_job(State(bulk): Shared, caller: Caller, Id(id): Id) -> Changed {
+    set_status(&bulk, &caller, &id, ("job.pause", Status::Paused), Pace::default()).await
 }
 
 /// Resumes a job, or changes the pace of one that runs.
 #[utoipa::path(post, path = "/api/jobs/{id}/resume", tag = "jobs", params(("id" = Uuid, Path), Pace),
     responses((status = 202, body = JobView), (status = 404, body = ApiError), (status = 409, body = ApiError)))]
-async fn resume_job(State(node): Shared, caller: Caller, Id(id): Id, Params(pace): Params<Pace>) -> Steered {
-    steer(&node, &caller, &id, ("job.resume", Status::Running), pace.checked()?).await
+async fn resume_job(State(bulk): Shared, caller: Caller, Id(id): Id, Params(pace): Params<Pace>) -> Changed {
+    set_status(&bulk, &caller, &id, ("job.resume", Status::Running), pace.checked()?).await
 }
 
 /// Ends a job for good. The items that wait are left as they are.
 #[utoipa::path(post, path = "/api/jobs/{id}/stop", tag = "jobs", params(("id" = Uuid, Path)),
     responses((status = 202, body = JobView), (status = 404, body = ApiError), (status = 409, body = ApiError)))]
-async fn stop_job(State(node): Shared, caller: Caller, Id(id): Id) -> Steered {
-    steer(&node, &caller, &id, ("job.stop", Status::Stopped), Pace::default()).await
+async fn stop_job(State(bulk): Shared, caller: Caller, Id(id): Id) -> Changed {
+    set_status(&bulk, &caller, &id, ("job.stop", Status::Stopped), Pace::default()).await
 }
 
-async fn steer(node: &Node, caller: &Caller, id: &str, (action, wanted): (&str, Status), pace: Pace) -> Steered {
-    let mut tx = node.store.begin_request().await?;
-    let (kind, mut job) = with_kind(bulk::lock(&mut tx, id.parse().map_err(|_| unknown(id))?).await?, id)?;
+async fn set_status(bulk: &Bulk, caller: &Caller, id: &str, (action, wanted): (&str, Status), pace: Pace) -> Changed {
+    let mut tx = bulk.store.begin_request().await?;
+    let (kind, mut job) = with_kind(&bulk.kinds, bulk::lock(&mut tx, id.parse().map_err(|_| unknown(id))?).await?, id)?;
     caller.require(kind.manage)?;
     let refusal = (job.finished_at.is_some() && job.status != wanted)
         .then(|| format!("the job is over: its status is {:?}", job.status));

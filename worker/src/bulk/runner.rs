@@ -2,39 +2,32 @@
 
 use std::{sync::Arc, time::Duration};
 
-use ackwell_engine::base::Retry;
+use ackwell_engine::base::{FleetSettings, LeaderLeases, Retry, SWEEP_BATCH, Signal, Sweep};
 use ackwell_store::{
-    Db, Fault, Result,
+    Db, Fault, Result, Store,
     bulk::{self, Job, Outcome, Status},
     event_log::{self, Severity},
-    notify::Topic,
     within,
 };
 use uuid::Uuid;
 
-use super::{KINDS, kind_of, pace};
-use crate::runtime::Node;
+use super::{kinds::Bulk, pace};
 
-const PATIENCE: Duration = Duration::from_secs(30);
+const DATABASE_TIMEOUT: Duration = Duration::from_secs(30);
 const IDLE_POLL: Duration = Duration::from_secs(10);
 
 /// The bounds of the wait for a job that is due, but ahead of the outbox.
 const SHORTEST_STALL: Duration = Duration::from_millis(5);
 const LONGEST_STALL: Duration = Duration::from_millis(500);
 
-pub(crate) async fn run(node: Arc<Node>) {
-    // A step that is cut off rolls back, and another worker takes it.
-    node.stopping.run_until_cancelled(take_steps(&node)).await;
-}
-
-async fn take_steps(node: &Node) {
-    let duty = node.leader_leases.offer("jobs");
-    let mut signal = node.signals.subscribe(Topic::Jobs);
+/// Never returns. It may be dropped at any time: a step that is cut off rolls back, and another worker takes it.
+pub(crate) async fn run(bulk: Arc<Bulk>, leader_leases: Arc<LeaderLeases>, mut signal: Signal) {
+    let lease = leader_leases.offer("jobs");
     let mut retry = Retry::new("run jobs");
     let mut stall = SHORTEST_STALL;
     loop {
-        duty.held().await;
-        match visit_all(node, stall).await {
+        lease.held().await;
+        match visit_all(&bulk, stall).await {
             Ok(wait) => {
                 retry.succeeded();
                 stall = if wait == stall { (stall * 2).min(LONGEST_STALL) } else { SHORTEST_STALL };
@@ -47,21 +40,34 @@ async fn take_steps(node: &Node) {
     }
 }
 
+/// Removes jobs that ended longer ago than failures are kept.
+pub(crate) fn sweep(store: Store, fleet_settings: FleetSettings) -> Sweep {
+    let shortest_age = fleet_settings.own.errors_retention;
+    Sweep::new("jobs", shortest_age, (store, fleet_settings), |(store, fleet_settings)| async move {
+        let mut db = store.connection().await?;
+        let retention = fleet_settings.in_force(&mut db).await?.errors_retention;
+        bulk::expire(&mut db, retention, SWEEP_BATCH * 5).await
+    })
+}
+
 /// Gives each job that is due one step, and returns the wait before the next visit.
-async fn visit_all(node: &Node, stall: Duration) -> Result<Duration> {
-    let kinds: Vec<_> = KINDS.iter().map(|kind| kind.name).collect();
-    let running = within(PATIENCE, async { bulk::running(&mut *node.store.connection().await?, &kinds).await }).await?;
+async fn visit_all(bulk: &Bulk, stall: Duration) -> Result<Duration> {
+    let kinds: Vec<_> = bulk.kinds.iter().map(|kind| kind.name).collect();
+    let running =
+        within(DATABASE_TIMEOUT, async { bulk::running(&mut *bulk.store.connection().await?, &kinds).await }).await?;
     let (mut wait, mut outage) = (IDLE_POLL, None);
     for (id, seconds) in running {
         if seconds > 0.0 {
             wait = wait.min(Duration::from_secs_f64(seconds));
             continue;
         }
-        match within(PATIENCE, step(node, id)).await {
+        match within(DATABASE_TIMEOUT, step(bulk, id)).await {
             Ok(moved) => wait = wait.min(if moved { Duration::ZERO } else { stall }),
             Err(error) => match error.fault() {
                 Fault::Contention => wait = wait.min(stall),
-                Fault::Data => within(PATIENCE, give_up(node, id, format!("a step cannot be taken: {error}"))).await?,
+                Fault::Data => {
+                    within(DATABASE_TIMEOUT, give_up(bulk, id, format!("a step cannot be taken: {error}"))).await?
+                }
                 Fault::Outage => outage = Some(error),
             },
         }
@@ -70,11 +76,13 @@ async fn visit_all(node: &Node, stall: Duration) -> Result<Duration> {
 }
 
 /// Returns whether the job moved on.
-async fn step(node: &Node, id: Uuid) -> Result<bool> {
-    let mut tx = node.store.begin().await?;
+async fn step(bulk: &Bulk, id: Uuid) -> Result<bool> {
+    let mut tx = bulk.store.begin().await?;
     let Some(turn) = bulk::take_turn(&mut tx, id).await? else { return Ok(false) };
     let job = &turn.job;
-    let (size, Some(kind)) = (pace::step_size(job.rate, turn.unsent.len()), kind_of(job)) else { return Ok(false) };
+    let (size, Some((_, feature))) = (pace::step_size(job.rate, turn.unsent.len()), bulk.kinds.of(job)) else {
+        return Ok(false);
+    };
     if size == 0 {
         return Ok(false);
     }
@@ -82,7 +90,7 @@ async fn step(node: &Node, id: Uuid) -> Result<bool> {
         pause(&mut tx, turn.job, reason).await?;
     } else {
         let items = bulk::items(&mut tx, id, None, (job.handled, size as i64)).await?;
-        let handled = (kind.step)(node, &mut tx, job, &items).await?;
+        let handled = feature.step(&mut tx, job, &items).await?;
         let acted = handled.iter().filter(|item| item.outcome != Outcome::Skipped).count();
         bulk::finish_turn(&mut tx, &turn, &handled, pace::time_for(job.rate, acted)).await?;
         if job.handled + handled.len() as i64 >= job.total {
@@ -94,8 +102,8 @@ async fn step(node: &Node, id: Uuid) -> Result<bool> {
 }
 
 /// Pauses a job whose step would fail again as it is.
-async fn give_up(node: &Node, id: Uuid, reason: String) -> Result<()> {
-    let mut tx = node.store.begin().await?;
+async fn give_up(bulk: &Bulk, id: Uuid, reason: String) -> Result<()> {
+    let mut tx = bulk.store.begin().await?;
     if let Some(job) = bulk::lock(&mut tx, id).await?.filter(|job| job.status == Status::Running) {
         pause(&mut tx, job, reason).await?;
     }

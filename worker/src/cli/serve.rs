@@ -11,7 +11,7 @@ use super::{
     logging, output,
     target::{Found, Target},
 };
-use crate::{Settings, Worker, runtime::connect_store};
+use crate::{Settings, Worker};
 
 pub(super) const EXAMPLES: &str = "\
 On the first signal it finishes the work under way and exits 0. On the second it exits at once.
@@ -41,7 +41,7 @@ pub(super) async fn worker(worker: Worker, target: &Target, args: WorkerArgs) ->
 
 pub(super) async fn migrate(worker: Worker, target: &Target) -> Outcome {
     let settings = target.find()?.settings;
-    let store = connect_store(&settings)?;
+    let store = settings.connect_store()?;
     let address = store.address();
     let unreachable = |error| {
         Exit::Unreachable.because(format!("cannot reach the database at {address}: {error}; check `database_url`"))

@@ -1,7 +1,5 @@
 //! The web console: static files that call the HTTP API. They hold no data, so anyone may fetch them.
 
-use std::sync::Arc;
-
 use axum::{
     Router,
     http::{HeaderMap, StatusCode, header},
@@ -12,8 +10,6 @@ use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use include_dir::{Dir, File, include_dir};
 use sha2::{Digest, Sha256};
 
-use crate::runtime::Node;
-
 static WEB: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/src/console/web");
 
 /// Only the console's own files may load, and the browser refuses to read any string as markup or script.
@@ -21,7 +17,7 @@ const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; i
                       base-uri 'none'; form-action 'none'; frame-ancestors 'none'; \
                       require-trusted-types-for 'script'; trusted-types 'none'";
 
-pub(crate) fn router() -> Router<Arc<Node>> {
+pub(crate) fn router() -> Router {
     files(&WEB).into_iter().fold(Router::new(), |router, file| {
         let (path, bytes) = (file.path().to_string_lossy(), file.contents());
         let content_type = match path.rsplit('.').next() {

@@ -1,11 +1,17 @@
-//! The features.
+//! The features, one to a folder, each with its routes, settings and sweeps.
+//!
+//! No feature imports another. They meet through callbacks that `app` wires, and share only the files beside this one.
 
 pub(crate) mod alerts;
 pub(crate) mod commands;
 pub(crate) mod failures;
 pub(crate) mod logs;
 pub(crate) mod overview;
-pub(crate) mod queues;
 pub(crate) mod remote;
 pub(crate) mod streams;
 pub(crate) mod timeouts;
+
+pub(crate) mod integration;
+pub(crate) mod parts;
+pub(crate) mod queues;
+pub(crate) mod timeout_counts;

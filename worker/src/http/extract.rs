@@ -8,7 +8,10 @@ use axum::{
 use bytes::Bytes;
 use serde::de::DeserializeOwned;
 
-use super::{ApiError, MAX_REQUEST_BYTES};
+use super::error::ApiError;
+
+/// Room for the largest message, once it is written as JSON.
+pub(super) const MAX_REQUEST_BYTES: usize = 32 * 1024 * 1024;
 
 /// A JSON body, whatever its content type says.
 pub(crate) struct Body<T>(pub T);

@@ -1,13 +1,19 @@
 //! Health routes.
 
+use std::sync::Arc;
+
+use ackwell_engine::base::Health;
 use axum::{Json, extract::State, http::StatusCode};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 
-use super::{ApiError, ApiResult, Routes, Shared};
+use super::{
+    error::{ApiError, ApiResult},
+    routes::Routes,
+};
 
-pub(super) fn routes() -> Routes {
+pub(super) fn routes() -> Routes<Arc<Health>> {
     Routes::default().add_open(routes!(live)).add_open(routes!(ready))
 }
 
@@ -28,9 +34,9 @@ async fn live() -> Json<Healthy> {
 /// The database takes writes and the consumers are up.
 #[utoipa::path(get, path = "/health/ready", tag = "health",
     responses((status = 200, body = Healthy), (status = 503, body = ApiError)))]
-async fn ready(State(node): Shared) -> ApiResult<Json<Healthy>> {
-    match node.health.problems() {
-        problems if problems.is_empty() => Ok(Json(Healthy { status: "ready".into(), notices: node.health.notices() })),
+async fn ready(State(health): State<Arc<Health>>) -> ApiResult<Json<Healthy>> {
+    match health.problems() {
+        problems if problems.is_empty() => Ok(Json(Healthy { status: "ready".into(), notices: health.notices() })),
         problems => Err(ApiError::new(StatusCode::SERVICE_UNAVAILABLE, problems.join("; "))),
     }
 }

@@ -7,14 +7,8 @@ use utoipa::{
     PartialSchema,
     openapi::{Paths, RefOr, Schema},
 };
-use utoipa_axum::routes;
 
-use super::{ApiError, Routes};
-use crate::http::access::Permission;
-
-pub(super) fn routes() -> Routes {
-    Routes::default().add(Permission::ViewFleet, routes!(document))
-}
+use super::{access::Permission, error::ApiError};
 
 /// The document as JSON, written once.
 #[derive(Clone)]
@@ -22,29 +16,26 @@ pub(super) struct Written(Bytes);
 
 /// This document.
 #[utoipa::path(get, path = "/api/openapi.json", tag = "health", responses((status = 200, body = Object)))]
-async fn document(Extension(Written(json)): Extension<Written>) -> impl IntoResponse {
+pub(super) async fn document(Extension(Written(json)): Extension<Written>) -> impl IntoResponse {
     ([(header::CONTENT_TYPE, "application/json")], json)
 }
 
 pub(super) struct Document {
     pub paths: Value,
     schemas: Map<String, Value>,
-    /// Names that two different types have. One of them needs `#[schema(as = …)]`.
-    clashes: Vec<String>,
 }
 
 impl Document {
     pub fn new() -> Self {
         let schemas = Map::from_iter([("ApiError".to_owned(), json!(ApiError::schema()))]);
-        Self { paths: json!({}), schemas, clashes: Vec::new() }
+        Self { paths: json!({}), schemas }
     }
 
     pub fn add(&mut self, permission: Option<Permission>, paths: &Paths, schemas: &[(String, RefOr<Schema>)]) {
         for (name, schema) in schemas {
             let schema = json!(schema);
-            if self.schemas.insert(name.clone(), schema.clone()).is_some_and(|other| other != schema) {
-                self.clashes.push(name.clone());
-            }
+            let other = self.schemas.insert(name.clone(), schema.clone()).filter(|other| *other != schema);
+            debug_assert!(other.is_none(), "two types are named {name}; give one a `#[schema(as = …)]`");
         }
         for (path, item) in &paths.paths {
             let Value::Object(operations) = json!(item) else { continue };
@@ -103,9 +94,9 @@ fn declare_path_parameters(operation: &mut Value, path: &str) {
 fn declare_permission(operation: &mut Value, permission: Option<Permission>) {
     operation["security"] = json!([]);
     if let Some(permission) = permission {
-        operation["security"] = json!([{"bearer": [permission.name()]}]);
-        operation["x-permission"] = permission.name().into();
-        operation["x-role"] = permission.role().name().into();
+        operation["security"] = json!([{"bearer": [permission.name]}]);
+        operation["x-permission"] = permission.name.into();
+        operation["x-role"] = permission.role.name().into();
     }
 }
 
@@ -146,29 +137,6 @@ fn declare_common_answers(operation: &mut Value, path: &str, permission: Option<
         if answer["description"].as_str().is_none_or(str::is_empty) {
             let reason = status.parse::<axum::http::StatusCode>().ok().and_then(|status| status.canonical_reason());
             answer["description"] = reason.unwrap_or_default().into();
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use std::collections::BTreeSet;
-
-    #[test]
-    fn names_are_unique_and_every_reference_resolves() {
-        let document = crate::http::routes().document();
-        assert_eq!(document.clashes, [""; 0], "give one type of each name a `#[schema(as = …)]`");
-
-        let items = document.paths.as_object().unwrap().values();
-        let mut ids = BTreeSet::new();
-        for operation in items.flat_map(|item| item.as_object().unwrap().values()) {
-            assert!(ids.insert(operation["operationId"].as_str().unwrap()), "{operation}");
-        }
-        assert!(ids.contains("get_health_live"));
-
-        let text = String::from_utf8(document.write().0.to_vec()).unwrap();
-        for name in text.split("\"#/components/schemas/").skip(1).filter_map(|rest| rest.split('"').next()) {
-            assert!(document.schemas.contains_key(name), "no schema is named {name}");
         }
     }
 }

@@ -9,7 +9,10 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use utoipa::IntoParams;
 
-use super::{ApiError, Params, extract::parameter_name};
+use super::{
+    error::ApiError,
+    extract::{Params, parameter_name},
+};
 
 const MAX_PER_PAGE: u32 = 1000;
 

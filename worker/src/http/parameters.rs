@@ -14,7 +14,7 @@ use axum::{
 };
 use serde_json::Value;
 
-use super::{ApiError, extract::parameter_name};
+use super::{error::ApiError, extract::parameter_name};
 
 /// Other names that routes take for a parameter.
 const ALIASES: [(&str, &str); 3] = [("status", "tab"), ("queue", "queueaddress"), ("message_type", "type")];

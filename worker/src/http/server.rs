@@ -1,169 +1,89 @@
-//! Accepts connections, and bounds what a slow or idle client can hold.
+//! Puts the routes behind the checks and limits that they all share, and serves them.
 
-use std::{
-    io,
-    net::SocketAddr,
-    pin::{Pin, pin},
-    task::{Context, Poll, ready},
-    time::Duration,
-};
+use std::{panic::AssertUnwindSafe, sync::Arc, time::Duration};
 
-use ackwell_engine::base::Retry;
-use axum::{Router, extract::ConnectInfo};
-use hyper::{
-    Request,
-    body::Incoming,
-    server::conn::http1,
-    service::{Service, service_fn},
+use ackwell_engine::base::Health;
+use ackwell_store::Store;
+use axum::{
+    Extension, Router,
+    extract::{DefaultBodyLimit, Request},
+    http::{HeaderValue, StatusCode},
+    middleware::{self, Next},
+    response::{IntoResponse, Response},
 };
-use hyper_util::{
-    rt::{TokioIo, TokioTimer},
-    service::TowerToHyperService,
-};
-use tokio::{
-    io::{AsyncRead, AsyncWrite, ReadBuf},
-    net::{TcpListener, TcpStream},
-    task::JoinSet,
-    time::{Sleep, sleep, timeout},
-};
+use futures_util::FutureExt;
+use tokio::{net::TcpListener, time::timeout};
 use tokio_util::sync::CancellationToken;
+use utoipa_axum::routes;
 
-/// Room for the longest path that hyper takes, and as much again for headers.
-const MAX_HEAD_BYTES: usize = 128 * 1024;
+use super::{
+    access::{Access, Denials, Guard, Permission},
+    connections,
+    error::ApiError,
+    extract::MAX_REQUEST_BYTES,
+    health, openapi,
+    routes::Routes,
+    sign_in,
+};
 
-#[derive(Clone, Copy)]
-pub(super) struct Limits {
-    /// Further clients wait in the kernel's queue.
-    connections: usize,
-    /// How long a client may take to send a request's head, to send the next, or to take any of an answer.
-    patience: Duration,
-    /// How long requests under way may take once the server closes.
-    last_requests: Duration,
+/// Above the longest `?wait`.
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(75);
+
+/// What an answer has unless its route says otherwise.
+const DEFAULT_HEADERS: [(&str, &str); 5] = [
+    ("x-content-type-options", "nosniff"),
+    ("content-security-policy", "default-src 'none'; frame-ancestors 'none'"),
+    ("referrer-policy", "same-origin"),
+    ("cache-control", "private, no-cache"),
+    // The oldest ServiceControl that ServicePulse accepts.
+    ("x-particular-version", "6.6.0"),
+];
+
+pub(crate) struct Server {
+    router: Router,
+    guard: Arc<Guard>,
 }
 
-impl Limits {
-    /// Half of the usual 1,024 open files, so that clients cannot take those that the database and the broker need.
-    pub const DEFAULT: Self =
-        Self { connections: 512, patience: Duration::from_secs(30), last_requests: Duration::from_millis(2500) };
-}
-
-pub(super) async fn run(listener: TcpListener, router: Router, limits: Limits, closing: &CancellationToken) {
-    let mut connections = JoinSet::new();
-    let mut retry = Retry::new("accept HTTP connections");
-    loop {
-        tokio::select! {
-            () = closing.cancelled() => break,
-            Some(_) = connections.join_next() => {}
-            accepted = listener.accept(), if connections.len() < limits.connections => match accepted {
-                Ok((stream, peer)) => {
-                    retry.succeeded();
-                    connections.spawn(converse(stream, peer, router.clone(), limits.patience, closing.clone()));
-                }
-                Err(error) => retry.failed(error).await,
-            },
-        }
+impl Server {
+    /// `pages` are served to anyone, and are no part of the API. Denied requests are recorded in `store`, under `host`.
+    pub fn new(routes: Routes, pages: Router, access: Access, store: Store, host: String, health: Arc<Health>) -> Self {
+        let sign_in = sign_in::routes(access.settings.clone(), routes.permissions());
+        let own = Routes::default().add(Permission::VIEW_FLEET, routes!(openapi::document)).merge(sign_in);
+        let routes = health::routes().with_state(health).merge(own).merge(routes);
+        let guard = Arc::new(Guard { access, denials: Denials::new(store, host) });
+        let document = routes.document().write();
+        let router = routes
+            .into_router(&guard)
+            .merge(pages)
+            .fallback(async || ApiError::not_found("there is no such route"))
+            .method_not_allowed_fallback(async || {
+                ApiError::new(StatusCode::METHOD_NOT_ALLOWED, "this route does not take that method")
+            })
+            .layer(Extension(document))
+            .layer(DefaultBodyLimit::max(MAX_REQUEST_BYTES))
+            .layer(middleware::from_fn(bounded));
+        Self { router: guard.check_origins(router).layer(middleware::map_response(with_default_headers)), guard }
     }
-    drop(listener);
-    let _ = timeout(limits.last_requests, async { while connections.join_next().await.is_some() {} }).await;
-}
 
-async fn converse(stream: TcpStream, peer: SocketAddr, router: Router, patience: Duration, closing: CancellationToken) {
-    let _ = stream.set_nodelay(true);
-    let router = TowerToHyperService::new(router);
-    let service = service_fn(move |mut request: Request<Incoming>| {
-        request.extensions_mut().insert(ConnectInfo(peer));
-        router.call(request)
-    });
-    let stream = TokioIo::new(Impatient { stream, patience, stalled: None });
-    let connection = http1::Builder::new()
-        .timer(TokioTimer::new())
-        .header_read_timeout(patience)
-        .max_buf_size(MAX_HEAD_BYTES)
-        .serve_connection(stream, service);
-    let mut connection = pin!(connection);
-    if closing.run_until_cancelled(connection.as_mut()).await.is_none() {
-        connection.as_mut().graceful_shutdown();
-        let _ = connection.await;
-    }
-}
-
-/// A stream whose writes fail once the client has taken nothing for a while.
-struct Impatient {
-    stream: TcpStream,
-    patience: Duration,
-    stalled: Option<Pin<Box<Sleep>>>,
-}
-
-impl AsyncRead for Impatient {
-    fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_read(cx, buffer)
+    /// Serves until `closing`, and then for as long as the requests under way need, within a bound.
+    pub async fn run(self, listener: TcpListener, closing: CancellationToken) {
+        let served = connections::run(listener, self.router, connections::Limits::DEFAULT, &closing);
+        self.guard.denials.summarize(served).await;
     }
 }
 
-impl AsyncWrite for Impatient {
-    fn poll_write(self: Pin<&mut Self>, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
-        let Self { stream, patience, stalled } = self.get_mut();
-        if let Poll::Ready(written) = Pin::new(stream).poll_write(cx, bytes) {
-            *stalled = None;
-            return Poll::Ready(written);
-        }
-        ready!(stalled.get_or_insert_with(|| Box::pin(sleep(*patience))).as_mut().poll(cx));
-        Poll::Ready(Err(io::ErrorKind::TimedOut.into()))
-    }
-
-    fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_flush(cx)
-    }
-
-    fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_shutdown(cx)
-    }
+async fn bounded(request: Request, next: Next) -> Response {
+    let (status, detail) = match timeout(REQUEST_TIMEOUT, AssertUnwindSafe(next.run(request)).catch_unwind()).await {
+        Ok(Ok(response)) => return response,
+        Ok(Err(_)) => (StatusCode::INTERNAL_SERVER_ERROR, "an internal error; the worker's log has it".into()),
+        Err(_) => (StatusCode::SERVICE_UNAVAILABLE, format!("no answer within {REQUEST_TIMEOUT:?}")),
+    };
+    ApiError::new(status, detail).into_response()
 }
 
-#[cfg(test)]
-mod tests {
-    use axum::{body::Body, routing::get};
-    use futures_util::stream;
-    use tokio::io::{AsyncReadExt, AsyncWriteExt};
-
-    use super::*;
-
-    const DEADLINE: Duration = Duration::from_secs(60);
-    const PATIENCE: Duration = Duration::from_millis(300);
-
-    /// A server with room for one client. `/stop` closes it, and answers a little later.
-    async fn server() -> SocketAddr {
-        let (listener, closing) = (TcpListener::bind("127.0.0.1:0").await.unwrap(), CancellationToken::new());
-        let (address, stop) = (listener.local_addr().unwrap(), closing.clone());
-        let endless = async || Body::from_stream(stream::repeat_with(|| io::Result::Ok(vec![0; 65536])));
-        let stop = move || async move {
-            stop.cancel();
-            sleep(Duration::from_millis(100)).await;
-            "finished"
-        };
-        let router = Router::new().route("/stop", get(stop)).route("/endless", get(endless));
-        let limits = Limits { connections: 1, patience: PATIENCE, last_requests: DEADLINE };
-        tokio::spawn(async move { run(listener, router, limits, &closing).await });
-        address
+async fn with_default_headers(mut response: Response) -> Response {
+    for (name, value) in DEFAULT_HEADERS {
+        response.headers_mut().entry(name).or_insert(HeaderValue::from_static(value));
     }
-
-    async fn send(address: SocketAddr, text: &str) -> TcpStream {
-        let mut stream = TcpStream::connect(address).await.unwrap();
-        stream.write_all(text.as_bytes()).await.unwrap();
-        stream
-    }
-
-    #[tokio::test]
-    async fn a_client_that_stalls_loses_its_place_and_a_request_under_way_outlasts_the_stop() {
-        for stalling in ["", "GET / HTT", "GET / HTTP/1.1\r\n\r\n", "GET /endless HTTP/1.1\r\n\r\n"] {
-            let (address, began) = (server().await, tokio::time::Instant::now());
-            let _first = send(address, stalling).await;
-            let mut second = send(address, "GET /stop HTTP/1.1\r\n\r\n").await;
-
-            let mut answer = String::new();
-            timeout(DEADLINE, second.read_to_string(&mut answer)).await.expect(stalling).unwrap();
-            assert!(answer.ends_with("finished"), "{answer}");
-            assert!(began.elapsed() >= PATIENCE, "the second client did not wait for the only place");
-        }
-    }
+    response
 }

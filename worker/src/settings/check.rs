@@ -1,12 +1,15 @@
 //! Which values, and which combinations of them, a worker can start with.
 
-use std::{ops::RangeInclusive, time::Duration};
+use std::time::Duration;
 
 use ackwell_messages::text::printable;
 use ackwell_store::Options;
 
-use super::{Queues, RemoteHandler, Values};
-use crate::support::setting::SettingsError;
+use super::Values;
+use crate::{
+    features::{queues::Queues, remote},
+    support::setting::{SettingsError, at_least, between},
+};
 
 type Checked = Result<(), SettingsError>;
 
@@ -25,18 +28,13 @@ impl Values {
         self.check_names()?;
         self.check_numbers()?;
         self.check_effects()?;
-        for (index, handler) in self.handlers.iter().enumerate() {
-            handler.check(&format!("handlers[{index}]"))?;
-            if self.handlers[..index].iter().any(|earlier| earlier.command_type == handler.command_type) {
-                return Err(SettingsError::of(&format!("handlers[{index}].type"), "an earlier handler has this type"));
-            }
-        }
+        remote::check(&self.handlers)?;
         Ok(self)
     }
 
     fn check_names(&self) -> Checked {
         let queues = &self.queues;
-        let failures = crate::features::queues::failures_queue(self);
+        let failures = queues.failures();
         let mut names = vec![
             ("queues.commands", &queues.commands),
             ("queues.commands", &failures),
@@ -109,28 +107,6 @@ impl Values {
     }
 }
 
-impl RemoteHandler {
-    fn check(&self, key: &str) -> Checked {
-        if self.command_type.is_empty() || self.command_type.trim() != self.command_type {
-            return Err(SettingsError::of(&format!("{key}.type"), "expected a type's name, with no space at its ends"));
-        }
-        if self.aggregate.as_ref().is_some_and(|pointer| !pointer.is_empty() && !pointer.starts_with('/')) {
-            return Err(SettingsError::of(&format!("{key}.aggregate"), "expected a JSON pointer, such as /order/id"));
-        }
-        between(&format!("{key}.max_attempts"), self.max_attempts.unwrap_or(1), 1..=1_000_000)?;
-        at_least(&format!("{key}.timeout"), self.timeout.unwrap_or(Duration::MAX), Duration::from_millis(1))?;
-        let problem = match (&self.url, &self.exec) {
-            (Some(_), Some(_)) | (None, None) => "a handler has either `url` or `exec`",
-            (Some(_), None) if !self.env.is_empty() => "`env` goes with `exec`; a `url` takes `headers`",
-            (Some(_), None) if !self.pass_env.is_empty() => "`pass_env` goes with `exec`",
-            (None, Some(_)) if !self.headers.is_empty() => "`headers` goes with `url`; `exec` takes `env`",
-            (None, Some(exec)) if exec.is_empty() => "`exec` needs a program, such as [\"python3\", \"handler.py\"]",
-            _ => return crate::features::remote::check(key, self),
-        };
-        Err(SettingsError::of(key, problem))
-    }
-}
-
 fn name(key: &str, value: &str) -> Checked {
     if value.is_empty() || value.len() > 240 || value.contains(char::is_control) || value.trim() != value {
         return Err(SettingsError::of(
@@ -142,15 +118,4 @@ fn name(key: &str, value: &str) -> Checked {
         return Err(SettingsError::of(key, "RabbitMQ keeps names that start with `amq.` for itself"));
     }
     Ok(())
-}
-
-fn between<T: PartialOrd + std::fmt::Display>(key: &str, value: T, range: RangeInclusive<T>) -> Checked {
-    if range.contains(&value) {
-        return Ok(());
-    }
-    Err(SettingsError::of(key, format!("must be from {} to {}, not {value}", range.start(), range.end())))
-}
-
-fn at_least(key: &str, value: Duration, least: Duration) -> Checked {
-    if value < least { Err(SettingsError::of(key, format!("must be at least {least:?}"))) } else { Ok(()) }
 }

@@ -1,29 +1,33 @@
-//! What a worker can be told, and the defaults.
+//! All settings together. A section that belongs to a feature or to the HTTP server is defined there.
 
 mod check;
+mod connections;
 mod load;
 mod misspelt;
 mod sources;
 
-use std::{collections::BTreeMap, net::SocketAddr, path::PathBuf, sync::Arc, time::Duration};
+use std::{path::PathBuf, sync::Arc, time::Duration};
 
-use ackwell_engine::handler::{Defaults, Kind, Kinds};
+use ackwell_engine::handler::{Kind, Kinds};
 use ackwell_store::fleet_settings::BindingSettings;
 use serde::Deserialize;
 
 use crate::{
-    features::{alerts::AlertSettings, overview::MetricSettings},
-    http::access::AuthSettings,
-    support::setting::{
-        Secret, SettingsError, address, count, duration, keyword, list, optional_count, optional_duration,
+    features::{
+        alerts::AlertSettings,
+        commands::{CommandSettings, HeavySettings},
+        failures::FailureSettings,
+        integration::Events,
+        overview::MetricSettings,
+        queues::Queues,
+        remote::RemoteHandler,
+        timeouts::TimeoutSettings,
     },
+    http::{HttpSettings, access::AuthSettings},
+    support::setting::{Secret, SettingsError, count, duration, keyword, list},
 };
 
-const fn secs(seconds: u64) -> Duration {
-    Duration::from_secs(seconds)
-}
-
-const DAY: u64 = 24 * 3600;
+const DAY: Duration = Duration::from_secs(24 * 3600);
 
 /// Every setting.
 #[derive(Clone, Debug, Deserialize)]
@@ -36,14 +40,14 @@ pub(crate) struct Values {
     #[serde(deserialize_with = "list")]
     pub amqp_url: Vec<Secret>,
     pub amqp_ca_file: Option<PathBuf>,
-    pub http: Http,
+    pub http: HttpSettings,
     pub log: Log,
     pub queues: Queues,
     pub events: Events,
-    pub commands: Commands,
-    pub heavy: Heavy,
-    pub timeouts: Timeouts,
-    pub errors: Errors,
+    pub commands: CommandSettings,
+    pub heavy: HeavySettings,
+    pub timeouts: TimeoutSettings,
+    pub errors: FailureSettings,
     pub retention: Retention,
     pub auth: AuthSettings,
     pub metrics: MetricSettings,
@@ -82,11 +86,6 @@ impl Values {
             audit_retention: self.retention.audit,
         }
     }
-
-    /// The built-in commands need no token, so a fleet that asks for tokens has them only if it says so.
-    pub fn allows_timeout_commands(&self) -> bool {
-        self.timeouts.commands.unwrap_or(!self.auth.is_on())
-    }
 }
 
 impl Default for Values {
@@ -97,35 +96,20 @@ impl Default for Values {
             database_connections: 16,
             amqp_url: Vec::new(),
             amqp_ca_file: None,
-            http: Http::default(),
+            http: HttpSettings::default(),
             log: Log::default(),
             queues: Queues::default(),
             events: Events::default(),
-            commands: Commands::default(),
-            heavy: Heavy::default(),
-            timeouts: Timeouts::default(),
-            errors: Errors::default(),
+            commands: CommandSettings::default(),
+            heavy: HeavySettings::default(),
+            timeouts: TimeoutSettings::default(),
+            errors: FailureSettings::default(),
             retention: Retention::default(),
             auth: AuthSettings::default(),
             metrics: MetricSettings::default(),
             alerts: AlertSettings::default(),
             handlers: Vec::new(),
         }
-    }
-}
-
-#[derive(Clone, Debug, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub(crate) struct Http {
-    #[serde(deserialize_with = "address")]
-    pub listen: SocketAddr,
-    #[serde(deserialize_with = "list")]
-    pub allowed_origins: Vec<String>,
-}
-
-impl Default for Http {
-    fn default() -> Self {
-        Self { listen: ([127, 0, 0, 1], 33333).into(), allowed_origins: Vec::new() }
     }
 }
 
@@ -150,171 +134,6 @@ pub(crate) enum LogFormat {
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub(crate) struct Queues {
-    /// Empty until it is filled in from the fleet's name, as is `heavy`.
-    pub commands: String,
-    pub heavy: String,
-    pub reports: String,
-    pub error: String,
-    #[serde(deserialize_with = "keyword")]
-    pub error_type: QueueType,
-    #[serde(deserialize_with = "list")]
-    pub adopt: Vec<String>,
-}
-
-/// The type with which a missing error queue is created.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub(crate) enum QueueType {
-    Quorum,
-    Classic,
-}
-
-impl Default for Queues {
-    fn default() -> Self {
-        Self {
-            commands: String::new(),
-            heavy: String::new(),
-            reports: "Particular.ServiceControl".into(),
-            error: "error".into(),
-            error_type: QueueType::Quorum,
-            adopt: Vec::new(),
-        }
-    }
-}
-
-#[derive(Clone, Debug, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub(crate) struct Events {
-    /// Empty until it is filled in from the fleet's name.
-    pub exchange: String,
-    /// Whether changes of timeouts and failures are published.
-    pub integration: bool,
-}
-
-impl Default for Events {
-    fn default() -> Self {
-        Self { exchange: String::new(), integration: true }
-    }
-}
-
-#[derive(Clone, Debug, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub(crate) struct Commands {
-    #[serde(deserialize_with = "count")]
-    pub concurrency: usize,
-    #[serde(deserialize_with = "duration")]
-    pub timeout: Duration,
-    #[serde(deserialize_with = "count")]
-    pub max_attempts: u32,
-    #[serde(deserialize_with = "duration")]
-    pub retry_delay: Duration,
-    #[serde(deserialize_with = "count")]
-    pub max_conflicts: u32,
-    #[serde(deserialize_with = "count")]
-    pub max_crashes: u32,
-    #[serde(deserialize_with = "duration")]
-    pub unavailable_after: Duration,
-    #[serde(deserialize_with = "duration")]
-    pub grace: Duration,
-    #[serde(deserialize_with = "duration")]
-    pub shutdown_timeout: Duration,
-}
-
-impl Commands {
-    pub fn defaults(&self) -> Defaults {
-        let Self { timeout, max_attempts, retry_delay, max_conflicts, unavailable_after, .. } = *self;
-        Defaults { timeout, max_attempts, retry_delay, max_conflicts, unavailable_after }
-    }
-}
-
-impl Default for Commands {
-    fn default() -> Self {
-        Self {
-            concurrency: 64,
-            timeout: secs(300),
-            max_attempts: 10,
-            retry_delay: secs(1),
-            max_conflicts: 100,
-            max_crashes: 3,
-            unavailable_after: secs(DAY),
-            grace: secs(30),
-            shutdown_timeout: secs(30),
-        }
-    }
-}
-
-#[derive(Clone, Debug, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub(crate) struct Heavy {
-    #[serde(deserialize_with = "count")]
-    pub cluster_limit: usize,
-    #[serde(deserialize_with = "count")]
-    pub concurrency: usize,
-    #[serde(deserialize_with = "count")]
-    pub queued_limit: usize,
-}
-
-impl Default for Heavy {
-    fn default() -> Self {
-        Self { cluster_limit: 8, concurrency: 8, queued_limit: 256 }
-    }
-}
-
-#[derive(Clone, Debug, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub(crate) struct Timeouts {
-    pub ingest: bool,
-    /// Whether the three built-in commands act. If it is not set, [`Values::allows_timeout_commands`] decides.
-    commands: Option<bool>,
-    #[serde(deserialize_with = "keyword")]
-    pub changed_events: ChangedEvents,
-    #[serde(deserialize_with = "duration")]
-    pub overdue_after: Duration,
-    #[serde(deserialize_with = "duration")]
-    pub operation_timeout: Duration,
-}
-
-/// Which changes of timeouts are published. Each event costs about as much as the report behind it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub(crate) enum ChangedEvents {
-    /// Those that an operator caused.
-    Operator,
-    /// Also every other change of a timeout that was known before.
-    Existing,
-    /// Also a timeout's first report.
-    All,
-}
-
-impl Default for Timeouts {
-    fn default() -> Self {
-        Self {
-            ingest: true,
-            commands: None,
-            changed_events: ChangedEvents::Existing,
-            overdue_after: secs(300),
-            operation_timeout: secs(600),
-        }
-    }
-}
-
-#[derive(Clone, Debug, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub(crate) struct Errors {
-    pub ingest: bool,
-    #[serde(deserialize_with = "list")]
-    pub extra_queues: Vec<String>,
-}
-
-impl Default for Errors {
-    fn default() -> Self {
-        Self { ingest: true, extra_queues: Vec::new() }
-    }
-}
-
-#[derive(Clone, Debug, Deserialize)]
-#[serde(default, deny_unknown_fields)]
 pub(crate) struct Retention {
     #[serde(deserialize_with = "duration")]
     pub commands: Duration,
@@ -326,34 +145,6 @@ pub(crate) struct Retention {
 
 impl Default for Retention {
     fn default() -> Self {
-        Self { commands: secs(7 * DAY), errors: secs(15 * DAY), audit: secs(365 * DAY) }
+        Self { commands: DAY * 7, errors: DAY * 15, audit: DAY * 365 }
     }
-}
-
-/// A handler in another language: a URL or a program.
-#[derive(Clone, Debug, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(crate) struct RemoteHandler {
-    #[serde(rename = "type")]
-    pub command_type: String,
-    pub url: Option<Secret>,
-    pub exec: Option<Vec<String>>,
-    #[serde(default)]
-    pub headers: BTreeMap<String, Secret>,
-    #[serde(default)]
-    pub env: BTreeMap<String, Secret>,
-    /// Variables of the worker's own that the program gets too.
-    #[serde(default, deserialize_with = "list")]
-    pub pass_env: Vec<String>,
-    #[serde(default)]
-    pub heavy: bool,
-    pub aggregate: Option<String>,
-    #[serde(default, deserialize_with = "optional_duration")]
-    pub timeout: Option<Duration>,
-    #[serde(default, deserialize_with = "optional_count")]
-    pub max_attempts: Option<u32>,
-    #[serde(default, deserialize_with = "optional_duration")]
-    pub retry_delay: Option<Duration>,
-    #[serde(default)]
-    pub hold_after_failure: Option<bool>,
 }

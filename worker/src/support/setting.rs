@@ -1,6 +1,6 @@
 //! How secrets, numbers, durations and lists are written in the settings, and the error for a wrong one.
 
-use std::{fmt, net::SocketAddr, path::Path, str::FromStr, time::Duration};
+use std::{fmt, net::SocketAddr, ops::RangeInclusive, path::Path, str::FromStr, time::Duration};
 
 use ackwell_messages::time::parse_duration;
 use secrecy::{ExposeSecret, SecretString};
@@ -133,4 +133,19 @@ fn split(text: &str) -> Vec<String> {
         }
     }
     items
+}
+
+pub(crate) fn between<T: PartialOrd + fmt::Display>(
+    key: &str,
+    value: T,
+    range: RangeInclusive<T>,
+) -> Result<(), SettingsError> {
+    if range.contains(&value) {
+        return Ok(());
+    }
+    Err(SettingsError::of(key, format!("must be from {} to {}, not {value}", range.start(), range.end())))
+}
+
+pub(crate) fn at_least(key: &str, value: Duration, least: Duration) -> Result<(), SettingsError> {
+    if value < least { Err(SettingsError::of(key, format!("must be at least {least:?}"))) } else { Ok(()) }
 }

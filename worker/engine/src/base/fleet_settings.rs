@@ -12,7 +12,7 @@ use super::Health;
 #[derive(Clone)]
 pub struct FleetSettings {
     /// This worker's values, which its heartbeat carries.
-    pub(super) own: BindingSettings,
+    pub own: BindingSettings,
     health: Arc<Health>,
 }
 

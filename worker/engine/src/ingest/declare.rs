@@ -10,6 +10,24 @@ use crate::base::ServiceError;
 
 const DATABASE_TIMEOUT: Duration = Duration::from_secs(10);
 
+/// The fleet's queues, and its topic exchange for events.
+pub struct Declarations {
+    pub declarer: Declarer,
+    pub sources: Vec<Source>,
+    pub exchange: String,
+}
+
+impl Declarations {
+    /// Declares whatever is missing.
+    pub async fn declare(&self) -> Result<(), ServiceError> {
+        let topology = self.declarer.broker.topology().await?;
+        for source in &self.sources {
+            self.declarer.declare(&topology, source).await?;
+        }
+        Ok(topology.declare_topic(&self.exchange).await?)
+    }
+}
+
 /// Declares queues, and records in the database which of them this fleet has created.
 #[derive(Clone)]
 pub struct Declarer {
@@ -19,15 +37,6 @@ pub struct Declarer {
 }
 
 impl Declarer {
-    /// Declares whatever is missing of these queues and of a topic exchange.
-    pub async fn declare_all(&self, sources: &[Source], exchange: &str) -> Result<(), ServiceError> {
-        let topology = self.broker.topology().await?;
-        for source in sources {
-            self.declare(&topology, source).await?;
-        }
-        Ok(topology.declare_topic(exchange).await?)
-    }
-
     /// Declares the queue if it is missing. Returns why it must not be consumed, if there is a reason.
     pub(super) async fn prepare<'a>(&self, source: &'a Source) -> Result<Option<&'a str>, ServiceError> {
         let (topology, name) = (self.broker.topology().await?, &source.queue);

@@ -24,7 +24,7 @@ use crate::base::{
 };
 
 pub use self::{
-    declare::Declarer,
+    declare::{Declarations, Declarer},
     source::{Owner, RequeueRule, Source},
 };
 

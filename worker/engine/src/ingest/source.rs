@@ -38,6 +38,16 @@ pub struct RequeueRule {
 }
 
 impl Source {
+    /// A queue whose messages may commit in any order, and which has no delivery limit.
+    pub fn new(queue: &str, owner: Owner) -> Self {
+        Self { queue: queue.to_owned(), owner, in_order: false, prefetch: None, requeue: None, keeps_moved_from: false }
+    }
+
+    /// Publishes a message anew to `destination` once it has been delivered `after` times.
+    pub fn requeue(self, after: i64, destination: &str) -> Self {
+        Self { requeue: Some(RequeueRule { after, destination: destination.to_owned() }), ..self }
+    }
+
     /// Whether the broker delivers to only one of its consumers at a time.
     pub(super) fn has_single_consumer(&self) -> bool {
         matches!(self.owner, Owner::Fleet(QueueKind::Ordered))

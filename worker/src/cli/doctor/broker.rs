@@ -5,11 +5,7 @@ use ackwell_messages::{Message, Outgoing, Route};
 use uuid::Uuid;
 
 use super::findings::{Findings, Known, Level};
-use crate::{
-    cli::shell::quoted,
-    features::queues::{Role, virtual_host},
-    settings::{QueueType, Values},
-};
+use crate::{cli::shell::quoted, features::queues::QueueType, settings::Values};
 
 const OLDEST_VERSION: (u32, u32) = (3, 10);
 /// From this version on, a consumer on a node that was lost stays the active one for a minute.
@@ -17,6 +13,18 @@ const KEEPS_LOST_CONSUMERS: (u32, u32) = (4, 3);
 const LOST_CONSUMER_MILLISECONDS: u32 = 5000;
 /// The only delivery limit with which NServiceBus's transport, and so ServiceControl, will consume a queue.
 const SHARED_DELIVERY_LIMIT: u32 = 100_000;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Role {
+    Commands,
+    Heavy,
+    Reports,
+    Error,
+    /// The fleet's own failures, which no other fleet or tool reads.
+    Failures,
+    /// Another system's dead-letter queue.
+    Extra,
+}
 
 pub(super) async fn examine(found: &mut Findings, broker: &Broker, settings: &Values, known: Option<&Known>) {
     let topology = match broker.topology().await {
@@ -27,7 +35,7 @@ pub(super) async fn examine(found: &mut Findings, broker: &Broker, settings: &Va
         }
     };
     let written = topology.server_version().unwrap_or_else(|| "of an unknown version".into());
-    let host = virtual_host(settings);
+    let host = settings.virtual_host();
     found.ok("broker", format!("RabbitMQ {written}, virtual host `{host}`"));
     let version = major_and_minor(&written);
     if version.is_some_and(|version| version < OLDEST_VERSION) {
@@ -40,7 +48,7 @@ pub(super) async fn examine(found: &mut Findings, broker: &Broker, settings: &Va
     lost_node(found, version, &host, &settings.queues.commands);
 
     let names = &settings.queues;
-    let failures = crate::features::queues::failures_queue(settings);
+    let failures = names.failures();
     let mut queues = vec![(&names.commands, Role::Commands), (&names.heavy, Role::Heavy), (&failures, Role::Failures)];
     queues.extend(settings.timeouts.ingest.then_some((&names.reports, Role::Reports)));
     queues.push((&names.error, Role::Error));
@@ -190,7 +198,7 @@ impl Visit<'_> {
                 "unless a policy lifts its delivery limit, `{name}` drops a message that is redelivered too often \
                  (by default 20 times). Policies cannot be seen from here"
             );
-            let remedy = policy(&virtual_host(self.settings), name, "delivery-limit", SHARED_DELIVERY_LIMIT);
+            let remedy = policy(&self.settings.virtual_host(), name, "delivery-limit", SHARED_DELIVERY_LIMIT);
             found.advice("queue.delivery_limit", summary, remedy);
         }
         Ok(())

@@ -5,12 +5,7 @@ use std::fmt::Display;
 use serde::Serialize;
 
 use super::{broker, database};
-use crate::{
-    http::access::Access,
-    runtime::{connect_broker, connect_store},
-    settings::Values,
-    support::setting::SettingsError,
-};
+use crate::{http::access::Access, settings::Values, support::setting::SettingsError};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -60,9 +55,9 @@ impl Findings {
     }
 
     pub async fn examine(&mut self, settings: &Values) {
-        self.setting(Access::new(settings));
-        let store = self.setting(connect_store(settings));
-        let broker = self.setting(connect_broker(settings, "ackwell doctor"));
+        self.setting(Access::new(&settings.auth, &settings.http));
+        let store = self.setting(settings.connect_store());
+        let broker = self.setting(settings.connect_broker("ackwell doctor"));
         if self.0.is_empty() {
             self.ok("settings", format!("valid, for the fleet `{}`", settings.fleet));
         }

@@ -8,7 +8,7 @@ use ackwell_store::{
 };
 
 use super::findings::{Findings, Known};
-use crate::{cli::shell::quoted, features::queues::virtual_host, settings::Values};
+use crate::{cli::shell::quoted, settings::Values};
 
 /// The outbox keeps no times, so a stall shows as a first message that is still the first after this long.
 const OUTBOX_WATCH: Duration = Duration::from_secs(3);
@@ -31,7 +31,7 @@ pub(super) async fn examine(found: &mut Findings, db: &mut Db, settings: &Values
 
     let mut known = Known { live_workers: state.live_workers, owned_queues: Vec::new() };
     for queue in [&settings.queues.reports, &settings.queues.error] {
-        if fleet::owns_queue(db, &virtual_host(settings), queue).await? {
+        if fleet::owns_queue(db, &settings.virtual_host(), queue).await? {
             known.owned_queues.push(queue.clone());
         }
     }

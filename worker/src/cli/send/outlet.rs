@@ -8,7 +8,6 @@ use crate::{
         exit::{Exit, Outcome, Stop},
         output,
     },
-    runtime::connect_broker,
     settings::Values,
 };
 
@@ -31,7 +30,7 @@ pub(super) struct Short {
 
 impl Outlet {
     pub fn new(settings: &Values, heavy: bool) -> Outcome<Self> {
-        let broker = connect_broker(settings, "ackwell send")?;
+        let broker = settings.connect_broker("ackwell send")?;
         let (queue, kind) = match heavy {
             true => (settings.queues.heavy.clone(), QueueKind::Unlimited),
             false => (settings.queues.commands.clone(), QueueKind::Ordered),

@@ -16,9 +16,12 @@ use super::{
     view::{Page, optional},
     when,
 };
-use crate::features::timeouts::{
-    overview::{TimeoutCounts, TimeoutGroup},
-    views::{TimeoutDetail, TimeoutItem},
+use crate::features::{
+    timeout_counts::TimeoutCounts,
+    timeouts::{
+        overview::TimeoutGroup,
+        views::{TimeoutDetail, TimeoutItem},
+    },
 };
 
 pub(super) const EXAMPLES: &str = "\

@@ -18,10 +18,7 @@ use super::{
     orders::{self, Step},
     saga::{SATELLITES, Sagas},
 };
-use crate::{
-    runtime::connect_broker,
-    settings::{Queues, Values},
-};
+use crate::{features::queues::Queues, settings::Values};
 
 type Fallible<T = ()> = Result<T, Box<dyn Error + Send + Sync>>;
 
@@ -66,7 +63,7 @@ impl Shop {
         .map_err(|error| format!("cannot read {}: {error}; start afresh with --reset", file.display()))?;
         let mut shop = Self {
             last_order: state.orders + ORDERS_PER_RUN,
-            broker: connect_broker(settings, "Demo.Shop").map_err(|error| error.to_string())?,
+            broker: settings.connect_broker("Demo.Shop").map_err(|error| error.to_string())?,
             queues: settings.queues.clone(),
             reports: settings.timeouts.ingest,
             next_order_at: Instant::now() + ORDER_EVERY,

@@ -7,10 +7,10 @@ use hmac::{Hmac, KeyInit, Mac};
 use sha2::Sha256;
 use url::Url;
 
-use super::{AlertSettings, state::Notification};
+use super::{settings::AlertSettings, state::Notification};
 use crate::support::{http_client, setting::SettingsError};
 
-const PATIENCE: Duration = Duration::from_secs(10);
+const POST_TIMEOUT: Duration = Duration::from_secs(10);
 const SHORTEST_KEY: usize = 16;
 
 pub(crate) struct Webhook {
@@ -33,7 +33,7 @@ impl Webhook {
             );
             SettingsError::of("alerts.webhook_secret", problem)
         })?;
-        let mut builder = http_client::builder_for(&url).timeout(PATIENCE);
+        let mut builder = http_client::builder_for(&url).timeout(POST_TIMEOUT);
         if url.scheme() == "http" {
             // Plain HTTP must work on a system that has no certificates.
             builder = builder.tls_certs_only([]);

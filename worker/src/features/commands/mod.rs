@@ -1,6 +1,32 @@
-//! Commands, as an operator sees them. The engine runs them.
+//! The settings, queues and routes of commands. The engine runs them.
 
 mod routes;
+mod settings;
 pub(crate) mod views;
 
-pub(crate) use self::routes::routes;
+use ackwell_amqp::QueueKind;
+use ackwell_engine::ingest::{Owner, Source};
+
+use crate::features::{parts::Parts, queues::Queues};
+
+pub(crate) use self::{
+    routes::Commands,
+    settings::{CommandSettings, HeavySettings},
+};
+
+impl Commands {
+    /// Returns the commands queue and the heavy queue, for the engine to consume.
+    pub fn install(self, queues: &Queues, heavy: &HeavySettings, parts: &mut Parts) -> [Source; 2] {
+        parts.serve(routes::routes(), self);
+        let in_order = |queue, kind| Source { in_order: true, ..Source::new(queue, Owner::Fleet(kind)) };
+        let ordinary = in_order(&queues.commands, QueueKind::Ordered);
+        let heavy = Source {
+            // A full pool nacks up to one prefetch and resumes when half empty, so nacks stay below the backlog.
+            prefetch: Some(heavy.queued_limit.div_ceil(2)),
+            // A full pool returns commands too, and records them once they have come back ten times.
+            ..in_order(&queues.heavy, QueueKind::Unlimited).requeue(12, &queues.heavy)
+        };
+        parts.queues.extend([("commands", ordinary.clone()), ("heavy", heavy.clone())]);
+        [ordinary, heavy]
+    }
+}

@@ -4,22 +4,20 @@ use std::time::Duration;
 
 use ackwell_messages::{command::MAX_NAME_BYTES, time};
 use ackwell_store::{
-    audit,
+    Store, audit,
     commands::{self, Canceling, Filter, Stage},
 };
 use axum::{Json, extract::State, http::StatusCode};
 use serde::Deserialize;
 use tokio::time::{Instant, sleep};
+use tokio_util::sync::CancellationToken;
 use utoipa::IntoParams;
 use utoipa_axum::routes;
 
 use super::views::{CommandType, CommandView, Counts, Status, WorkerView};
-use crate::{
-    http::{
-        ApiError, ApiResult, Id, Paged, Paging, Params, Routes, Shared,
-        access::{Caller, Permission},
-    },
-    runtime::Node,
+use crate::http::{
+    ApiError, ApiResult, Id, Paged, Paging, Params, Routes,
+    access::{Caller, Permission, Role},
 };
 
 const LONGEST_WAIT: Duration = Duration::from_secs(60);
@@ -27,16 +25,29 @@ const LONGEST_WAIT: Duration = Duration::from_secs(60);
 /// How long a cancel waits for a command that was published a moment ago to be recorded.
 const RECORD_WAIT: Duration = Duration::from_secs(2);
 
-pub(crate) fn routes() -> Routes {
+const VIEW: Permission = Permission::new("commands:view", Role::Reader);
+const MANAGE: Permission = Permission::new("commands:manage", Role::Writer);
+
+/// What the routes work with.
+#[derive(Clone)]
+pub(crate) struct Commands {
+    pub store: Store,
+    /// A request stops waiting for a command once the worker is stopping.
+    pub stopping: CancellationToken,
+}
+
+type Shared = State<Commands>;
+
+pub(super) fn routes() -> Routes<Commands> {
     Routes::default()
-        .add(Permission::ViewCommands, routes!(list))
-        .add(Permission::ViewCommands, routes!(counts))
-        .add(Permission::ViewCommands, routes!(show))
-        .add(Permission::ManageCommands, routes!(cancel))
-        .add(Permission::ViewCommands, routes!(types))
-        .add(Permission::ManageCommands, routes!(pause))
-        .add(Permission::ManageCommands, routes!(resume))
-        .add(Permission::ViewFleet, routes!(workers))
+        .add(VIEW, routes!(list))
+        .add(VIEW, routes!(counts))
+        .add(VIEW, routes!(show))
+        .add(MANAGE, routes!(cancel))
+        .add(VIEW, routes!(types))
+        .add(MANAGE, routes!(pause))
+        .add(MANAGE, routes!(resume))
+        .add(Permission::VIEW_FLEET, routes!(workers))
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -55,21 +66,25 @@ struct ListQuery {
 /// Commands, newest first, without their runs and results.
 #[utoipa::path(get, path = "/api/commands", tag = "commands", operation_id = "list_commands", params(ListQuery, Paging),
     responses((status = 200, body = Vec<CommandView>)))]
-async fn list(State(node): Shared, Params(query): Params<ListQuery>, paging: Paging) -> ApiResult<Paged<CommandView>> {
+async fn list(
+    State(feature): Shared,
+    Params(query): Params<ListQuery>,
+    paging: Paging,
+) -> ApiResult<Paged<CommandView>> {
     let ListQuery { status, command_type, aggregate, correlation_id, parent_id, heavy } = query;
     let status = status.filter(|status| !status.eq_ignore_ascii_case("all")).map(|status| Status::parse(&status));
     let filter = Filter { status: status.transpose()?, command_type, aggregate, correlation_id, parent_id, heavy };
     let (rows, total) =
-        commands::list(&mut *node.store.query().await?, &filter, paging.limit(), paging.offset()).await?;
+        commands::list(&mut *feature.store.query().await?, &filter, paging.limit(), paging.offset()).await?;
     Ok(paging.of(rows.into_iter().map(|row| CommandView::new(row, None)).collect(), total))
 }
 
 /// How many commands there are of each status.
 #[utoipa::path(get, path = "/api/commands/counts", tag = "commands", operation_id = "count_commands",
     responses((status = 200, body = Counts)))]
-async fn counts(State(node): Shared) -> ApiResult<Json<Counts>> {
+async fn counts(State(feature): Shared) -> ApiResult<Json<Counts>> {
     let commands::Counts { waiting, running, completed, failed, canceled, rejected } =
-        commands::counts(&mut *node.store.query().await?).await?;
+        commands::counts(&mut *feature.store.query().await?).await?;
     Ok(Json(Counts { waiting, running, completed, failed, canceled, rejected }))
 }
 
@@ -84,13 +99,13 @@ struct ShowQuery {
 #[utoipa::path(get, path = "/api/commands/{id}", tag = "commands", operation_id = "show_command",
     params(("id" = String, Path), ShowQuery),
     responses((status = 200, body = CommandView), (status = 404, body = ApiError)))]
-async fn show(State(node): Shared, Id(id): Id, Params(query): Params<ShowQuery>) -> ApiResult<Json<CommandView>> {
+async fn show(State(feature): Shared, Id(id): Id, Params(query): Params<ShowQuery>) -> ApiResult<Json<CommandView>> {
     if let Some(wait) = query.wait {
         let wait = time::parse_duration(&wait);
         let wait = wait.map_err(|error| ApiError::bad_request(format!("query parameter `wait`: {error}")))?;
-        wait_for(&node, &id, Stage::Ended, wait.min(LONGEST_WAIT)).await?;
+        wait_for(&feature, &id, Stage::Ended, wait.min(LONGEST_WAIT)).await?;
     }
-    let mut db = node.store.query().await?;
+    let mut db = feature.store.query().await?;
     let row = commands::find(&mut db, &id).await?.ok_or_else(unknown)?;
     let runs = commands::runs(&mut db, row.seq).await?;
     let digest = commands::body_digest(&mut db, row.seq).await?;
@@ -102,11 +117,11 @@ fn unknown() -> ApiError {
 }
 
 /// Polls, as a notification for every command that ends would cost more than the waits do.
-async fn wait_for(node: &Node, id: &str, stage: Stage, wait: Duration) -> ApiResult<()> {
+async fn wait_for(feature: &Commands, id: &str, stage: Stage, wait: Duration) -> ApiResult<()> {
     let began = Instant::now();
-    while commands::stage(&mut *node.store.query().await?, id).await? < Some(stage) {
+    while commands::stage(&mut *feature.store.query().await?, id).await? < Some(stage) {
         let (waited, left) = (began.elapsed(), wait.saturating_sub(began.elapsed()));
-        if left.is_zero() || node.stopping.is_cancelled() {
+        if left.is_zero() || feature.stopping.is_cancelled() {
             break;
         }
         sleep((waited / 4).clamp(Duration::from_millis(5), Duration::from_millis(250)).min(left)).await;
@@ -119,9 +134,9 @@ async fn wait_for(node: &Node, id: &str, stage: Stage, wait: Duration) -> ApiRes
 #[utoipa::path(post, path = "/api/commands/{id}/cancel", tag = "commands", operation_id = "cancel_command",
     params(("id" = String, Path)),
     responses((status = 202), (status = 404, body = ApiError), (status = 409, body = ApiError)))]
-async fn cancel(State(node): Shared, caller: Caller, Id(id): Id) -> ApiResult<StatusCode> {
-    wait_for(&node, &id, Stage::Recorded, RECORD_WAIT).await?;
-    let mut tx = node.store.begin_request().await?;
+async fn cancel(State(feature): Shared, caller: Caller, Id(id): Id) -> ApiResult<StatusCode> {
+    wait_for(&feature, &id, Stage::Recorded, RECORD_WAIT).await?;
+    let mut tx = feature.store.begin_request().await?;
     let refusal = match commands::cancel(&mut tx, &id).await? {
         Canceling::Unknown => return Err(unknown()),
         Canceling::Ended(status) if status != "Canceled" => Some(format!("the command has ended as {status}")),
@@ -141,29 +156,29 @@ async fn cancel(State(node): Shared, caller: Caller, Id(id): Id) -> ApiResult<St
 /// The types that workers have registered, or that have commands waiting.
 #[utoipa::path(get, path = "/api/command-types", tag = "commands", operation_id = "list_command_types",
     responses((status = 200, body = Vec<CommandType>)))]
-async fn types(State(node): Shared) -> ApiResult<Json<Vec<CommandType>>> {
-    Ok(Json(commands::types(&mut *node.store.query().await?).await?.into_iter().map(CommandType::from).collect()))
+async fn types(State(feature): Shared) -> ApiResult<Json<Vec<CommandType>>> {
+    Ok(Json(commands::types(&mut *feature.store.query().await?).await?.into_iter().map(CommandType::from).collect()))
 }
 
 /// Starts no more commands of a type. Those that are running go on.
 #[utoipa::path(post, path = "/api/command-types/{type}/pause", tag = "commands", operation_id = "pause_command_type",
     params(("type" = String, Path)), responses((status = 202)))]
-async fn pause(State(node): Shared, caller: Caller, Id(name): Id) -> ApiResult<StatusCode> {
-    set_paused(&node, &caller, &name, true).await
+async fn pause(State(feature): Shared, caller: Caller, Id(name): Id) -> ApiResult<StatusCode> {
+    set_paused(&feature, &caller, &name, true).await
 }
 
 /// Lets the commands of a paused type go on.
 #[utoipa::path(post, path = "/api/command-types/{type}/resume", tag = "commands", operation_id = "resume_command_type",
     params(("type" = String, Path)), responses((status = 202)))]
-async fn resume(State(node): Shared, caller: Caller, Id(name): Id) -> ApiResult<StatusCode> {
-    set_paused(&node, &caller, &name, false).await
+async fn resume(State(feature): Shared, caller: Caller, Id(name): Id) -> ApiResult<StatusCode> {
+    set_paused(&feature, &caller, &name, false).await
 }
 
-async fn set_paused(node: &Node, caller: &Caller, name: &str, paused: bool) -> ApiResult<StatusCode> {
+async fn set_paused(feature: &Commands, caller: &Caller, name: &str, paused: bool) -> ApiResult<StatusCode> {
     if name.len() > MAX_NAME_BYTES {
         return Err(ApiError::bad_request(format!("a type has at most {MAX_NAME_BYTES} bytes")));
     }
-    let mut tx = node.store.begin_request().await?;
+    let mut tx = feature.store.begin_request().await?;
     commands::set_paused(&mut tx, name, paused).await?;
     let (action, outcome) =
         (if paused { "command-type.pause" } else { "command-type.resume" }, audit::Outcome::Accepted);
@@ -175,6 +190,6 @@ async fn set_paused(node: &Node, caller: &Caller, name: &str, paused: bool) -> A
 /// The live workers, and dead ones for as long as they hold something.
 #[utoipa::path(get, path = "/api/workers", tag = "commands", operation_id = "list_workers",
     responses((status = 200, body = Vec<WorkerView>)))]
-async fn workers(State(node): Shared) -> ApiResult<Json<Vec<WorkerView>>> {
-    Ok(Json(commands::workers(&mut *node.store.query().await?).await?.into_iter().map(WorkerView::from).collect()))
+async fn workers(State(feature): Shared) -> ApiResult<Json<Vec<WorkerView>>> {
+    Ok(Json(commands::workers(&mut *feature.store.query().await?).await?.into_iter().map(WorkerView::from).collect()))
 }

@@ -9,29 +9,32 @@ use ackwell_store::{
     commands,
     failures::{self, Record},
 };
+use futures_util::future::BoxFuture;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::{
     events::{self, Resolution},
+    feature::{Failures, MANAGE, VIEW},
     replay,
 };
-use crate::{bulk::Kind, http::access::Permission, runtime::Node};
+use crate::bulk::{Kind, Step};
 
 /// The most message bytes that one step holds in memory. The message that crosses the bound still goes.
 const MAX_STEP_BYTES: i64 = 8 * 1024 * 1024;
 
-pub(crate) const REPLAY: Kind = kind("failure.replay");
-pub(crate) const ARCHIVE: Kind = kind("failure.archive");
-pub(crate) const UNARCHIVE: Kind = kind("failure.unarchive");
-pub(crate) const RESOLVE: Kind = kind("failure.resolve");
+pub(super) const REPLAY: Kind = kind("failure.replay");
+pub(super) const ARCHIVE: Kind = kind("failure.archive");
+pub(super) const UNARCHIVE: Kind = kind("failure.unarchive");
+pub(super) const RESOLVE: Kind = kind("failure.resolve");
 
 const fn kind(name: &'static str) -> Kind {
-    Kind {
-        name,
-        view: Permission::ViewFailures,
-        manage: Permission::ManageFailures,
-        step: |node, db, job, items| Box::pin(step(node, db, job, items)),
+    Kind { name, view: VIEW, manage: MANAGE }
+}
+
+impl Step for Failures {
+    fn step<'a>(&'a self, db: &'a mut Db, job: &'a Job, items: &'a [Item]) -> BoxFuture<'a, Result<Vec<Handled>>> {
+        Box::pin(step(self, db, job, items))
     }
 }
 
@@ -102,7 +105,7 @@ pub(super) struct Target {
     pub place: Option<(Uuid, i64)>,
 }
 
-async fn step(node: &Node, db: &mut Db, job: &Job, items: &[Item]) -> Result<Vec<Handled>> {
+async fn step(feature: &Failures, db: &mut Db, job: &Job, items: &[Item]) -> Result<Vec<Handled>> {
     let action = job.task::<Action>()?;
     let target = |item: &Item| Target {
         id: item.target.parse().unwrap_or_default(),
@@ -110,12 +113,12 @@ async fn step(node: &Node, db: &mut Db, job: &Job, items: &[Item]) -> Result<Vec
         place: Some((job.id, item.position)),
     };
     let targets: Vec<_> = items.iter().map(target).collect();
-    apply(node, db, &job.actor, &action, &targets).await
+    apply(feature, db, &job.actor, &action, &targets).await
 }
 
 /// Acts on the first targets, at least one, and says what became of each.
 pub(super) async fn apply(
-    node: &Node,
+    feature: &Failures,
     db: &mut Db,
     actor: &str,
     action: &Action,
@@ -141,16 +144,18 @@ pub(super) async fn apply(
         skips.push(objection);
     }
     let done = match action {
-        Action::Replay { queue, .. } => replay::unchanged(node, db, actor, chosen, &places, queue.as_deref()).await?,
-        Action::Archive => set_status(node, db, chosen, Status::Archived).await?,
-        Action::Unarchive => set_status(node, db, chosen, Status::Unresolved).await?,
-        Action::Resolve => set_status(node, db, chosen, Status::Resolved).await?,
+        Action::Replay { queue, .. } => {
+            replay::unchanged(feature, db, actor, chosen, &places, queue.as_deref()).await?
+        }
+        Action::Archive => set_status(feature, db, chosen, Status::Archived).await?,
+        Action::Unarchive => set_status(feature, db, chosen, Status::Unresolved).await?,
+        Action::Resolve => set_status(feature, db, chosen, Status::Resolved).await?,
     };
     let mut done = done.into_iter();
     Ok(skips.into_iter().filter_map(|skip| skip.map(Handled::skipped).or_else(|| done.next())).collect())
 }
 
-async fn set_status(node: &Node, db: &mut Db, mut records: Vec<Record>, status: Status) -> Result<Vec<Handled>> {
+async fn set_status(feature: &Failures, db: &mut Db, mut records: Vec<Record>, status: Status) -> Result<Vec<Handled>> {
     for record in &mut records {
         (record.status, record.replay_id) = (status, None);
     }
@@ -159,7 +164,7 @@ async fn set_status(node: &Node, db: &mut Db, mut records: Vec<Record>, status: 
         release_holds(db, &records).await?;
     }
     match status {
-        Status::Resolved => events::resolved(node, db, &records, Resolution::Operator).await?,
+        Status::Resolved => events::resolved(feature, db, &records, Resolution::Operator).await?,
         Status::Archived => events::changed(db, "FailedMessageArchived", "Archived", &records).await?,
         _ => events::changed(db, "FailedMessageUnArchived", "Unarchived", &records).await?,
     }

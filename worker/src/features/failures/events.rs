@@ -13,7 +13,7 @@ use chrono::{DateTime, Utc};
 use serde::Serialize;
 use uuid::Uuid;
 
-use crate::runtime::Node;
+use super::feature::Failures;
 
 /// More failures of one kind in one batch share an entry, so that a flood leaves the log readable.
 const MAX_SINGLE_ENTRIES: usize = 10;
@@ -47,7 +47,7 @@ struct MessageResolved<'a> {
     resolved_by: Resolution,
 }
 
-pub(super) async fn failed(node: &Node, db: &mut Db, attempts: &[Attempt]) -> Result<()> {
+pub(super) async fn failed(feature: &Failures, db: &mut Db, attempts: &[Attempt]) -> Result<()> {
     let mut by_cause: BTreeMap<&str, Vec<(Uuid, &str)>> = BTreeMap::new();
     let mut events = Vec::new();
     for attempt in attempts {
@@ -64,7 +64,7 @@ pub(super) async fn failed(node: &Node, db: &mut Db, attempts: &[Attempt]) -> Re
             cause,
             error: &attempt.summary,
         };
-        events.extend((!is_news(attempt)).then(|| node.integration_event(FAILED, &event)).flatten());
+        events.extend((!is_failure_event(attempt)).then(|| feature.integration.event(FAILED, &event)).flatten());
     }
     let entries = by_cause.iter().flat_map(|(cause, failures)| {
         entries("MessageFailed", Severity::Error, failures, format!("messages failed: {cause}"))
@@ -77,11 +77,16 @@ pub(super) async fn failed(node: &Node, db: &mut Db, attempts: &[Attempt]) -> Re
 const FAILED: &str = "Ackwell.MessageFailed";
 
 /// An event about the failure of such an event could fail in turn, without end.
-fn is_news(attempt: &Attempt) -> bool {
+fn is_failure_event(attempt: &Attempt) -> bool {
     attempt.class.title(Classifier::MessageType) == Some(FAILED)
 }
 
-pub(super) async fn resolved(node: &Node, db: &mut Db, records: &[Record], resolved_by: Resolution) -> Result<()> {
+pub(super) async fn resolved(
+    feature: &Failures,
+    db: &mut Db,
+    records: &[Record],
+    resolved_by: Resolution,
+) -> Result<()> {
     let (event_type, how) = match resolved_by {
         Resolution::Replay => ("MessageFailureResolvedByRetry", "Resolved by a replay"),
         Resolution::Edit => ("MessageEditedAndRetried", "Edited and replayed"),
@@ -90,7 +95,7 @@ pub(super) async fn resolved(node: &Node, db: &mut Db, records: &[Record], resol
     changed(db, event_type, how, records).await?;
     let event = |record: &Record| {
         let event = MessageResolved { failure_id: record.id, message_id: &record.message_id, resolved_by };
-        node.integration_event("Ackwell.MessageResolved", &event)
+        feature.integration.event("Ackwell.MessageResolved", &event)
     };
     let events: Vec<_> = records.iter().filter_map(event).collect();
     outbox::add(db, &events).await

@@ -1,75 +1,64 @@
-//! The error queue: failures and their replay.
+//! Failed messages: their ingestion from the error queue and dead-letter queues, and their replay.
 
 mod actions;
 mod events;
+mod feature;
 mod replay;
 pub(crate) mod routes;
+mod settings;
 mod sink;
+mod upkeep;
 
 use std::sync::Arc;
 
-use ackwell_engine::{base::SWEEP_BATCH, ingest::Ingest};
-use ackwell_messages::{Message, failure::Arrival};
-use ackwell_store::{Db, Result, failures};
-use chrono::Utc;
-use tokio::task::JoinSet;
-use uuid::Uuid;
-
-use self::sink::ErrorSink;
-use crate::{
-    features::queues::{self, Role},
-    runtime::Node,
+use ackwell_amqp::QueueKind;
+use ackwell_engine::{
+    base::Sweep,
+    ingest::{Owner, Source},
 };
+
+use crate::features::{parts::Parts, queues::QueueType};
 
 pub(crate) use self::{
-    actions::{ARCHIVE, REPLAY, RESOLVE, UNARCHIVE},
-    routes::routes,
+    feature::{Failures, OnFailed},
+    settings::FailureSettings,
+    upkeep::undeliverable,
 };
 
-/// Starts tasks that end by themselves once the worker is stopping.
-pub(crate) fn spawn(node: &Arc<Node>, ingest: &Ingest, tasks: &mut JoinSet<()>) {
-    let settings = &node.settings;
-    let own = settings.errors.ingest.then_some((&settings.queues.error, Role::Error));
-    let extra = settings.errors.extra_queues.iter().map(|queue| (queue, Role::Extra));
-    let failures = queues::failures_queue(settings);
-    for (queue, role) in own.into_iter().chain(extra).chain([(&failures, Role::Failures)]) {
-        ingest.spawn(
-            tasks,
-            queues::source(settings, queue, role),
-            ErrorSink { node: node.clone(), queue: queue.clone() },
-        );
-    }
-}
+impl Failures {
+    pub fn install(self, parts: &mut Parts) -> Arc<Self> {
+        let feature = Arc::new(self);
+        parts.serve(routes::routes(), feature.clone());
+        parts
+            .job_kinds
+            .add(&[actions::REPLAY, actions::ARCHIVE, actions::UNARCHIVE, actions::RESOLVE], feature.clone());
+        parts.sweeps.push(Sweep::new(
+            "failures",
+            feature.fleet_settings.own.errors_retention,
+            feature.clone(),
+            upkeep::sweep,
+        ));
 
-/// One bounded step of upkeep. Returns whether there is more to do.
-pub(crate) async fn sweep(node: &Node) -> Result<bool> {
-    let mut tx = node.store.begin().await?;
-    let more_changes = failures::add_up_counts(&mut tx, SWEEP_BATCH * 20).await?;
-    let retention = node.fleet_settings.in_force(&mut tx).await?.errors_retention;
-    let more_failures = failures::expire(&mut tx, retention, SWEEP_BATCH).await?;
-    tx.commit().await?;
-    let mut tx = node.store.begin().await?;
-    let more_attempts = failures::make_searchable(&mut tx, SWEEP_BATCH).await?;
-    tx.commit().await?;
-    Ok(more_changes || more_failures || more_attempts)
-}
-
-/// Reopens the failures of these replays, each with its reason.
-pub(crate) async fn replays_undeliverable(_: &Node, db: &mut Db, replays: &[(Uuid, String)]) -> Result<()> {
-    if replays.is_empty() {
-        return Ok(());
+        let (queues, own) = (&feature.queues, feature.queues.failures());
+        let sink = |queue: &str| sink::ErrorSink { feature: feature.clone(), queue: queue.to_owned() };
+        // Another system's queue may have a length limit, at which a requeued copy would push out another message.
+        let foreign = |queue, owner| Source::new(queue, owner).requeue(2, &own);
+        let kind = match queues.error_type {
+            QueueType::Quorum => QueueKind::Plain,
+            QueueType::Classic => QueueKind::Classic,
+        };
+        let error = foreign(&queues.error, queues.shared(&queues.error, "queues.error", kind));
+        if feature.settings.ingest {
+            parts.consume("error", error, sink(&queues.error));
+        } else {
+            parts.queues.push(("error", error));
+        }
+        let source = Source { keeps_moved_from: true, ..Source::new(&own, Owner::Fleet(QueueKind::Unlimited)) };
+        parts.consume("failures", source, sink(&own));
+        for queue in &feature.settings.extra_queues {
+            let notice = format!("the queue `{queue}` in `errors.extra_queues` does not exist yet");
+            parts.consume("extra", foreign(queue, Owner::Other { notice }), sink(queue));
+        }
+        feature
     }
-    let reopened = failures::replays::undeliverable(db, replays).await?;
-    events::undeliverable(db, &reopened).await
-}
-
-/// Stores failed messages that the error queue would not take.
-pub(crate) async fn store_directly(node: &Node, db: &mut Db, messages: &[Message]) -> Result<()> {
-    if messages.is_empty() {
-        return Ok(());
-    }
-    let queue = queues::failures_destination(&node.settings);
-    let read = |message| Arrival::read(message, &queue, Utc::now());
-    let arrivals: Vec<_> = messages.iter().map(read).collect();
-    sink::write(node, db, &arrivals).await
 }

@@ -23,12 +23,14 @@ use ackwell_store::{
 use chrono::{DateTime, Utc};
 use uuid::Uuid;
 
-use super::events::{self, Resolution};
-use crate::{features::queues, runtime::Node, settings::Values};
+use super::{
+    events::{self, Resolution},
+    feature::Failures,
+};
 
 /// Replays each failure as it was, in this order. `places` has each one's job and position.
 pub(super) async fn unchanged(
-    node: &Node,
+    feature: &Failures,
     db: &mut Db,
     actor: &str,
     mut records: Vec<Record>,
@@ -38,7 +40,7 @@ pub(super) async fn unchanged(
     if records.is_empty() {
         return Ok(Vec::new());
     }
-    let (now, sender) = (fleet::now(db).await?, Sender::new(&node.settings, db).await?);
+    let (now, sender) = (fleet::now(db).await?, Sender::new(feature, db).await?);
     let mut latest = failures::latest_attempts(db, &records.iter().collect::<Vec<_>>(), true).await?;
     let (mut handled, mut replays, mut entries) = (Vec::new(), Vec::new(), Vec::new());
     let (mut refused, mut events) = (Vec::new(), Vec::new());
@@ -46,7 +48,7 @@ pub(super) async fn unchanged(
         let failed = latest.remove(&record.id).ok_or(sqlx::Error::RowNotFound)?;
         let mut replay = new_replay(record, actor, now);
         (replay.job_id, replay.job_position) = place.unzip();
-        match destination(&node.settings, &failed, queue) {
+        match destination(feature, &failed, queue) {
             Ok(route) => {
                 let outgoing = sender.marks(&replay, &route).unchanged(&failed.message, route);
                 entries.push(sender.routed(issue(record, &mut replay, outgoing), &failed));
@@ -64,10 +66,10 @@ pub(super) async fn unchanged(
     }
     failures::save(db, &records).await?;
     replays::add(db, &replays).await?;
-    send(node, db, entries).await?;
+    send(feature, db, entries).await?;
     super::actions::release_holds(db, &events).await?;
     events::undeliverable(db, &refused).await?;
-    events::resolved(node, db, &events, Resolution::Replay).await?;
+    events::resolved(feature, db, &events, Resolution::Replay).await?;
     Ok(handled)
 }
 
@@ -84,7 +86,7 @@ pub(super) enum EditRefusal {
 
 /// Sends an edit in the place of a locked failure, and returns its message id.
 pub(super) async fn edited(
-    node: &Node,
+    feature: &Failures,
     db: &mut Db,
     actor: &str,
     mut record: Record,
@@ -97,8 +99,8 @@ pub(super) async fn edited(
     let mut latest = failures::latest_attempts(db, &[&record], true).await?;
     let failed = latest.remove(&record.id).ok_or(sqlx::Error::RowNotFound)?;
     let mut replay = Replay { edited: true, ..new_replay(&record, actor, fleet::now(db).await?) };
-    let sender = Sender::new(&node.settings, db).await?;
-    let outgoing = destination(&node.settings, &failed, queue).map_err(EditRefusal::NoDestination).and_then(|route| {
+    let sender = Sender::new(feature, db).await?;
+    let outgoing = destination(feature, &failed, queue).map_err(EditRefusal::NoDestination).and_then(|route| {
         sender.marks(&replay, &route).edited(&failed.message, edit, route).map_err(EditRefusal::Invalid)
     });
     let entry = match outgoing {
@@ -112,8 +114,8 @@ pub(super) async fn edited(
         super::actions::release_holds(db, &records).await?;
     }
     replays::add(db, &[replay]).await?;
-    send(node, db, vec![entry]).await?;
-    events::resolved(node, db, &records, Resolution::Edit).await?;
+    send(feature, db, vec![entry]).await?;
+    events::resolved(feature, db, &records, Resolution::Edit).await?;
     Ok(Ok(id))
 }
 
@@ -137,34 +139,41 @@ fn new_replay(record: &Record, actor: &str, now: DateTime<Utc>) -> Replay {
 
 /// What replays need to know of the fleet that sends them.
 struct Sender<'a> {
-    settings: &'a Values,
-    user: Option<String>,
+    feature: &'a Failures,
     failures_queue: String,
     reads_error_queue: bool,
 }
 
 impl<'a> Sender<'a> {
-    async fn new(settings: &'a Values, db: &mut Db) -> Result<Self> {
-        let (user, failures_queue) = (broker_user(settings), queues::failures_queue(settings));
-        Ok(Self { settings, user, failures_queue, reads_error_queue: queues::reads_error_queue(settings, db).await? })
+    async fn new(feature: &'a Failures, db: &mut Db) -> Result<Self> {
+        Ok(Self {
+            feature,
+            failures_queue: feature.queues.failures(),
+            reads_error_queue: feature.reads_error_queue(db).await?,
+        })
     }
 
     fn runs_commands(&self, route: &Route) -> bool {
-        let queues = &self.settings.queues;
+        let queues = &self.feature.queues;
         route.exchange.is_empty() && [&queues.commands, &queues.heavy].contains(&&route.routing_key)
     }
 
     /// Other endpoints are sure to be allowed to publish to the error queue, so they answer there if the fleet reads it.
     fn marks(&self, replay: &Replay, route: &Route) -> replay::Replay<'_> {
         let is_shared = self.reads_error_queue && !self.runs_commands(route);
-        let error_queue = if is_shared { &self.settings.queues.error } else { &self.failures_queue };
-        replay::Replay { id: replay.id, failure: replay.failure_id, error_queue, user: self.user.as_deref() }
+        let error_queue = if is_shared { &self.feature.queues.error } else { &self.failures_queue };
+        replay::Replay {
+            id: replay.id,
+            failure: replay.failure_id,
+            error_queue,
+            user: self.feature.broker_user.as_deref(),
+        }
     }
 
     /// The fleet's own queues take no notice of a routing key.
     fn routed(&self, mut entry: Entry, failed: &Stored) -> Entry {
         if !self.runs_commands(&entry.outgoing.route) {
-            let exchange = ackwell_amqp::replay_exchange(&self.settings.fleet);
+            let exchange = ackwell_amqp::replay_exchange(&self.feature.fleet);
             replay::keep_routing_key(&mut entry.outgoing, &failed.message, &exchange);
         }
         entry
@@ -185,8 +194,8 @@ fn issue(record: &mut Record, replay: &mut Replay, outgoing: Outgoing) -> Entry 
 
 /// Adds replays to the outbox, each in the order of its aggregate. That is the one in its header or, for a command of
 /// this fleet, the one that the intake will find in its body.
-async fn send(node: &Node, db: &mut Db, entries: Vec<Entry>) -> Result<()> {
-    let own = Route::queue(&node.settings.queues.commands);
+async fn send(feature: &Failures, db: &mut Db, entries: Vec<Entry>) -> Result<()> {
+    let own = Route::queue(&feature.queues.commands);
     let command = |entry: &Entry| (entry.outgoing.route == own).then(|| Command::decode(&entry.outgoing.message).ok());
     let commands: Vec<_> = entries.iter().map(|entry| command(entry).flatten()).collect();
     let types: Vec<_> = commands.iter().flatten().flat_map(|command| &command.types).map(String::as_str).collect();
@@ -210,27 +219,11 @@ async fn send(node: &Node, db: &mut Db, entries: Vec<Entry>) -> Result<()> {
     outbox::add(db, &entries).await
 }
 
-fn destination(settings: &Values, failed: &Stored, queue: Option<&str>) -> Result<Route, String> {
+fn destination(feature: &Failures, failed: &Stored, queue: Option<&str>) -> Result<Route, String> {
     let route = queue.map(Route::queue).or_else(|| replay::origin(&failed.message, &failed.source));
     let route = route.ok_or("the message does not say where it failed: replay it to a named queue")?;
-    if route.exchange.is_empty() && is_error_queue(settings, &route.routing_key) {
+    if route.exchange.is_empty() && feature.is_error_queue(&route.routing_key) {
         return Err(format!("`{}` is an error queue: replay it to another queue", route.routing_key));
     }
     Ok(route)
-}
-
-pub(super) fn is_error_queue(settings: &Values, queue: &str) -> bool {
-    queue == settings.queues.error
-        || queue == queues::failures_queue(settings)
-        || settings.errors.extra_queues.iter().any(|extra| extra == queue)
-}
-
-/// The user that the relay logs in as, whichever URL it takes.
-fn broker_user(settings: &Values) -> Option<String> {
-    let mut users = settings.amqp_url.iter().map(|url| {
-        let url = url::Url::parse(url.expose()).ok()?;
-        Some(percent_encoding::percent_decode_str(url.username()).decode_utf8().ok()?.into_owned())
-    });
-    let first = users.next()??;
-    users.all(|user| user.as_ref() == Some(&first)).then_some(first)
 }

@@ -1,8 +1,11 @@
-//! Takes in an error or dead-letter queue. Whatever arrives is stored.
+//! Ingests an error or dead-letter queue. Whatever arrives is stored.
 
 use std::sync::Arc;
 
-use ackwell_engine::ingest::{Decoded, Sink};
+use ackwell_engine::{
+    base::Identity,
+    ingest::{Decoded, Sink},
+};
 use ackwell_messages::{
     Message,
     failure::{Arrival, Attempt, Cause},
@@ -10,11 +13,10 @@ use ackwell_messages::{
 use ackwell_store::{Db, Result, failures};
 use chrono::Utc;
 
-use super::{actions, events};
-use crate::{features::timeouts, runtime::Node};
+use super::{actions, events, feature::Failures};
 
 pub(super) struct ErrorSink {
-    pub node: Arc<Node>,
+    pub feature: Arc<Failures>,
     pub queue: String,
 }
 
@@ -46,33 +48,27 @@ impl Sink for ErrorSink {
     }
 
     async fn write(&self, db: &mut Db, arrivals: &[Arrival]) -> Result<()> {
-        write(&self.node, db, arrivals).await
+        write(&self.feature, db, arrivals).await
     }
 
     fn committed(&self, _: Vec<Arrival>, (): ()) {}
 
-    async fn set_aside(
-        &self,
-        _: &ackwell_engine::base::Identity,
-        db: &mut Db,
-        _: &str,
-        messages: &[(Message, Cause)],
-    ) -> Result<()> {
+    async fn set_aside(&self, _: &Identity, db: &mut Db, _: &str, messages: &[(Message, Cause)]) -> Result<()> {
         let opaque = |(message, cause): &(_, _)| {
             let (message, source, _) = self.unmoved(message);
             Arrival::Failed(Attempt::opaque(&message, &source, Utc::now(), cause).into())
         };
         let arrivals: Vec<_> = messages.iter().map(opaque).collect();
-        write(&self.node, db, &arrivals).await
+        write(&self.feature, db, &arrivals).await
     }
 }
 
-pub(super) async fn write(node: &Node, db: &mut Db, arrivals: &[Arrival]) -> Result<()> {
+pub(super) async fn write(feature: &Failures, db: &mut Db, arrivals: &[Arrival]) -> Result<()> {
     let recorded = failures::record(db, arrivals).await?;
     let messages: Vec<_> = recorded.failed.iter().map(|attempt| &attempt.message).collect();
-    timeouts::failures_arrived(node, db, &messages).await?;
-    events::failed(node, db, &recorded.failed).await?;
+    (feature.on_failed)(db, &messages).await?;
+    events::failed(feature, db, &recorded.failed).await?;
     // A command that was replayed to another queue never comes back to take its place.
     actions::release_holds(db, &recorded.resolved).await?;
-    events::resolved(node, db, &recorded.resolved, events::Resolution::Replay).await
+    events::resolved(feature, db, &recorded.resolved, events::Resolution::Replay).await
 }

@@ -1,7 +1,7 @@
 //! The routes of the audit log and the event log, and the expiry of both.
 
-use ackwell_engine::base::SWEEP_BATCH;
-use ackwell_store::{audit, event_log};
+use ackwell_engine::base::{FleetSettings, SWEEP_BATCH, Sweep};
+use ackwell_store::{Store, audit, event_log};
 use axum::extract::State;
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
@@ -9,21 +9,41 @@ use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
 
 use crate::{
-    http::{ApiError, ApiResult, Paged, Paging, Params, Routes, Shared, access::Permission},
-    runtime::Node,
+    features::parts::Parts,
+    http::{
+        ApiError, ApiResult, Paged, Paging, Params, Routes,
+        access::{Permission, Role},
+    },
     support::moment::{self, Meaning},
 };
 
 /// Anyone can cause these entries, so their number is bounded as well as their age.
 const MAX_ANONYMOUS_DENIALS: i64 = 10_000;
 
-pub(crate) fn routes() -> Routes {
-    Routes::default().add(Permission::ViewAudit, routes!(audit_log)).add(Permission::ViewFleet, routes!(events))
+const VIEW_AUDIT: Permission = Permission::new("audit:view", Role::Admin);
+
+#[derive(Clone)]
+pub(crate) struct Logs {
+    pub store: Store,
+    pub fleet_settings: FleetSettings,
 }
 
-pub(crate) async fn sweep(node: &Node) -> ackwell_store::Result<bool> {
-    let mut db = node.store.connection().await?;
-    let in_force = node.fleet_settings.in_force(&mut db).await?;
+type Shared = State<Logs>;
+
+impl Logs {
+    pub fn install(self, parts: &mut Parts) {
+        let own = self.fleet_settings.own;
+        parts.sweeps.push(Sweep::new("logs", own.audit_retention.min(own.errors_retention), self.clone(), sweep));
+        parts.serve(
+            Routes::default().add(VIEW_AUDIT, routes!(audit_log)).add(Permission::VIEW_FLEET, routes!(events)),
+            self,
+        );
+    }
+}
+
+async fn sweep(logs: Logs) -> ackwell_store::Result<bool> {
+    let mut db = logs.store.connection().await?;
+    let in_force = logs.fleet_settings.in_force(&mut db).await?;
     let removed = [
         audit::expire(&mut db, in_force.audit_retention, SWEEP_BATCH).await?,
         audit::trim_anonymous_denials(&mut db, MAX_ANONYMOUS_DENIALS, SWEEP_BATCH).await?,
@@ -66,7 +86,7 @@ struct AuditEntry {
 #[utoipa::path(get, path = "/api/audit", tag = "access", params(AuditQuery, Paging),
     responses((status = 200, body = Vec<AuditEntry>)))]
 async fn audit_log(
-    State(node): Shared,
+    State(logs): Shared,
     Params(query): Params<AuditQuery>,
     paging: Paging,
 ) -> ApiResult<Paged<AuditEntry>> {
@@ -79,7 +99,7 @@ async fn audit_log(
         from: date("from", query.from, Meaning::Since)?,
         to: date("to", query.to, Meaning::Until)?,
     };
-    let (rows, total) = audit::list(&mut *node.store.query().await?, &filter, paging.limit(), paging.offset()).await?;
+    let (rows, total) = audit::list(&mut *logs.store.query().await?, &filter, paging.limit(), paging.offset()).await?;
     let entry = |audit::Row { id, at, actor, action, target, outcome, detail }| AuditEntry {
         id,
         at,
@@ -125,7 +145,7 @@ struct EventLogItem {
 #[utoipa::path(get, path = "/api/eventlogitems", tag = "access", params(EventQuery, Paging),
     responses((status = 200, body = Vec<EventLogItem>)))]
 async fn events(
-    State(node): Shared,
+    State(logs): Shared,
     Params(query): Params<EventQuery>,
     paging: Paging,
 ) -> ApiResult<Paged<EventLogItem>> {
@@ -138,7 +158,7 @@ async fn events(
         from: date("from", query.from, Meaning::Since)?,
         to: date("to", query.to, Meaning::Until)?,
     };
-    let mut db = node.store.query().await?;
+    let mut db = logs.store.query().await?;
     let (rows, total) = event_log::list(&mut db, &filter, paging.limit(), paging.offset()).await?;
     let item = |row: event_log::Row| EventLogItem {
         id: format!("EventLogItem/{}/{}/{}", row.category, row.event_type, row.id),

@@ -6,8 +6,8 @@ use ackwell_store::{outbox::Blocked, overview::Reading};
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::QueueDepth;
-use crate::{features::timeouts::overview::TimeoutCounts, runtime::Node};
+use super::snapshot::{Overview, QueueDepth};
+use crate::features::timeout_counts::TimeoutCounts;
 
 /// A full queue that is being consumed refuses a message now and then, which is no trouble.
 const BLOCKED_AFTER: Duration = Duration::from_secs(3);
@@ -52,7 +52,12 @@ pub(crate) struct Attention {
     pub subject: Option<String>,
 }
 
-pub(super) fn list(node: &Node, fleet: &Reading, timeouts: &TimeoutCounts, queues: &[QueueDepth]) -> Vec<Attention> {
+pub(super) fn list(
+    feature: &Overview,
+    fleet: &Reading,
+    timeouts: &TimeoutCounts,
+    queues: &[QueueDepth],
+) -> Vec<Attention> {
     let mut list = Vec::new();
     let mut add = |kind, subject: Option<&String>, text: String| {
         let urgency = match kind {
@@ -64,10 +69,10 @@ pub(super) fn list(node: &Node, fleet: &Reading, timeouts: &TimeoutCounts, queue
         };
         list.push(Attention { kind, urgency, text, subject: subject.cloned() });
     };
-    for problem in node.health.problems() {
+    for problem in feature.health.problems() {
         add(Concern::NotReady, None, format!("This worker is not ready: {problem}"));
     }
-    for Blocked { kind, name, problem, seconds, messages } in blocked_for(fleet, BLOCKED_AFTER) {
+    for Blocked { kind, name, problem, seconds, messages } in fleet.blocked_for(BLOCKED_AFTER) {
         let (count, age) = (counted(*messages, "message", "messages"), whole_seconds(*seconds));
         add(
             Concern::BlockedOutbox,
@@ -87,7 +92,7 @@ pub(super) fn list(node: &Node, fleet: &Reading, timeouts: &TimeoutCounts, queue
             format!("{holds}, where {}", counted(fleet.held_back, "command waits", "commands wait")),
         );
     }
-    if is_stalled(node, fleet) {
+    if fleet.is_stalled(feature.stalled_after) {
         let age = whole_seconds(fleet.oldest_waiting_seconds);
         add(Concern::StalledBacklog, None, format!("A command has waited for a worker or a handler for {age}"));
     }
@@ -109,22 +114,13 @@ pub(super) fn list(node: &Node, fleet: &Reading, timeouts: &TimeoutCounts, queue
             add(kind, None, counted(count, one, many));
         }
     }
-    for notice in node.health.notices() {
-        let queue = queues.iter().find(|queue| node.health.notice(&queue.name).as_ref() == Some(&notice));
+    for notice in feature.health.notices() {
+        let queue = queues.iter().find(|queue| feature.health.notice(&queue.name).as_ref() == Some(&notice));
         let kind = if queue.is_some() { Concern::QueueNotConsumed } else { Concern::Notice };
         add(kind, queue.map(|queue| &queue.name), capitalized(notice));
     }
     list.sort_by_key(|item| item.kind);
     list
-}
-
-pub(crate) fn is_stalled(node: &Node, fleet: &Reading) -> bool {
-    fleet.oldest_waiting_seconds > node.settings.alerts.stalled_after.as_secs_f64()
-}
-
-/// The destinations that have been blocked for longer than this.
-pub(crate) fn blocked_for(fleet: &Reading, least: Duration) -> impl Iterator<Item = &Blocked> {
-    fleet.blocked.iter().filter(move |blocked| blocked.seconds > least.as_secs_f64())
 }
 
 fn counted(count: i64, one: &str, many: &str) -> String {

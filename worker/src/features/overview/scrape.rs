@@ -1,5 +1,7 @@
 //! `/metrics`: this worker's counters, and the fleet's gauges.
 
+use std::sync::Arc;
+
 use axum::{
     extract::State,
     http::{StatusCode, header},
@@ -16,30 +18,27 @@ use prometheus_client::{
 };
 use utoipa_axum::routes;
 
-use super::snapshot::{Snapshot, snapshot};
-use crate::{
-    http::{ApiError, ApiResult, Routes, Shared, access::Permission},
-    runtime::Node,
-};
+use super::snapshot::{Overview, Snapshot, snapshot};
+use crate::http::{ApiError, ApiResult, Routes, access::Permission};
 
-pub(super) fn routes() -> Routes {
-    Routes::default().add(Permission::ViewFleet, routes!(metrics))
+/// It takes the registry, so it comes after everything that has metrics.
+pub(crate) fn metrics_route(feature: Arc<Overview>, registry: Registry) -> Routes {
+    Routes::default().add(Permission::VIEW_FLEET, routes!(metrics)).with_state((feature, Arc::new(registry)))
 }
 
 /// Metrics for Prometheus. During an outage, the gauges that cannot be read are left out.
 #[utoipa::path(get, path = "/metrics", tag = "overview", responses((status = 200, body = String)))]
-async fn metrics(State(node): Shared) -> ApiResult<impl IntoResponse> {
-    let (gauges, mut text) = (gauges(&node, &*snapshot(&node).await), String::new());
-    let written = encode(&mut text, node.metrics.registry.wait()).and_then(|()| encode(&mut text, &gauges));
+async fn metrics(State((feature, registry)): State<(Arc<Overview>, Arc<Registry>)>) -> ApiResult<impl IntoResponse> {
+    let (gauges, mut text) = (gauges(&feature, &*snapshot(&feature).await), String::new());
+    let written = encode(&mut text, &registry).and_then(|()| encode(&mut text, &gauges));
     written.map_err(|error| ApiError::new(StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))?;
     Ok(([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], text))
 }
 
-fn gauges(node: &Node, Snapshot { stored, queues }: &Snapshot) -> Registry {
+fn gauges(feature: &Overview, Snapshot { stored, queues }: &Snapshot) -> Registry {
     let mut registry = Registry::with_prefix("ackwell");
-    let settings = &node.settings;
     let build = Family::<_, Gauge>::default();
-    build.get_or_create(&[("version", env!("CARGO_PKG_VERSION").to_owned()), ("fleet", settings.fleet.clone())]).set(1);
+    build.get_or_create(&[("version", env!("CARGO_PKG_VERSION").to_owned()), ("fleet", feature.fleet.clone())]).set(1);
     registry.register("build_info", "This worker's version and fleet", build);
     let [depths, ignored] = [(); 2].map(|()| Family::<_, Gauge>::default());
     for queue in queues {
@@ -52,7 +51,7 @@ fn gauges(node: &Node, Snapshot { stored, queues }: &Snapshot) -> Registry {
     registry.register("fleet_queue_messages", "Messages that wait in the broker, by queue", depths);
     registry.register("queue_not_consumed", "Whether a queue is left alone, as it is not adopted or missing", ignored);
     let mut gauge = |name: &str, help: &str, value: i64| registry.register(name, help, ConstGauge::new(value));
-    gauge("ready", "Whether this worker is ready", node.health.problems().is_empty().into());
+    gauge("ready", "Whether this worker is ready", feature.health.problems().is_empty().into());
     gauge("fleet_readable", "Whether the fleet's gauges could be read from the database", stored.is_ok().into());
     let Ok((fleet, timeouts)) = stored else { return registry };
     gauge("fleet_workers", "Workers that are alive", fleet.workers);

@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use ackwell_engine::base::Retry;
+use ackwell_engine::base::{LeaderLeases, Retry};
 use ackwell_messages::time::parse_duration;
 use ackwell_store::{
     overview::{self, Step},
@@ -14,41 +14,38 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
 
-use super::snapshot::{PATIENCE, snapshot};
-use crate::{
-    http::{ApiError, ApiResult, Params, Routes, Shared, access::Permission},
-    runtime::Node,
-};
+use super::snapshot::{Overview, READ_TIMEOUT, Shared, snapshot};
+use crate::http::{ApiError, ApiResult, Params, Routes, access::Permission};
 
 const KEPT_FOR: Duration = Duration::from_secs(24 * 3600);
 const MAX_POINTS: u32 = 1000;
 
-pub(crate) async fn sample(node: Arc<Node>) {
-    let duty = node.leader_leases.offer("samples");
+pub(crate) async fn sample(feature: Arc<Overview>, leader_leases: Arc<LeaderLeases>) {
+    let lease = leader_leases.offer("samples");
     let mut retry = Retry::new("sample the fleet for the charts");
-    let mut ticks = tokio::time::interval(node.settings.metrics.sample_interval);
+    let mut ticks = tokio::time::interval(feature.sample_interval);
     ticks.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Skip);
     loop {
         ticks.tick().await;
-        duty.held().await;
-        match sample_once(&node).await {
+        lease.held().await;
+        match sample_once(&feature).await {
             Ok(()) => retry.succeeded(),
             Err(error) => drop(retry.failed(error.detail)),
         }
     }
 }
 
-async fn sample_once(node: &Node) -> ApiResult<()> {
-    let snapshot = snapshot(node).await;
+async fn sample_once(feature: &Overview) -> ApiResult<()> {
+    let snapshot = snapshot(feature).await;
     let ((fleet, timeouts), queued) = (snapshot.stored.as_ref().map_err(Clone::clone)?, snapshot.queued_commands());
     let record = async {
-        overview::record(&mut *node.store.connection().await?, fleet, queued, timeouts.overdue, KEPT_FOR).await
+        overview::record(&mut *feature.store.connection().await?, fleet, queued, timeouts.overdue, KEPT_FOR).await
     };
-    Ok(within(PATIENCE, record).await?)
+    Ok(within(READ_TIMEOUT, record).await?)
 }
 
-pub(super) fn routes() -> Routes {
-    Routes::default().add(Permission::ViewFleet, routes!(get))
+pub(super) fn routes() -> Routes<Arc<Overview>> {
+    Routes::default().add(Permission::VIEW_FLEET, routes!(get))
 }
 
 #[derive(Debug, Default, Deserialize, IntoParams)]
@@ -108,11 +105,11 @@ impl From<Step> for SeriesPoint {
 /// The fleet's throughput, backlog and failures over time.
 #[utoipa::path(get, path = "/api/overview/series", tag = "overview", params(SeriesQuery),
     responses((status = 200, body = Series)))]
-async fn get(State(node): Shared, Params(query): Params<SeriesQuery>) -> ApiResult<Json<Series>> {
-    series(&node, &query).await.map(Json)
+async fn get(State(feature): Shared, Params(query): Params<SeriesQuery>) -> ApiResult<Json<Series>> {
+    series(&feature, &query).await.map(Json)
 }
 
-pub(crate) async fn series(node: &Node, query: &SeriesQuery) -> ApiResult<Series> {
+pub(crate) async fn series(feature: &Overview, query: &SeriesQuery) -> ApiResult<Series> {
     let wrong = |name, problem: String| ApiError::bad_request(format!("query parameter `{name}`: {problem}"));
     let range =
         parse_duration(query.range.as_deref().unwrap_or("1h")).map_err(|error| wrong("range", error.to_string()))?;
@@ -123,7 +120,7 @@ pub(crate) async fn series(node: &Node, query: &SeriesQuery) -> ApiResult<Series
     if !(1..=MAX_POINTS).contains(&points) {
         return Err(wrong("points", format!("must be from 1 to {MAX_POINTS}")));
     }
-    let step = (range / points).max(node.settings.metrics.sample_interval);
-    let steps = overview::steps(&mut *node.store.query().await?, range, step).await?;
+    let step = (range / points).max(feature.sample_interval);
+    let steps = overview::steps(&mut *feature.store.query().await?, range, step).await?;
     Ok(Series { step_seconds: step.as_secs_f64(), points: steps.into_iter().map(Into::into).collect() })
 }

@@ -2,9 +2,13 @@
 
 use std::{sync::Arc, time::Duration};
 
-use ackwell_amqp::{BrokerError, Topology};
-use ackwell_store::overview::{self, Reading};
-use axum::http::StatusCode;
+use ackwell_amqp::{Broker, BrokerError, Topology};
+use ackwell_engine::base::{FleetSettings, Health};
+use ackwell_store::{
+    Store,
+    overview::{self, Reading},
+};
+use axum::{extract::State, http::StatusCode};
 use serde::Serialize;
 use tokio::{
     sync::Mutex,
@@ -13,9 +17,8 @@ use tokio::{
 use utoipa::ToSchema;
 
 use crate::{
-    features::timeouts::overview::{Scope, TimeoutCounts, counts},
+    features::{parts::Ask, timeout_counts::TimeoutCounts},
     http::{ApiError, ApiResult},
-    runtime::Node,
 };
 
 /// However many ask, the database is read once in this time.
@@ -23,7 +26,24 @@ const FRESH_FOR: Duration = Duration::from_secs(2);
 /// A huge backlog is slow to count. It is counted more rarely, but at least this often.
 const STALEST: Duration = Duration::from_secs(10);
 /// Well below the 10 seconds that Prometheus waits for a scrape.
-pub(super) const PATIENCE: Duration = Duration::from_secs(4);
+pub(super) const READ_TIMEOUT: Duration = Duration::from_secs(4);
+
+pub(crate) struct Overview {
+    pub store: Store,
+    pub broker: Broker,
+    pub health: Arc<Health>,
+    pub fleet: String,
+    pub sample_interval: Duration,
+    /// How long a command may wait before the backlog counts as stalled.
+    pub stalled_after: Duration,
+    pub fleet_settings: FleetSettings,
+    /// The role and the name of each queue.
+    pub queues: Vec<(&'static str, String)>,
+    pub count_timeouts: Ask<TimeoutCounts>,
+    pub snapshots: Snapshots,
+}
+
+pub(super) type Shared = State<Arc<Overview>>;
 
 pub(crate) struct Snapshot {
     pub stored: ApiResult<(Reading, TimeoutCounts)>,
@@ -63,52 +83,51 @@ struct Cache {
     topology: Option<Topology>,
 }
 
-pub(crate) async fn snapshot(node: &Node) -> Arc<Snapshot> {
-    let mut cache = node.snapshots.0.lock().await;
+pub(crate) async fn snapshot(feature: &Overview) -> Arc<Snapshot> {
+    let mut cache = feature.snapshots.0.lock().await;
     if let Some((_, snapshot)) = cache.last.as_ref().filter(|(until, _)| Instant::now() < *until) {
         return snapshot.clone();
     }
-    let (began, mut queues) = (Instant::now(), queues(node));
-    let stored = async { (timeout(PATIENCE, stored(node)).await, began.elapsed()) };
-    let ((stored, took), _) = tokio::join!(stored, timeout(PATIENCE, measure(node, &mut cache.topology, &mut queues)));
+    let (began, mut queues) = (Instant::now(), queues(feature));
+    let stored = async { (timeout(READ_TIMEOUT, stored(feature)).await, began.elapsed()) };
+    let ((stored, took), _) =
+        tokio::join!(stored, timeout(READ_TIMEOUT, measure(feature, &mut cache.topology, &mut queues)));
     let stored =
         stored.unwrap_or_else(|_| Err(ApiError::new(StatusCode::SERVICE_UNAVAILABLE, "the database is silent")));
     // No request can be at fault, not even while the tables are still being made.
     let stored = stored.map_err(|error| ApiError::new(StatusCode::SERVICE_UNAVAILABLE, error.detail));
     let rest = if stored.is_ok() { (took * 10).clamp(FRESH_FOR, STALEST) } else { FRESH_FOR };
     let snapshot = Arc::new(Snapshot { stored, queues });
-    cache.last = Some((Instant::now() + rest.min(node.settings.metrics.sample_interval / 2), snapshot.clone()));
+    cache.last = Some((Instant::now() + rest.min(feature.sample_interval / 2), snapshot.clone()));
     snapshot
 }
 
-async fn stored(node: &Node) -> ApiResult<(Reading, TimeoutCounts)> {
-    let permit_limit = node.fleet_settings.in_force(&mut *node.store.query().await?).await?.heavy_limit;
-    let reading = Reading { permit_limit, ..overview::read(&mut *node.store.query().await?).await? };
-    Ok((reading, counts(node, Scope::default()).await?))
+async fn stored(feature: &Overview) -> ApiResult<(Reading, TimeoutCounts)> {
+    let permit_limit = feature.fleet_settings.in_force(&mut *feature.store.query().await?).await?.heavy_limit;
+    let reading = Reading { permit_limit, ..overview::read(&mut *feature.store.query().await?).await? };
+    Ok((reading, (feature.count_timeouts)().await?))
 }
 
-fn queues(node: &Node) -> Vec<QueueDepth> {
-    let (settings, names) = (&node.settings, &node.settings.queues);
-    let failures = crate::features::queues::failures_queue(settings);
-    let mut queues = vec![(&names.commands, "commands"), (&names.heavy, "heavy")];
-    queues.extend(settings.timeouts.ingest.then_some((&names.reports, "reports")));
-    queues.extend([(&names.error, "error"), (&failures, "failures")]);
-    queues.extend(settings.errors.extra_queues.iter().map(|name| (name, "extra")));
-    let describe = |(name, role): (&String, _)| QueueDepth {
+fn queues(feature: &Overview) -> Vec<QueueDepth> {
+    let describe = |&(role, ref name): &(_, String)| QueueDepth {
         name: name.clone(),
         role,
         messages: None,
         consumers: None,
-        not_consumed: node.health.notice(name),
+        not_consumed: feature.health.notice(name),
     };
-    queues.into_iter().map(describe).collect()
+    feature.queues.iter().map(describe).collect()
 }
 
 /// The connection is kept for the next time only if it has answered.
-async fn measure(node: &Node, kept: &mut Option<Topology>, queues: &mut [QueueDepth]) -> Result<(), BrokerError> {
+async fn measure(
+    feature: &Overview,
+    kept: &mut Option<Topology>,
+    queues: &mut [QueueDepth],
+) -> Result<(), BrokerError> {
     let topology = match kept.take() {
         Some(topology) => topology,
-        None => node.broker.topology().await?,
+        None => feature.broker.topology().await?,
     };
     for queue in queues {
         if let Some(state) = topology.queue(&queue.name).await? {

@@ -2,10 +2,9 @@
 
 use std::{borrow::Cow, fmt::Write};
 
+use ackwell_engine::handler::Context;
 use ackwell_messages::{HeaderValue, Message, names, text};
 use reqwest::header::{self, HeaderMap, HeaderName};
-
-use crate::Context;
 
 /// Common servers refuse a request with more than 100 headers.
 const HTTP_ROOM: Room = Room { count: 80, bytes: 32 * 1024 };

@@ -2,13 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use ackwell_engine::handler::result_json;
+use ackwell_engine::handler::{Context, Envelope, HandlerError, HandlerResult, result_json};
 use ackwell_messages::{MAX_BODY_BYTES, json, streams::Event, text, time::parse_duration};
 use serde::{Deserialize, Deserializer, de::Error};
 use serde_json::value::RawValue;
 
 use super::{memory::Memory, near_miss};
-use crate::{Context, Envelope, HandlerError, HandlerResult};
 
 /// Room for one message of the largest size, and a result.
 pub(super) const MAX_BYTES: usize = MAX_BODY_BYTES + 2 * 1024 * 1024;

@@ -5,7 +5,7 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use ackwell_engine::handler::{Conflict, Handler, Problem, RefusalKind};
+use ackwell_engine::handler::{Conflict, Context, Handler, HandlerError, HandlerResult, Problem, RefusalKind};
 use ackwell_messages::{failure::Cause, text, time::MAX_DURATION};
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
@@ -23,12 +23,9 @@ use super::{
     reply::{History, Reply},
     retry_after,
 };
-use crate::{
-    Context, HandlerError, HandlerResult,
-    support::{
-        http_client,
-        setting::{Secret, SettingsError},
-    },
+use crate::support::{
+    http_client,
+    setting::{Secret, SettingsError},
 };
 
 const CONNECT_WITHIN: Duration = Duration::from_secs(5);

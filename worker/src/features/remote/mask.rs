@@ -1,12 +1,11 @@
 //! Keeps the secrets that a handler is given out of what it says, as error pages and stack traces quote them.
 
+use ackwell_engine::handler::HandlerError;
 use ackwell_messages::{Message, failure::credentials};
 use base64::{Engine, prelude::BASE64_STANDARD_NO_PAD};
 use percent_encoding::percent_decode_str;
 use reqwest::header::HeaderMap;
 use url::Url;
-
-use crate::HandlerError;
 
 /// Hiding anything shorter would garble the text, and protect nothing.
 const SHORTEST: usize = 6;

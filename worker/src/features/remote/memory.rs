@@ -5,9 +5,8 @@
 
 use std::sync::Arc;
 
+use ackwell_engine::handler::Context;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
-
-use crate::Context;
 
 /// Up to this size a reply needs no room, so it never waits for a large or slow one.
 pub(super) const SMALL_BYTES: usize = 256 * 1024;

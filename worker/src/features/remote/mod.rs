@@ -14,28 +14,29 @@ mod near_miss;
 mod program;
 mod reply;
 mod retry_after;
+mod settings;
 
-use ackwell_engine::handler::Offer;
+use std::time::Duration;
+
+use ackwell_engine::handler::{HandlerOptions, Offer};
 use ackwell_store::Store;
 use tokio_util::sync::CancellationToken;
 
+pub(crate) use self::settings::RemoteHandler;
 use self::{http::HttpHandler, memory::Memory, program::ProgramHandler};
-use crate::{
-    HandlerOptions,
-    settings::{RemoteHandler, Values},
-    support::setting::SettingsError,
-};
+use crate::support::setting::SettingsError;
 
 /// The handlers that the settings list.
 pub(crate) fn offers(
-    settings: &Values,
+    handlers: &[RemoteHandler],
+    default_timeout: Duration,
     store: &Store,
     stopping: &CancellationToken,
 ) -> Result<Vec<Offer>, SettingsError> {
     let memory = Memory::default();
     let offer = |(index, handler): (usize, &RemoteHandler)| {
         let (key, options) = (format!("handlers[{index}]"), options(handler));
-        let timeout = handler.timeout.unwrap_or(settings.commands.timeout);
+        let timeout = handler.timeout.unwrap_or(default_timeout);
         Ok(match &handler.url {
             Some(url) => {
                 let target = http::Target::new(&key, url, &handler.headers)?;
@@ -52,15 +53,23 @@ pub(crate) fn offers(
             ),
         })
     };
-    settings.handlers.iter().enumerate().map(offer).collect()
+    handlers.iter().enumerate().map(offer).collect()
 }
 
-/// Whether a handler's URL and headers, or its arguments and variables, can be used. `key` names it in the error.
-pub(crate) fn check(key: &str, handler: &RemoteHandler) -> Result<(), SettingsError> {
-    match &handler.url {
-        Some(url) => http::Target::new(key, url, &handler.headers).map(drop),
-        None => ProgramHandler::new(key, handler, CancellationToken::new(), Memory::default()).map(drop),
+/// Checks the handlers that the settings list, with their URLs and headers, or their arguments and variables.
+pub(crate) fn check(handlers: &[RemoteHandler]) -> Result<(), SettingsError> {
+    for (index, handler) in handlers.iter().enumerate() {
+        let key = format!("handlers[{index}]");
+        handler.check(&key)?;
+        match &handler.url {
+            Some(url) => drop(http::Target::new(&key, url, &handler.headers)?),
+            None => drop(ProgramHandler::new(&key, handler, CancellationToken::new(), Memory::default())?),
+        }
+        if handlers[..index].iter().any(|earlier| earlier.command_type == handler.command_type) {
+            return Err(SettingsError::of(&format!("{key}.type"), "an earlier handler has this type"));
+        }
     }
+    Ok(())
 }
 
 fn options(handler: &RemoteHandler) -> HandlerOptions {

@@ -11,7 +11,7 @@ use std::{
     time::Duration,
 };
 
-use ackwell_engine::handler::{Conflict, Handler, Problem};
+use ackwell_engine::handler::{Conflict, Context, Handler, HandlerError, HandlerResult, Problem};
 use ackwell_messages::{failure::Cause, json, text};
 use futures_util::future::{BoxFuture, join, maybe_done};
 use rustix::process::Signal;
@@ -29,12 +29,9 @@ use super::{
     group::Group,
     mask::Mask,
     memory::{Memory, Reservation},
-};
-use crate::{
-    Context, HandlerError, HandlerResult,
     settings::RemoteHandler,
-    support::setting::{Secret, SettingsError},
 };
+use crate::support::setting::{Secret, SettingsError};
 
 /// The exit codes of `sysexits.h` that mean something here.
 const GIVE_UP: i32 = 65;

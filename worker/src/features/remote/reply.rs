@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use ackwell_engine::handler::Problem;
+use ackwell_engine::handler::{Context, HandlerError, HandlerResult, Problem};
 use ackwell_messages::{Message, json};
 use ackwell_store::{Store, commands, within};
 use bytes::Bytes;
@@ -16,7 +16,6 @@ use super::{
     memory::{Memory, Reservation, SMALL_BYTES},
     near_miss,
 };
-use crate::{Context, HandlerError, HandlerResult};
 
 const DATABASE_WITHIN: std::time::Duration = std::time::Duration::from_secs(15);
 

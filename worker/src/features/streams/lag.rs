@@ -1,6 +1,9 @@
 //! The projector's lag, as metrics. Every worker measures it for its kinds, so it shows even if no projector runs.
 
-use std::{sync::atomic::AtomicU64, time::Duration};
+use std::{
+    sync::{Arc, atomic::AtomicU64},
+    time::Duration,
+};
 
 use ackwell_engine::base::Retry;
 use ackwell_store::{notify::Topic, streams::backlog, within};
@@ -9,7 +12,7 @@ use prometheus_client::{
     registry::Registry,
 };
 
-use crate::runtime::Node;
+use super::feature::Streams;
 
 const WHILE_BEHIND: Duration = Duration::from_secs(1);
 const WHILE_IDLE: Duration = Duration::from_secs(15);
@@ -17,7 +20,7 @@ const WHILE_IDLE: Duration = Duration::from_secs(15);
 type Labels = [(&'static str, &'static str); 1];
 
 #[derive(Default)]
-pub(crate) struct ProjectionMetrics {
+pub(super) struct ProjectionMetrics {
     seconds: Family<Labels, Gauge<f64, AtomicU64>>,
     behind: Family<Labels, Gauge>,
     stopped: Family<Labels, Gauge>,
@@ -33,15 +36,15 @@ impl ProjectionMetrics {
     }
 }
 
-pub(super) async fn watch(node: &Node) {
-    let kinds: Vec<_> = node.kinds.all().map(|kind| kind.name).collect();
+pub(super) async fn watch(feature: Arc<Streams>, metrics: ProjectionMetrics) {
+    let kinds: Vec<_> = feature.kinds.all().map(|kind| kind.name).collect();
     if kinds.is_empty() {
         return;
     }
-    let (metrics, mut signal) = (&node.metrics.projection, node.signals.subscribe(Topic::Streams));
+    let mut signal = feature.signals.subscribe(Topic::Streams);
     let mut retry = Retry::new("measure the projector's lag");
     loop {
-        let measure = async { backlog::lag(&mut *node.store.connection().await?, &kinds).await };
+        let measure = async { backlog::lag(&mut *feature.store.connection().await?, &kinds).await };
         let lags = match within(WHILE_IDLE, measure).await {
             Ok(lags) => lags,
             Err(error) => {

@@ -3,9 +3,25 @@
 //! What others append reaches the states through the [`projector`]. The streams of a kind with no aggregate are
 //! [`plain`].
 
+mod feature;
 mod lag;
 mod plain;
 mod projector;
 pub(crate) mod routes;
 
-pub(crate) use self::{lag::ProjectionMetrics, projector::spawn, routes::routes};
+use std::sync::Arc;
+
+pub(crate) use self::feature::Streams;
+use crate::features::parts::Parts;
+
+impl Streams {
+    pub fn install(self, parts: &mut Parts) {
+        parts.serve(routes::routes(), self.store.clone());
+        let (streams, metrics) = (Arc::new(self), lag::ProjectionMetrics::new(&mut parts.metrics));
+        for kind in streams.kinds.all() {
+            parts.run_until_stopping(projector::run(streams.clone(), *kind));
+        }
+        parts.run_until_stopping(plain::run(streams.clone()));
+        parts.run_until_stopping(lag::watch(streams, metrics));
+    }
+}

@@ -1,6 +1,6 @@
 //! Publishes the events of plain streams: those of a kind that the fleet has no aggregate for.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, sync::Arc};
 
 use ackwell_engine::{
     base::Retry,
@@ -19,19 +19,18 @@ use ackwell_store::{
     within,
 };
 
-use super::projector::{EVENTS, PATIENCE, POLL, STREAMS};
-use crate::runtime::Node;
+use super::feature::{DATABASE_TIMEOUT, EVENTS, POLL, STREAMS, Streams};
 
-pub(super) async fn run(node: &Node) {
-    let duty = node.leader_leases.offer("plain streams");
-    let mut signal = node.signals.subscribe(Topic::Streams);
+pub(super) async fn run(feature: Arc<Streams>) {
+    let lease = feature.leader_leases.offer("plain streams");
+    let mut signal = feature.signals.subscribe(Topic::Streams);
     let mut retry = Retry::new("publish the events of plain streams");
     loop {
-        duty.held().await;
-        match pass(node, || duty.is_held()).await {
+        lease.held().await;
+        match pass(&feature, || lease.is_held()).await {
             Ok(has_more) => {
                 retry.succeeded();
-                if !has_more && duty.is_held() {
+                if !has_more && lease.is_held() {
                     signal.wait(POLL).await;
                 }
             }
@@ -41,13 +40,13 @@ pub(super) async fn run(node: &Node) {
 }
 
 /// Goes once through the streams, so that a long one holds up no short one. Returns whether any is unfinished.
-async fn pass(node: &Node, goes_on: impl Fn() -> bool) -> Result<bool> {
-    let own: Vec<_> = node.kinds.all().map(|kind| kind.name).collect();
+async fn pass(feature: &Streams, goes_on: impl Fn() -> bool) -> Result<bool> {
+    let own: Vec<_> = feature.kinds.all().map(|kind| kind.name).collect();
     let (mut after, mut has_more) = (None, false);
     while goes_on() {
-        let next = async { plain::next(&mut *node.store.connection().await?, &own, after.as_ref(), STREAMS).await };
-        let mut waiting = within(PATIENCE, next).await?;
-        has_more |= !waiting.is_empty() && within(PATIENCE, step(node, &waiting)).await?;
+        let next = async { plain::next(&mut *feature.store.connection().await?, &own, after.as_ref(), STREAMS).await };
+        let mut waiting = within(DATABASE_TIMEOUT, next).await?;
+        has_more |= !waiting.is_empty() && within(DATABASE_TIMEOUT, step(feature, &waiting)).await?;
         if waiting.len() < STREAMS {
             break;
         }
@@ -57,8 +56,8 @@ async fn pass(node: &Node, goes_on: impl Fn() -> bool) -> Result<bool> {
 }
 
 /// Publishes a page of each stream, and returns whether any is unfinished. Done twice, it publishes under the same ids.
-async fn step(node: &Node, waiting: &[Waiting]) -> Result<bool> {
-    let mut db = node.store.connection().await?;
+async fn step(feature: &Streams, waiting: &[Waiting]) -> Result<bool> {
+    let mut db = feature.store.connection().await?;
     let statuses = states::read(&mut db, &Vec::from_iter(waiting.iter().map(|one| (one.entry.key, false)))).await?;
     let (mut begun, mut spans, mut settled) = (Vec::new(), Vec::new(), Vec::new());
     for Waiting { entry, .. } in waiting {
@@ -89,13 +88,13 @@ async fn step(node: &Node, waiting: &[Waiting]) -> Result<bool> {
             let command_id = recorded.command_id.as_deref();
             let correlation_id = command_id.and_then(|id| correlations.get(id)).map(String::as_str);
             let cause = EventCause { command_id, correlation_id, ..EventCause::default() };
-            node.kinds.publication(&status.id, recorded.revision, &recorded.event, cause)
+            feature.kinds.publication(&status.id, recorded.revision, &recorded.event, cause)
         }));
         published.push((status.id.as_str(), reached));
         settled.push((entry, if reached < status.head.revision { Progress::Unfinished } else { Progress::Done }));
     }
 
-    let mut tx = node.store.begin().await?;
+    let mut tx = feature.store.begin().await?;
     plain::note_published(&mut tx, &published).await?;
     outbox::add(&mut tx, &publications).await?;
     streams::backlog::settle(&mut tx, &settled).await?;

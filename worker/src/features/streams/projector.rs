@@ -18,67 +18,47 @@ use ackwell_store::{
     },
     within,
 };
-use tokio::{task::JoinSet, time::Instant};
+use tokio::time::Instant;
 
-use super::{lag, plain};
-use crate::runtime::Node;
+use super::feature::{DATABASE_TIMEOUT, EVENTS, POLL, STREAMS, Streams};
 
-/// The most streams in one step, and the most events of each.
-pub(super) const STREAMS: usize = 64;
-pub(super) const EVENTS: i64 = 500;
-
-pub(super) const PATIENCE: Duration = Duration::from_secs(30);
-
-/// In case a notification is lost.
-pub(super) const POLL: Duration = Duration::from_secs(15);
-
-/// How often it tries stopped streams again, and looks for states of another version. A new holder of the duty, which
+/// How often it tries stopped streams again, and looks for states of another version. A new leader, which
 /// may have newer code, does so at once.
 const REVIEW: Duration = Duration::from_secs(60);
 const REVIEW_BATCH: i64 = 10_000;
 
-/// Starts tasks that end by themselves once the worker is stopping. Each kind is a duty of its own, as workers may
-/// have different aggregates.
-pub(crate) fn spawn(node: &Arc<Node>, tasks: &mut JoinSet<()>) {
-    for kind in node.kinds.all() {
-        let (node, kind) = (node.clone(), *kind);
-        tasks.spawn(async move { _ = node.stopping.run_until_cancelled(run(&node, &kind)).await });
-    }
-    let (node, watched) = (node.clone(), node.clone());
-    tasks.spawn(async move { _ = node.stopping.run_until_cancelled(plain::run(&node)).await });
-    tasks.spawn(async move { _ = watched.stopping.run_until_cancelled(lag::watch(&watched)).await });
-}
-
-async fn run(node: &Node, kind: &Kind) {
-    let duty = node.leader_leases.offer(format!("projector of {}", kind.name));
-    let mut signal = node.signals.subscribe(Topic::Streams);
+/// Each kind has a leader lease of its own, as workers may have different aggregates.
+pub(super) async fn run(feature: Arc<Streams>, kind: Kind) {
+    let (feature, kind) = (&*feature, &kind);
+    let lease = feature.leader_leases.offer(format!("projector of {}", kind.name));
+    let mut signal = feature.signals.subscribe(Topic::Streams);
     let mut retry = Retry::new(format!("project the streams of the kind `{}`", kind.name));
     let mut next_review = Instant::now();
     loop {
-        if !duty.is_held() {
-            duty.held().await;
+        if !lease.is_held() {
+            lease.held().await;
             next_review = Instant::now();
         }
         let round = async {
             let mut has_more = false;
             if next_review <= Instant::now() {
-                let outdated = within(PATIENCE, async {
-                    let mut db = node.store.connection().await?;
+                let outdated = within(DATABASE_TIMEOUT, async {
+                    let mut db = feature.store.connection().await?;
                     streams::plain::note_aggregate(&mut db, kind.name).await?;
                     backlog::add_outdated(&mut db, kind.name, kind.version, REVIEW_BATCH).await
                 });
                 has_more = outdated.await? == REVIEW_BATCH as u64;
                 if !has_more {
-                    pass(node, kind, true, || duty.is_held()).await?;
+                    pass(feature, kind, true, || lease.is_held()).await?;
                     next_review = Instant::now() + REVIEW;
                 }
             }
-            Result::<bool>::Ok(pass(node, kind, false, || duty.is_held()).await? || has_more)
+            Result::<bool>::Ok(pass(feature, kind, false, || lease.is_held()).await? || has_more)
         };
         match round.await {
             Ok(has_more) => {
                 retry.succeeded();
-                if !has_more && duty.is_held() {
+                if !has_more && lease.is_held() {
                     signal.wait(POLL).await;
                 }
             }
@@ -89,15 +69,15 @@ async fn run(node: &Node, kind: &Kind) {
 
 /// Goes once through the streams that have `stopped`, or through the others, so that a long one holds up no short one.
 /// Returns whether any is unfinished.
-async fn pass(node: &Node, kind: &Kind, stopped: bool, goes_on: impl Fn() -> bool) -> Result<bool> {
+async fn pass(feature: &Streams, kind: &Kind, stopped: bool, goes_on: impl Fn() -> bool) -> Result<bool> {
     let (mut after, mut has_more) = (Key::nil(), false);
     while goes_on() {
         let next =
-            async { backlog::next(&mut *node.store.connection().await?, kind.name, stopped, after, STREAMS).await };
-        let entries = within(PATIENCE, next).await?;
+            async { backlog::next(&mut *feature.store.connection().await?, kind.name, stopped, after, STREAMS).await };
+        let entries = within(DATABASE_TIMEOUT, next).await?;
         let Some(last) = entries.last() else { break };
         after = last.key;
-        has_more |= within(PATIENCE, step(node, kind, &entries)).await?;
+        has_more |= within(DATABASE_TIMEOUT, step(feature, kind, &entries)).await?;
         if entries.len() < STREAMS {
             break;
         }
@@ -107,8 +87,8 @@ async fn pass(node: &Node, kind: &Kind, stopped: bool, goes_on: impl Fn() -> boo
 
 /// Takes each stream a page further, and returns whether any is unfinished. It holds no lock while it folds. Done twice,
 /// it moves no state back, and publishes under the same ids.
-async fn step(node: &Node, kind: &Kind, entries: &[Entry]) -> Result<bool> {
-    let mut db = node.store.connection().await?;
+async fn step(feature: &Streams, kind: &Kind, entries: &[Entry]) -> Result<bool> {
+    let mut db = feature.store.connection().await?;
     let statuses = states::read(&mut db, &Vec::from_iter(entries.iter().map(|entry| (entry.key, true)))).await?;
     let (mut begun, mut spans, mut settled) = (Vec::new(), Vec::new(), Vec::new());
     for entry in entries {
@@ -139,7 +119,7 @@ async fn step(node: &Node, kind: &Kind, entries: &[Entry]) -> Result<bool> {
             _ if span.first > span.last => Progress::Done,
             // Other streams' events have filled the read.
             None if !nothing_was_read => continue,
-            Some(first) if first == span.first => work.advance(node, kind, status, position, page),
+            Some(first) if first == span.first => work.advance(feature, kind, status, position, page),
             _ => Progress::Stopped(format!("event {} of `{}` has been removed", span.first, status.id)),
         };
         if let Progress::Stopped(error) = &progress
@@ -151,7 +131,7 @@ async fn step(node: &Node, kind: &Kind, entries: &[Entry]) -> Result<bool> {
         settled.push((entry, progress));
     }
 
-    let mut tx = node.store.begin().await?;
+    let mut tx = feature.store.begin().await?;
     states::save(&mut tx, &work.folded).await?;
     if !work.publications.is_empty() {
         states::note_published(&mut tx, &work.folded).await?;
@@ -171,7 +151,14 @@ struct Work {
 
 impl Work {
     /// Folds and publishes what is new in a page, which has at least one event.
-    fn advance(&mut self, node: &Node, kind: &Kind, status: &Status, mut at: Position, page: &[Recorded]) -> Progress {
+    fn advance(
+        &mut self,
+        feature: &Streams,
+        kind: &Kind,
+        status: &Status,
+        mut at: Position,
+        page: &[Recorded],
+    ) -> Progress {
         let Status { id, head, published, .. } = status;
         let new = page.iter().filter(|recorded| recorded.revision > at.revision);
         let events: Vec<_> = new.map(|recorded| &recorded.event).collect();
@@ -187,7 +174,7 @@ impl Work {
                 |recorded: &&Recorded| kind.publishes && (published + 1..=reached).contains(&recorded.revision);
             self.publications.extend(page.iter().filter(is_due).map(|recorded| {
                 let cause = EventCause { command_id: recorded.command_id.as_deref(), ..EventCause::default() };
-                node.kinds.publication(id, recorded.revision, &recorded.event, cause)
+                feature.kinds.publication(id, recorded.revision, &recorded.event, cause)
             }));
         }
         match stop {

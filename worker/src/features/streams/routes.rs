@@ -8,7 +8,7 @@ use ackwell_messages::{
     text,
 };
 use ackwell_store::{
-    Db, audit,
+    Db, Store, audit,
     streams::{self, Appending, Key, NewRow, Recorded, Span, backlog, states},
 };
 use axum::{
@@ -24,23 +24,28 @@ use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
 
 use crate::http::{
-    ApiError, ApiResult, Body, Id, Paging, Params, Routes, Shared,
-    access::{Caller, Permission},
+    ApiError, ApiResult, Body, Id, Paging, Params, Routes,
+    access::{Caller, Permission, Role},
 };
 
 const PER_PAGE: u32 = 500;
 const MAX_APPENDED: usize = 10_000;
-const LOCK_PATIENCE: Duration = Duration::from_secs(3);
+const LOCK_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// A rebuild locks this many streams at a time.
 const REBUILD_BATCH: i64 = 500;
 
-pub(crate) fn routes() -> Routes {
+const VIEW: Permission = Permission::new("streams:view", Role::Reader);
+const MANAGE: Permission = Permission::new("streams:manage", Role::Writer);
+
+type Shared = State<Store>;
+
+pub(super) fn routes() -> Routes<Store> {
     Routes::default()
-        .add(Permission::ViewStreams, routes!(show))
-        .add(Permission::ManageStreams, routes!(append))
-        .add(Permission::ManageStreams, routes!(rebuild))
-        .add(Permission::ManageStreams, routes!(rebuild_kind))
+        .add(VIEW, routes!(show))
+        .add(MANAGE, routes!(append))
+        .add(MANAGE, routes!(rebuild))
+        .add(MANAGE, routes!(rebuild_kind))
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -101,12 +106,12 @@ impl From<Recorded> for StreamEventView {
 #[utoipa::path(get, path = "/api/streams/{id}", tag = "streams", params(("id" = String, Path), ShowQuery, Paging),
     responses((status = 200, body = StreamView)))]
 async fn show(
-    State(node): Shared,
+    State(store): Shared,
     Id(id): Id,
     Params(query): Params<ShowQuery>,
     paging: Paging,
 ) -> ApiResult<Json<StreamView>> {
-    let (key, paging, mut db) = (text::key(&id), paging.or_per_page(PER_PAGE), node.store.query().await?);
+    let (key, paging, mut db) = (text::key(&id), paging.or_per_page(PER_PAGE), store.query().await?);
     let status = states::read(&mut db, &[(key, true)]).await?.remove(&key);
     let (revision, stored, projection_error) =
         status.map_or((NO_STREAM, None, None), |status| (status.head.revision, status.stored, status.error));
@@ -149,7 +154,7 @@ struct RevisionConflict {
     responses((status = 200, body = Appended), (status = 409, body = RevisionConflict),
         (status = 422, body = ApiError, description = "An id is in use for another event.")))]
 async fn append(
-    State(node): Shared,
+    State(store): Shared,
     caller: Caller,
     Id(id): Id,
     Body(body): Body<AppendRequest>,
@@ -159,9 +164,9 @@ async fn append(
     if events.len() > MAX_APPENDED {
         return Err(ApiError::bad_request(format!("one append may have {MAX_APPENDED} events, not {}", events.len())));
     }
-    let (key, mut tx) = (text::key(&id), node.store.begin_request().await?);
+    let (key, mut tx) = (text::key(&id), store.begin_request().await?);
     let locked = || ApiError::new(StatusCode::SERVICE_UNAVAILABLE, "another transaction keeps this stream locked");
-    let actual = streams::lock(&mut tx, &[(key, &id)], LOCK_PATIENCE).await?.get(&key).ok_or_else(locked)?.revision;
+    let actual = streams::lock(&mut tx, &[(key, &id)], LOCK_TIMEOUT).await?.get(&key).ok_or_else(locked)?.revision;
     let stored = streams::find(&mut tx, &Vec::from_iter(events.iter().map(|event| (key, event.id.as_str())))).await?;
     let Sifted { new: events, repeated_at } = rules::sift(&events, stored.get(&key))
         .map_err(|problem| ApiError::new(StatusCode::UNPROCESSABLE_ENTITY, problem))?;
@@ -192,8 +197,8 @@ pub(crate) struct Rebuilding {
 /// Folds a stream's state anew from its first event. Commands go on, and nothing is published twice.
 #[utoipa::path(post, path = "/api/streams/{id}/rebuild", tag = "streams", params(("id" = String, Path)),
     responses((status = 202, body = Rebuilding), (status = 404, body = ApiError)))]
-async fn rebuild(State(node): Shared, caller: Caller, Id(id): Id) -> ApiResult<(StatusCode, Json<Rebuilding>)> {
-    let mut tx = node.store.begin_request().await?;
+async fn rebuild(State(store): Shared, caller: Caller, Id(id): Id) -> ApiResult<(StatusCode, Json<Rebuilding>)> {
+    let mut tx = store.begin_request().await?;
     if backlog::rebuild(&mut tx, &[text::key(&id)]).await? == 0 {
         return Err(ApiError::not_found("no stream has this id"));
     }
@@ -205,10 +210,10 @@ async fn rebuild(State(node): Shared, caller: Caller, Id(id): Id) -> ApiResult<(
 /// Folds the states of all streams of a kind anew.
 #[utoipa::path(post, path = "/api/aggregates/{kind}/rebuild", tag = "streams", params(("kind" = String, Path)),
     responses((status = 202, body = Rebuilding), (status = 404, body = ApiError)))]
-async fn rebuild_kind(State(node): Shared, caller: Caller, Id(kind): Id) -> ApiResult<(StatusCode, Json<Rebuilding>)> {
+async fn rebuild_kind(State(store): Shared, caller: Caller, Id(kind): Id) -> ApiResult<(StatusCode, Json<Rebuilding>)> {
     let (mut after, mut count) = (Key::nil(), 0);
     loop {
-        let mut tx = node.store.begin_request().await?;
+        let mut tx = store.begin_request().await?;
         let keys = backlog::streams_of(&mut tx, &kind, after, REBUILD_BATCH).await?;
         let Some(last) = keys.last() else { break };
         let voided = backlog::rebuild(&mut tx, &keys).await?;

@@ -18,11 +18,8 @@ use axum::http::StatusCode;
 use chrono::{DateTime, SubsecRound, TimeDelta, Utc};
 use uuid::Uuid;
 
-use super::upkeep;
-use crate::{
-    http::{ApiError, ApiResult},
-    runtime::Node,
-};
+use super::{feature::Timeouts, upkeep};
+use crate::http::{ApiError, ApiResult};
 
 #[derive(Clone, Debug)]
 pub(crate) enum Action {
@@ -150,14 +147,19 @@ pub(super) fn plan(
 
 /// Checks orders for different timeouts, and writes their operations, audit entries and requests in the caller's
 /// transaction. Returns each order's operation id, or why it has none.
-pub(crate) async fn act(node: &Node, db: &mut Db, actor: &str, orders: &[Order]) -> Result<Vec<Result<Uuid, Refusal>>> {
+pub(crate) async fn act(
+    feature: &Timeouts,
+    db: &mut Db,
+    actor: &str,
+    orders: &[Order],
+) -> Result<Vec<Result<Uuid, Refusal>>> {
     let keys: Vec<_> = orders.iter().map(|order| text::key(&order.timeout_id)).collect();
     records::lock_timeouts(db, &keys).await?;
     let (timeouts, _) = records::load(db, &keys, &[]).await?;
     let timeouts: HashMap<_, _> = timeouts.iter().map(|timeout| (timeout.id(), timeout)).collect();
     let pending = operations::pending(db, &keys).await?;
     let ids: Vec<_> = pending.iter().map(|operation| operation.id).collect();
-    let expired = upkeep::expire_operations(node, db, &ids).await?;
+    let expired = upkeep::expire_operations(feature, db, &ids).await?;
     let pending = pending.iter().filter(|operation| !expired.contains(&operation.id));
     let pending: HashMap<_, _> = pending.map(|operation| (operation.timeout_id.as_str(), operation.id)).collect();
 
@@ -184,8 +186,13 @@ pub(crate) async fn act(node: &Node, db: &mut Db, actor: &str, orders: &[Order])
 }
 
 /// [`act`], for one order.
-pub(super) async fn act_on(node: &Node, db: &mut Db, actor: &str, order: &Order) -> Result<Result<Uuid, Refusal>> {
-    Ok(act(node, db, actor, std::slice::from_ref(order)).await?.pop().unwrap_or(Err(Refusal::NotFound)))
+pub(super) async fn act_on(
+    feature: &Timeouts,
+    db: &mut Db,
+    actor: &str,
+    order: &Order,
+) -> Result<Result<Uuid, Refusal>> {
+    Ok(act(feature, db, actor, std::slice::from_ref(order)).await?.pop().unwrap_or(Err(Refusal::NotFound)))
 }
 
 /// What the audit log says about an order.
@@ -205,16 +212,16 @@ fn verdict(order: &Order, plan: Result<&Plan, &Refusal>) -> (audit::Outcome, Str
 }
 
 /// Takes one order in a transaction of its own, and returns its operation's id.
-pub(crate) async fn request(node: &Node, actor: &str, order: &Order) -> ApiResult<Uuid> {
-    let mut tx = node.store.begin_request().await?;
-    let result = act_on(node, &mut tx, actor, order).await?;
+pub(crate) async fn request(feature: &Timeouts, actor: &str, order: &Order) -> ApiResult<Uuid> {
+    let mut tx = feature.store.begin_request().await?;
+    let result = act_on(feature, &mut tx, actor, order).await?;
     tx.commit().await?;
     Ok(result?)
 }
 
 /// Deletes a timeout's record, and tells no endpoint.
-pub(crate) async fn forget(node: &Node, actor: &str, timeout_id: &str) -> ApiResult<()> {
-    let mut tx = node.store.begin_request().await?;
+pub(crate) async fn forget(feature: &Timeouts, actor: &str, timeout_id: &str) -> ApiResult<()> {
+    let mut tx = feature.store.begin_request().await?;
     let detail = (!records::forget(&mut tx, text::key(timeout_id)).await?).then_some("there was no such timeout");
     let outcome = audit::Outcome::Accepted;
     audit::record(&mut tx, audit::Entry { actor, action: "timeout.forget", target: timeout_id, outcome, detail })

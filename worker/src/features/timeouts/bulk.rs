@@ -9,37 +9,36 @@ use ackwell_store::{
     timeouts::{Snapshot, Standing, search::Window, views::View},
 };
 use chrono::{DateTime, TimeDelta, Utc};
+use futures_util::future::BoxFuture;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 use uuid::Uuid;
 
 use super::{
     actions::{self, Action, Order, Refusal},
+    feature::{MANAGE, Timeouts, VIEW},
     params::{TimeoutFilter, date},
     views::TimeoutNames,
 };
 use crate::{
-    bulk::{self, JobView, Kind, Pace},
-    http::{
-        ApiError, ApiResult,
-        access::{Caller, Permission},
-    },
-    runtime::Node,
+    bulk::{self, JobView, Kind, Pace, Step},
+    http::{ApiError, ApiResult, access::Caller},
 };
 
 /// How many timeouts a dry run shows.
 const PREVIEW: i64 = 100;
 
-pub(crate) const RESCHEDULE: Kind = kind("timeout.reschedule");
-pub(crate) const TRIGGER: Kind = kind("timeout.trigger");
-pub(crate) const CANCEL: Kind = kind("timeout.cancel");
+pub(super) const RESCHEDULE: Kind = kind("timeout.reschedule");
+pub(super) const TRIGGER: Kind = kind("timeout.trigger");
+pub(super) const CANCEL: Kind = kind("timeout.cancel");
 
 const fn kind(name: &'static str) -> Kind {
-    Kind {
-        name,
-        view: Permission::ViewTimeouts,
-        manage: Permission::ManageTimeouts,
-        step: |node, db, job, items| Box::pin(step(node, db, job, items)),
+    Kind { name, view: VIEW, manage: MANAGE }
+}
+
+impl Step for Timeouts {
+    fn step<'a>(&'a self, db: &'a mut Db, job: &'a Job, items: &'a [Item]) -> BoxFuture<'a, Result<Vec<Handled>>> {
+        Box::pin(step(self, db, job, items))
     }
 }
 
@@ -181,7 +180,11 @@ impl Task {
 }
 
 /// Starts a job over the timeouts that match now, each at the version that it has now, or shows what that would do.
-pub(crate) async fn start(node: &Node, caller: &Caller, request: &TimeoutActionRequest) -> ApiResult<TimeoutAction> {
+pub(crate) async fn start(
+    feature: &Timeouts,
+    caller: &Caller,
+    request: &TimeoutActionRequest,
+) -> ApiResult<TimeoutAction> {
     let (task, given) = (Task::of(request)?, strict_filter(&request.filter)?);
     let mut filter = given.checked(Standing::Pending)?;
     if filter.standing == Standing::All {
@@ -189,8 +192,8 @@ pub(crate) async fn start(node: &Node, caller: &Caller, request: &TimeoutActionR
     }
     let pace = Pace { rate: request.rate, pause_after: request.pause_after }.checked()?;
     let limit = request.limit.map_or(i64::MAX, i64::from);
-    let mut db = node.store.query().await?;
-    let mut snapshot = Snapshot::take_to_write(&mut db, node.settings.timeouts.overdue_after).await?;
+    let mut db = feature.store.query().await?;
+    let mut snapshot = Snapshot::take_to_write(&mut db, feature.settings.overdue_after).await?;
     let found = snapshot.search(&filter, Window { limit: limit.min(PREVIEW), ..Window::default() }).await?;
     let count = found.timeouts.min(limit);
     bulk::check_size(count, "timeouts")?;
@@ -221,10 +224,10 @@ fn preview(task: Task, View { timeout, pending_operation, .. }: &View) -> Timeou
     }
 }
 
-async fn step(node: &Node, db: &mut Db, job: &Job, items: &[Item]) -> Result<Vec<Handled>> {
+async fn step(feature: &Timeouts, db: &mut Db, job: &Job, items: &[Item]) -> Result<Vec<Handled>> {
     let task = job.task::<Task>()?;
     let order = |item: &Item| Order { place: Some((job.id, item.position)), ..task.order(&item.target, item.version) };
-    let results = actions::act(node, db, &job.actor, &items.iter().map(order).collect::<Vec<_>>()).await?;
+    let results = actions::act(feature, db, &job.actor, &items.iter().map(order).collect::<Vec<_>>()).await?;
     let handled = results.into_iter().map(|result| match result {
         Ok(operation) => Handled::sent(operation),
         Err(refusal @ (Refusal::NotFound | Refusal::NotPending(_) | Refusal::Busy(_) | Refusal::Stale { .. })) => {

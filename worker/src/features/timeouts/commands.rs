@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use ackwell_engine::handler::{Handler, Offer, Problem, result_json};
+use ackwell_engine::handler::{Context, Handler, HandlerOptions, HandlerResult, Offer, Problem, result_json};
 use ackwell_messages::{failure::Cause, json, text};
 use ackwell_store::{audit, commands::join_bookkeeping};
 use futures_util::future::BoxFuture;
@@ -10,15 +10,15 @@ use serde::{Deserialize, de::DeserializeOwned};
 
 use super::{
     actions::{self, Action, Order},
+    feature::Timeouts,
     params::{ExpectedVersion, Reschedule},
 };
-use crate::{Context, HandlerOptions, HandlerResult, runtime::Node};
 
 /// Reads a command's body, given the timeout's id in it.
-struct BuiltIn(fn(&[u8], String) -> Result<Order, String>, Arc<Node>);
+struct BuiltIn(fn(&[u8], String) -> Result<Order, String>, Arc<Timeouts>);
 
-pub(crate) fn handlers(node: &Arc<Node>) -> [Offer; 3] {
-    let offer = |command_type, read| Offer::new(command_type, BuiltIn(read, node.clone()), HandlerOptions::new());
+pub(crate) fn handlers(feature: &Arc<Timeouts>) -> [Offer; 3] {
+    let offer = |command_type, read| Offer::new(command_type, BuiltIn(read, feature.clone()), HandlerOptions::new());
     [
         offer("Ackwell.RescheduleTimeout", |body, id| decode::<Reschedule>(body)?.order(id).map_err(|it| it.detail)),
         offer("Ackwell.TriggerTimeout", |body, id| Ok(decode::<ExpectedVersion>(body)?.order(id, Action::Trigger))),
@@ -47,13 +47,13 @@ impl Handler for BuiltIn {
     }
 }
 
-async fn run(node: &Node, context: &Context, order: &Order) -> HandlerResult<Option<String>> {
+async fn run(feature: &Timeouts, context: &Context, order: &Order) -> HandlerResult<Option<String>> {
     let actor = format!("command {}", context.id());
     let of_store = |error| Problem::of_store(error).into_error();
-    let (outcome, reason) = if node.settings.allows_timeout_commands() {
+    let (outcome, reason) = if feature.settings.commands.unwrap_or(!feature.auth_is_on) {
         let mut tx = context.transaction().await?;
-        join_bookkeeping(&mut tx, &node.store).await.map_err(of_store)?;
-        match actions::act_on(node, &mut tx, &actor, order).await.map_err(of_store)? {
+        join_bookkeeping(&mut tx, &feature.store).await.map_err(of_store)?;
+        match actions::act_on(feature, &mut tx, &actor, order).await.map_err(of_store)? {
             Ok(operation_id) => return result_json(&serde_json::json!({ "operation_id": operation_id })),
             Err(refusal) => (audit::Outcome::Refused, refusal.to_string()),
         }
@@ -68,6 +68,6 @@ async fn run(node: &Node, context: &Context, order: &Order) -> HandlerResult<Opt
     }
     let (action, target) = (order.action.audit_name(), &order.timeout_id);
     let entry = audit::Entry { actor: &actor, action, target, outcome, detail: Some(&reason) };
-    audit::record(&mut *node.store.connection().await.map_err(of_store)?, entry).await.map_err(of_store)?;
+    audit::record(&mut *feature.store.connection().await.map_err(of_store)?, entry).await.map_err(of_store)?;
     Err(Problem::GaveUp(Cause::new("Ackwell.TimeoutActionRefused", reason)).into_error())
 }

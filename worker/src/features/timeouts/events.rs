@@ -18,7 +18,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Serialize;
 use uuid::Uuid;
 
-use crate::{runtime::Node, settings::ChangedEvents};
+use super::{feature::Timeouts, settings::ChangedEvents};
 
 const CHANGED: &str = "Ackwell.TimeoutChanged";
 const OVERDUE: &str = "Ackwell.TimeoutOverdue";
@@ -71,17 +71,17 @@ impl<'a> Event<'a> {
     }
 }
 
-/// Collects the news of one transaction.
-pub(super) struct News<'a> {
-    node: &'a Node,
+/// Collects the notifications of one transaction.
+pub(super) struct Notifications<'a> {
+    feature: &'a Timeouts,
     pub outgoing: Vec<outbox::Entry>,
     log: Vec<event_log::Entry>,
     answers: Vec<Answer>,
 }
 
-impl<'a> News<'a> {
-    pub fn new(node: &'a Node) -> Self {
-        Self { node, outgoing: Vec::new(), log: Vec::new(), answers: Vec::new() }
+impl<'a> Notifications<'a> {
+    pub fn new(feature: &'a Timeouts) -> Self {
+        Self { feature, outgoing: Vec::new(), log: Vec::new(), answers: Vec::new() }
     }
 
     pub async fn write(mut self, db: &mut Db) -> Result<()> {
@@ -94,7 +94,7 @@ impl<'a> News<'a> {
     }
 
     pub fn moved(&mut self, Move { report, from }: Move<'_>) {
-        let wanted = match self.node.settings.timeouts.changed_events {
+        let wanted = match self.feature.settings.changed_events {
             ChangedEvents::All => true,
             ChangedEvents::Existing => from != Status::Unknown || report.operation_id().is_some(),
             ChangedEvents::Operator => report.operation_id().is_some(),
@@ -126,7 +126,7 @@ impl<'a> News<'a> {
 
     /// `dropped` are the timeouts that were pending when the completions among `reports` removed them.
     pub fn sagas_completed(&mut self, reports: &[&Report], dropped: &[Timeout]) {
-        if dropped.is_empty() || self.node.settings.timeouts.changed_events == ChangedEvents::Operator {
+        if dropped.is_empty() || self.feature.settings.changed_events == ChangedEvents::Operator {
             return;
         }
         let completions = reports.iter().filter(|report| matches!(report, Report::Completed(_)));
@@ -184,7 +184,7 @@ impl<'a> News<'a> {
     }
 
     fn publish(&mut self, event_type: &str, event: &Event<'_>) {
-        self.outgoing.extend(self.node.integration_event(event_type, event));
+        self.outgoing.extend(self.feature.integration.event(event_type, event));
     }
 
     fn note(&mut self, event_type: &'static str, severity: Severity, description: String, timeout: Option<&str>) {

@@ -1,38 +1,55 @@
 //! Saga timeouts: the projection of endpoints' reports, and operators' requests.
 
-pub(crate) mod actions;
+mod actions;
 pub(crate) mod bulk;
 mod commands;
 mod events;
+mod feature;
 pub(crate) mod overview;
-pub(crate) mod params;
-pub(crate) mod queries;
+mod params;
+mod queries;
 mod reports;
 pub(crate) mod routes;
+mod settings;
 mod upkeep;
 pub(crate) mod views;
 
 use std::sync::Arc;
 
-use ackwell_engine::ingest::Ingest;
-use tokio::task::JoinSet;
-
-use crate::{features::queues::Role, runtime::Node};
-
-pub(crate) use self::{
-    bulk::{CANCEL, RESCHEDULE, TRIGGER},
-    commands::handlers,
-    routes::routes,
-    upkeep::{failures_arrived, requests_undeliverable, sweep},
+use ackwell_amqp::QueueKind;
+use ackwell_engine::{
+    base::{Sweep, metrics::register},
+    ingest::Source,
 };
 
-/// Starts tasks that end by themselves once the worker is stopping.
-pub(crate) fn spawn(node: &Arc<Node>, ingest: &Ingest, tasks: &mut JoinSet<()>) {
-    if node.settings.timeouts.ingest {
-        ingest.spawn(
-            tasks,
-            crate::features::queues::source(&node.settings, &node.settings.queues.reports, Role::Reports),
-            reports::Reports(node.clone()),
-        );
+use crate::features::{parts::Parts, queues::Queues};
+
+pub(crate) use self::{
+    feature::Timeouts,
+    overview::counts,
+    settings::TimeoutSettings,
+    upkeep::{failures_arrived, undeliverable},
+};
+
+impl Timeouts {
+    pub fn install(self, queues: &Queues, parts: &mut Parts) -> Arc<Self> {
+        let feature = Arc::new(self);
+        parts.serve(routes::routes(), feature.clone());
+        parts.handlers.extend(commands::handlers(&feature));
+        parts.job_kinds.add(&[bulk::RESCHEDULE, bulk::TRIGGER, bulk::CANCEL], feature.clone());
+        let shortest_age = feature
+            .settings
+            .operation_timeout
+            .min(feature.settings.overdue_after)
+            .min(feature.fleet_settings.own.errors_retention);
+        parts.sweeps.push(Sweep::new("timeouts", shortest_age, feature.clone(), upkeep::sweep));
+        let other_traffic =
+            register(&mut parts.metrics, "other_traffic", "Messages on the reports queue that are no reports");
+        if feature.settings.ingest {
+            let queue = &queues.reports;
+            let source = Source::new(queue, queues.shared(queue, "queues.reports", QueueKind::Plain)).requeue(2, queue);
+            parts.consume("reports", source, reports::Reports { feature: feature.clone(), other_traffic });
+        }
+        feature
     }
 }

@@ -9,31 +9,16 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use super::{
+    feature::Timeouts,
     params::{self, TimeoutFilter},
     queries::snapshot,
 };
 use crate::{
+    features::timeout_counts::TimeoutCounts,
     http::{ApiError, ApiResult},
-    runtime::Node,
 };
 
 const MAX_BUCKETS: i64 = 1000;
-
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, ToSchema)]
-pub(crate) struct TimeoutCounts {
-    /// Neither overdue nor failed.
-    pub pending: i64,
-    pub overdue: i64,
-    pub failed: i64,
-}
-
-impl TimeoutCounts {
-    fn add(&mut self, lane: &Lane) {
-        self.pending += lane.count(Standing::Pending);
-        self.overdue += lane.count(Standing::Overdue);
-        self.failed += lane.count(Standing::Failed);
-    }
-}
 
 #[derive(Clone, Debug, Default, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -46,15 +31,15 @@ pub(crate) struct Scope {
     pub timeout_type: Option<String>,
 }
 
-async fn census(node: &Node, Scope { endpoint, saga_type, timeout_type }: Scope) -> ApiResult<Vec<Lane>> {
+async fn census(feature: &Timeouts, Scope { endpoint, saga_type, timeout_type }: Scope) -> ApiResult<Vec<Lane>> {
     let filter = Filter { endpoint, saga_type, timeout_type, ..Filter::default() };
-    let mut db = node.store.query().await?;
-    Ok(snapshot(node, &mut db).await?.census(&filter).await?)
+    let mut db = feature.store.query().await?;
+    Ok(snapshot(feature, &mut db).await?.census(&filter).await?)
 }
 
-pub(crate) async fn counts(node: &Node, scope: Scope) -> ApiResult<TimeoutCounts> {
+pub(crate) async fn counts(feature: &Timeouts, scope: Scope) -> ApiResult<TimeoutCounts> {
     let mut counts = TimeoutCounts::default();
-    census(node, scope).await?.iter().for_each(|lane| counts.add(lane));
+    census(feature, scope).await?.iter().for_each(|lane| counts.add(lane));
     Ok(counts)
 }
 
@@ -84,10 +69,10 @@ pub(crate) struct TimeoutGroup {
 }
 
 /// The groups that have open timeouts, largest first.
-pub(crate) async fn groups(node: &Node, scope: Scope, grouping: &Grouping) -> ApiResult<Vec<TimeoutGroup>> {
+pub(crate) async fn groups(feature: &Timeouts, scope: Scope, grouping: &Grouping) -> ApiResult<Vec<TimeoutGroup>> {
     let by = params::choose("by", grouping.by.as_deref(), &[("endpoint", 0), ("saga_type", 1), ("timeout_type", 2)])?;
     let mut groups = BTreeMap::new();
-    for lane in census(node, scope).await?.iter().filter(|lane| lane.count(Standing::Open) > 0) {
+    for lane in census(feature, scope).await?.iter().filter(|lane| lane.count(Standing::Open) > 0) {
         let name = |place, name: &String| by.is_none_or(|by| by == place).then(|| name.clone());
         let names = (name(0, &lane.endpoint_name), name(1, &lane.saga_type), name(2, &lane.timeout_type));
         let group = groups.entry(names).or_insert_with_key(|names| {
@@ -119,7 +104,11 @@ pub(crate) struct DueBucket {
 }
 
 /// How many timeouts are due in each bucket from `due_after` (now) up to `due_before` (24 buckets later).
-pub(crate) async fn due(node: &Node, filter: &TimeoutFilter, bucketing: &Bucketing) -> ApiResult<Vec<DueBucket>> {
+pub(crate) async fn due(
+    feature: &Timeouts,
+    filter: &TimeoutFilter,
+    bucketing: &Bucketing,
+) -> ApiResult<Vec<DueBucket>> {
     let mut filter = filter.checked(Standing::Open)?;
     let step = time::parse_duration(bucketing.bucket.as_deref().unwrap_or("1h"));
     let step = step.map_err(|error| ApiError::bad_request(format!("`bucket`: {error}")))?;
@@ -127,8 +116,8 @@ pub(crate) async fn due(node: &Node, filter: &TimeoutFilter, bucketing: &Bucketi
         return Err(ApiError::bad_request("`bucket`: must be a whole number of seconds, from 1s"));
     }
     let step = TimeDelta::seconds(step.as_secs() as i64);
-    let mut db = node.store.query().await?;
-    let mut snapshot = snapshot(node, &mut db).await?;
+    let mut db = feature.store.query().await?;
+    let mut snapshot = snapshot(feature, &mut db).await?;
     let start = *filter.due_after.get_or_insert(snapshot.now);
     let end = *filter.due_before.get_or_insert(start + step * 24);
     let count = ((end - start).as_seconds_f64() / step.as_seconds_f64()).ceil() as i64;

@@ -13,13 +13,11 @@ use ackwell_store::{
 use uuid::Uuid;
 
 use super::{
+    feature::Timeouts,
     params::{Sorting, TimeoutFilter},
     views::{OperationDetail, SagaTimeline, TimeoutChange, TimeoutDetail, TimeoutItem},
 };
-use crate::{
-    http::{ApiError, ApiResult},
-    runtime::Node,
-};
+use crate::http::{ApiError, ApiResult};
 
 /// How far back the history across timeouts can be paged. Each entry up to there may cost a whole record.
 const MAX_HISTORY_DEPTH: i64 = 5000;
@@ -27,21 +25,21 @@ const MAX_HISTORY_DEPTH: i64 = 5000;
 /// A saga's timeouts are not paged.
 const MAX_OF_SAGA: i64 = 10_000;
 
-pub(super) async fn snapshot<'a>(node: &Node, db: &'a mut Db) -> ApiResult<Snapshot<'a>> {
-    Ok(Snapshot::take(db, node.settings.timeouts.overdue_after).await?)
+pub(super) async fn snapshot<'a>(feature: &Timeouts, db: &'a mut Db) -> ApiResult<Snapshot<'a>> {
+    Ok(Snapshot::take(db, feature.settings.overdue_after).await?)
 }
 
 /// One page of timeouts, and how many match.
 pub(crate) async fn list(
-    node: &Node,
+    feature: &Timeouts,
     filter: &TimeoutFilter,
     sorting: &Sorting,
     offset: i64,
     limit: i64,
 ) -> ApiResult<(Vec<TimeoutItem>, i64)> {
     let (filter, window) = (filter.checked(Standing::Pending)?, sorting.window(offset, limit)?);
-    let mut db = node.store.query().await?;
-    let mut snapshot = snapshot(node, &mut db).await?;
+    let mut db = feature.store.query().await?;
+    let mut snapshot = snapshot(feature, &mut db).await?;
     let found = snapshot.search(&filter, window).await?;
     Ok((snapshot.views(&found.keys).await?.iter().map(Into::into).collect(), found.timeouts))
 }
@@ -51,9 +49,9 @@ async fn view(snapshot: &mut Snapshot<'_>, id: &str) -> ApiResult<View> {
     snapshot.views(&[text::key(id)]).await?.pop().ok_or_else(missing)
 }
 
-pub(crate) async fn detail(node: &Node, id: &str) -> ApiResult<TimeoutDetail> {
-    let mut db = node.store.query().await?;
-    let mut snapshot = snapshot(node, &mut db).await?;
+pub(crate) async fn detail(feature: &Timeouts, id: &str) -> ApiResult<TimeoutDetail> {
+    let mut db = feature.store.query().await?;
+    let mut snapshot = snapshot(feature, &mut db).await?;
     let view = view(&mut snapshot, id).await?;
     let payload = match view.timeout.scheduled_version() {
         Some(version) => snapshot.payload(&view.timeout, version).await?,
@@ -70,9 +68,9 @@ pub(crate) async fn detail(node: &Node, id: &str) -> ApiResult<TimeoutDetail> {
 }
 
 /// The payload of one version, or the current one.
-pub(crate) async fn payload(node: &Node, id: &str, version: Option<i64>) -> ApiResult<VersionPayload> {
-    let mut db = node.store.query().await?;
-    let mut snapshot = snapshot(node, &mut db).await?;
+pub(crate) async fn payload(feature: &Timeouts, id: &str, version: Option<i64>) -> ApiResult<VersionPayload> {
+    let mut db = feature.store.query().await?;
+    let mut snapshot = snapshot(feature, &mut db).await?;
     let timeout = view(&mut snapshot, id).await?.timeout;
     let version = version.or(timeout.scheduled_version()).unwrap_or(timeout.version());
     let missing = || ApiError::not_found(format!("no report has brought the payload of version {version}"));
@@ -81,7 +79,7 @@ pub(crate) async fn payload(node: &Node, id: &str, version: Option<i64>) -> ApiR
 
 /// One page of the changes of all timeouts that match, newest first, and how many there are.
 pub(crate) async fn history(
-    node: &Node,
+    feature: &Timeouts,
     filter: &TimeoutFilter,
     offset: i64,
     limit: i64,
@@ -94,8 +92,8 @@ pub(crate) async fn history(
         let detail = format!("`page`: the history goes back {MAX_HISTORY_DEPTH} changes; a filter reaches older ones");
         return Err(ApiError::bad_request(detail));
     }
-    let mut db = node.store.query().await?;
-    let mut snapshot = snapshot(node, &mut db).await?;
+    let mut db = feature.store.query().await?;
+    let mut snapshot = snapshot(feature, &mut db).await?;
     let found = snapshot.latest_changed(&filter, offset + limit).await?;
     let views = snapshot.views(&found.keys).await?;
     let mut entries = Vec::new();
@@ -110,20 +108,20 @@ pub(crate) async fn history(
     Ok((page.collect(), found.entries))
 }
 
-async fn saga_views(node: &Node, saga_id: Uuid) -> ApiResult<Vec<View>> {
-    let mut db = node.store.query().await?;
-    let mut snapshot = snapshot(node, &mut db).await?;
+async fn saga_views(feature: &Timeouts, saga_id: Uuid) -> ApiResult<Vec<View>> {
+    let mut db = feature.store.query().await?;
+    let mut snapshot = snapshot(feature, &mut db).await?;
     let keys = snapshot.of_saga(saga_id, MAX_OF_SAGA).await?;
     Ok(snapshot.views(&keys).await?)
 }
 
 /// A saga's timeouts, by due time.
-pub(crate) async fn of_saga(node: &Node, saga_id: Uuid) -> ApiResult<Vec<TimeoutItem>> {
-    Ok(saga_views(node, saga_id).await?.iter().map(Into::into).collect())
+pub(crate) async fn of_saga(feature: &Timeouts, saga_id: Uuid) -> ApiResult<Vec<TimeoutItem>> {
+    Ok(saga_views(feature, saga_id).await?.iter().map(Into::into).collect())
 }
 
-pub(crate) async fn timeline(node: &Node, saga_id: Uuid) -> ApiResult<SagaTimeline> {
-    let views = saga_views(node, saga_id).await?;
+pub(crate) async fn timeline(feature: &Timeouts, saga_id: Uuid) -> ApiResult<SagaTimeline> {
+    let views = saga_views(feature, saga_id).await?;
     let mut changes: Vec<_> = views.iter().flat_map(|view| changes(&view.timeout)).collect();
     changes.sort_by_key(|change| change.entry.changed_at);
     let truncated = views.len() as i64 == MAX_OF_SAGA || views.iter().any(|view| view.timeout.history_truncated());
@@ -134,8 +132,8 @@ fn changes(timeout: &Timeout) -> impl Iterator<Item = TimeoutChange> {
     timeout.history().iter().map(move |entry| TimeoutChange { names: timeout.into(), entry: entry.into() })
 }
 
-pub(crate) async fn operation(node: &Node, id: &str) -> ApiResult<OperationDetail> {
+pub(crate) async fn operation(feature: &Timeouts, id: &str) -> ApiResult<OperationDetail> {
     let missing = || ApiError::not_found("there is no such operation");
     let id = id.parse().map_err(|_| missing())?;
-    Ok(operations::get(&mut *node.store.query().await?, id).await?.ok_or_else(missing)?.into())
+    Ok(operations::get(&mut *feature.store.query().await?, id).await?.ok_or_else(missing)?.into())
 }

@@ -15,12 +15,15 @@ use ackwell_store::{
     timeouts::{operations, records},
 };
 use chrono::Utc;
+use prometheus_client::metrics::counter::Counter;
 use uuid::Uuid;
 
-use super::events::News;
-use crate::runtime::Node;
+use super::{events::Notifications, feature::Timeouts};
 
-pub(super) struct Reports(pub Arc<Node>);
+pub(super) struct Reports {
+    pub feature: Arc<Timeouts>,
+    pub other_traffic: Counter,
+}
 
 pub(super) struct Arrival {
     /// None for other traffic, such as a heartbeat.
@@ -50,21 +53,23 @@ impl Sink for Reports {
 
     async fn write(&self, db: &mut Db, arrivals: &[Arrival]) -> Result<()> {
         let reports: Vec<_> = arrivals.iter().filter_map(|arrival| arrival.report.as_ref()).collect();
-        let mut news = News::new(&self.0);
+        let mut notifications = Notifications::new(&self.feature);
         if !reports.is_empty() {
-            project(db, &reports, &mut news).await?;
+            project(db, &reports, &mut notifications).await?;
         }
-        news.outgoing.extend(arrivals.iter().filter_map(|arrival| arrival.acknowledgement.as_deref().cloned()));
-        news.write(db).await
+        notifications
+            .outgoing
+            .extend(arrivals.iter().filter_map(|arrival| arrival.acknowledgement.as_deref().cloned()));
+        notifications.write(db).await
     }
 
     fn committed(&self, arrivals: Vec<Arrival>, (): ()) {
         let others = arrivals.iter().filter(|arrival| arrival.report.is_none()).count();
-        self.0.metrics.other_traffic.inc_by(others as u64);
+        self.other_traffic.inc_by(others as u64);
     }
 }
 
-async fn project(db: &mut Db, reports: &[&Report], news: &mut News<'_>) -> Result<()> {
+async fn project(db: &mut Db, reports: &[&Report], notifications: &mut Notifications<'_>) -> Result<()> {
     let sagas: Vec<_> = reports.iter().map(|report| report.origin().saga_id).collect();
     let keys: Vec<_> = reports.iter().filter_map(|report| report.timeout_id().map(text::key)).collect();
     records::lock_sagas(db, &sagas).await?;
@@ -75,7 +80,7 @@ async fn project(db: &mut Db, reports: &[&Report], news: &mut News<'_>) -> Resul
 
     // Answers come from every report, as a completed saga's last reports and a duplicate may carry one too.
     let answers: Vec<_> = reports.iter().filter_map(|report| answer(report)).collect();
-    news.operations_ended(&operations::settle(db, &answers).await?);
+    notifications.operations_ended(&operations::settle(db, &answers).await?);
     let finished = folded.changed.iter().filter(|changed| changed.before == Some(Status::Pending));
     let finished = finished.filter_map(|changed| match changed.timeout.status() {
         Status::Triggered => Some((&changed.timeout, "the timeout fired first")),
@@ -84,10 +89,10 @@ async fn project(db: &mut Db, reports: &[&Report], news: &mut News<'_>) -> Resul
     });
     let ended = finished.chain(dropped.iter().map(|timeout| (timeout, "the saga completed first")));
     let ended: Vec<_> = ended.map(|(timeout, reason)| (text::key(timeout.id()), reason)).collect();
-    news.operations_ended(&operations::supersede(db, &ended).await?);
+    notifications.operations_ended(&operations::supersede(db, &ended).await?);
 
-    folded.moves.iter().for_each(|moved| news.moved(*moved));
-    news.sagas_completed(reports, &dropped);
+    folded.moves.iter().for_each(|moved| notifications.moved(*moved));
+    notifications.sagas_completed(reports, &dropped);
     Ok(())
 }
 

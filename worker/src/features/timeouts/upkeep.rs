@@ -1,35 +1,39 @@
 //! What happens to timeouts and operations without a report: through time, the relay and the error queue.
 
-use ackwell_engine::base::SWEEP_BATCH;
+use std::sync::Arc;
+
+use ackwell_engine::{base::SWEEP_BATCH, outbox::Undeliverable};
 use ackwell_messages::{
     Message, names, text,
     timeouts::{ChangeRequest, TRIGGER_HEADER},
 };
 use ackwell_store::{
     Db, Result,
+    outbox::Purpose,
     timeouts::{operations, upkeep},
 };
 use uuid::Uuid;
 
-use super::events::News;
-use crate::runtime::Node;
+use super::{events::Notifications, feature::Timeouts};
 
 /// One bounded step of upkeep. Returns whether there is more to do.
-pub(crate) async fn sweep(node: &Node) -> Result<bool> {
-    let settings = &node.settings.timeouts;
-    let mut tx = node.store.begin().await?;
+pub(crate) async fn sweep(feature: Arc<Timeouts>) -> Result<bool> {
+    let feature = &*feature;
+    let settings = &feature.settings;
+    let mut tx = feature.store.begin().await?;
     let unanswered = operations::unanswered(&mut tx, settings.operation_timeout, SWEEP_BATCH).await?;
-    expire_operations(node, &mut tx, &unanswered).await?;
-    let failed = announce_failed(node, &mut tx, None).await?;
+    expire_operations(feature, &mut tx, &unanswered).await?;
+    let failed = announce_failed(feature, &mut tx, None).await?;
     let late = upkeep::mark_late(&mut tx, settings.overdue_after, SWEEP_BATCH).await?;
-    let mut news = News::new(node);
-    news.overdue(&late.iter().filter(|(_, failure)| failure.is_none()).map(|(timeout, _)| timeout).collect::<Vec<_>>());
-    news.write(&mut tx).await?;
+    let mut notifications = Notifications::new(feature);
+    notifications
+        .overdue(&late.iter().filter(|(_, failure)| failure.is_none()).map(|(timeout, _)| timeout).collect::<Vec<_>>());
+    notifications.write(&mut tx).await?;
     tx.commit().await?;
 
     // This waits for sagas' locks, so it must not hold rows that their holders may want.
-    let mut tx = node.store.begin().await?;
-    let age = node.fleet_settings.in_force(&mut tx).await?.errors_retention;
+    let mut tx = feature.store.begin().await?;
+    let age = feature.fleet_settings.in_force(&mut tx).await?.errors_retention;
     let expired = upkeep::expire_timeouts(&mut tx, age, SWEEP_BATCH).await?;
     let more = upkeep::expire_rest(&mut tx, age, SWEEP_BATCH).await?;
     tx.commit().await?;
@@ -37,45 +41,54 @@ pub(crate) async fn sweep(node: &Node) -> Result<bool> {
 }
 
 /// Ends those of these operations that have waited too long. Returns their ids.
-pub(super) async fn expire_operations(node: &Node, db: &mut Db, ids: &[Uuid]) -> Result<Vec<Uuid>> {
-    let patience = node.settings.timeouts.operation_timeout;
-    let reason = format!("the endpoint did not answer within {}", humantime::format_duration(patience));
-    let expired = operations::expire(db, ids, patience, &reason).await?;
-    let mut news = News::new(node);
-    news.operations_ended(&expired);
-    news.write(db).await?;
+pub(super) async fn expire_operations(feature: &Timeouts, db: &mut Db, ids: &[Uuid]) -> Result<Vec<Uuid>> {
+    let timeout = feature.settings.operation_timeout;
+    let reason = format!("the endpoint did not answer within {}", humantime::format_duration(timeout));
+    let expired = operations::expire(db, ids, timeout, &reason).await?;
+    let mut notifications = Notifications::new(feature);
+    notifications.operations_ended(&expired);
+    notifications.write(db).await?;
     Ok(expired.iter().map(|operation| operation.id).collect())
 }
 
+/// Ends the operations whose requests are among the messages that the relay has given up.
+pub(crate) async fn undeliverable(feature: &Timeouts, db: &mut Db, messages: &[Undeliverable]) -> Result<()> {
+    let requests = messages.iter().filter_map(|message| {
+        let Purpose::Request(operation) = message.purpose else { return None };
+        Some((operation, message.reason.clone()))
+    });
+    end_undeliverable(feature, db, &requests.collect::<Vec<_>>()).await
+}
+
 /// Ends these operations, each with its reason.
-pub(crate) async fn requests_undeliverable(node: &Node, db: &mut Db, requests: &[(Uuid, String)]) -> Result<()> {
-    let mut news = News::new(node);
-    news.operations_ended(&operations::undeliverable(db, requests).await?);
-    news.write(db).await
+async fn end_undeliverable(feature: &Timeouts, db: &mut Db, requests: &[(Uuid, String)]) -> Result<()> {
+    let mut notifications = Notifications::new(feature);
+    notifications.operations_ended(&operations::undeliverable(db, requests).await?);
+    notifications.write(db).await
 }
 
 /// Looks among failed messages, which this transaction has stored, for requests and for timeouts' own messages.
-pub(crate) async fn failures_arrived(node: &Node, db: &mut Db, messages: &[&Message]) -> Result<()> {
+pub(crate) async fn failures_arrived(feature: &Timeouts, db: &mut Db, messages: &[&Message]) -> Result<()> {
     let requests = messages.iter().filter_map(|message| {
         let operation = ChangeRequest::operation_of(message)?;
         let cause = message.headers.text(names::EXCEPTION_MESSAGE).unwrap_or("see the error queue".into());
         Some((operation, format!("the request failed at the endpoint: {cause}")))
     });
     let requests: Vec<_> = requests.collect();
-    requests_undeliverable(node, db, &requests).await?;
+    end_undeliverable(feature, db, &requests).await?;
     let triggers = messages.iter().filter_map(|message| Some(text::key(&message.headers.text(TRIGGER_HEADER)?)));
     let triggers: Vec<_> = triggers.collect();
     // A failure that came before its timeout's report is left to the sweep.
     if !triggers.is_empty() {
-        announce_failed(node, db, Some(&triggers)).await?;
+        announce_failed(feature, db, Some(&triggers)).await?;
     }
     Ok(())
 }
 
-async fn announce_failed(node: &Node, db: &mut Db, triggers: Option<&[Uuid]>) -> Result<usize> {
+async fn announce_failed(feature: &Timeouts, db: &mut Db, triggers: Option<&[Uuid]>) -> Result<usize> {
     let failed = upkeep::mark_failed(db, triggers, SWEEP_BATCH).await?;
-    let mut news = News::new(node);
-    failed.iter().for_each(|(timeout, failure)| news.trigger_failed(timeout, *failure));
-    news.write(db).await?;
+    let mut notifications = Notifications::new(feature);
+    failed.iter().for_each(|(timeout, failure)| notifications.trigger_failed(timeout, *failure));
+    notifications.write(db).await?;
     Ok(failed.len())
 }

@@ -13,33 +13,33 @@ use axum::{
     routing::MethodRouter,
 };
 
-use super::{Permission, denials};
-use crate::{
-    http::{ApiError, Shared},
-    runtime::Node,
-};
+use super::{denials::Denials, identify::Access, roles::Permission};
+use crate::http::error::ApiError;
 
-/// Lets only callers with the permission reach a route.
-pub(crate) fn require(
-    node: &Arc<Node>,
-    permission: Permission,
-    route: MethodRouter<Arc<Node>>,
-) -> MethodRouter<Arc<Node>> {
-    route.route_layer(from_fn_with_state((node.clone(), permission), authorize))
+pub(crate) struct Guard {
+    pub access: Access,
+    pub denials: Denials,
 }
 
-/// Refuses foreign hosts and origins on every route, and answers the allowed origins with CORS.
-pub(crate) fn guard(node: &Arc<Node>, router: Router) -> Router {
-    router.layer(node.access.origins.cors()).layer(from_fn_with_state(node.clone(), refuse_foreign))
+impl Guard {
+    /// Lets only callers with the permission reach a route.
+    pub fn require(self: &Arc<Self>, permission: Permission, route: MethodRouter) -> MethodRouter {
+        route.route_layer(from_fn_with_state((self.clone(), permission), authorize))
+    }
+
+    /// Refuses foreign hosts and origins on every route, and answers the allowed origins with CORS.
+    pub fn check_origins(self: &Arc<Self>, router: Router) -> Router {
+        router.layer(self.access.origins.cors()).layer(from_fn_with_state(self.clone(), refuse_foreign))
+    }
 }
 
 async fn authorize(
-    State((node, permission)): State<(Arc<Node>, Permission)>,
+    State((guard, permission)): State<(Arc<Guard>, Permission)>,
     mut request: Request,
     next: Next,
 ) -> Response {
     let attempt = Attempt::of(&request);
-    let (actor, response) = match node.access.identify(request.version(), request.headers()).await {
+    let (actor, response) = match guard.access.identify(request.version(), request.headers()).await {
         Err(error) => (ANONYMOUS.to_owned(), error.into_response()),
         Ok(caller) => match caller.require(permission) {
             Err(error) => (caller.name, error.into_response()),
@@ -49,15 +49,15 @@ async fn authorize(
             }
         },
     };
-    attempt.audit_denial(&node, &actor, permission.name(), response).await
+    attempt.audit_denial(&guard.denials, &actor, permission.name, response).await
 }
 
-async fn refuse_foreign(State(node): Shared, request: Request, next: Next) -> Response {
-    let Some(objection) = node.access.origins.objection(request.method(), request.headers()) else {
+async fn refuse_foreign(State(guard): State<Arc<Guard>>, request: Request, next: Next) -> Response {
+    let Some(objection) = guard.access.origins.objection(request.method(), request.headers()) else {
         return next.run(request).await;
     };
     let response = ApiError::new(StatusCode::FORBIDDEN, objection).into_response();
-    Attempt::of(&request).audit_denial(&node, ANONYMOUS, "http.origin", response).await
+    Attempt::of(&request).audit_denial(&guard.denials, ANONYMOUS, "http.origin", response).await
 }
 
 /// What the audit log keeps of a request. Headers and the query stay out of it, as a token may be in either.
@@ -73,12 +73,12 @@ impl Attempt {
         Self { target: text::truncate(&target, 300).to_owned(), peer }
     }
 
-    async fn audit_denial(self, node: &Node, actor: &str, action: &str, response: Response) -> Response {
+    async fn audit_denial(self, denials: &Denials, actor: &str, action: &str, response: Response) -> Response {
         if matches!(response.status(), StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN) {
             let reason = response.extensions().get::<ApiError>().map_or("denied", |error| &error.detail);
             let from = self.peer.map(|peer| format!(" (from {})", peer.ip())).unwrap_or_default();
             let detail = format!("{reason}{from}");
-            denials::record(node, actor, action, &self.target, &detail).await;
+            denials.record(actor, action, &self.target, &detail).await;
         }
         response
     }

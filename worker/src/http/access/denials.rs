@@ -4,72 +4,78 @@ use std::{collections::HashMap, sync::Mutex, time::Duration};
 
 use ackwell_engine::base::lock;
 use ackwell_store::{
+    Store,
     audit::{self, ANONYMOUS, Entry, Outcome},
     within,
 };
-
-use crate::runtime::Node;
 
 const PERIOD: Duration = Duration::from_secs(60);
 /// For each caller, so that a flood without a token hides nobody else's denials.
 const ENTRIES_PER_PERIOD: u64 = 60;
 const MAX_CALLERS: usize = 200;
 
-/// How often each caller was denied in this period.
-#[derive(Default)]
-pub(super) struct Denials(Mutex<HashMap<String, u64>>);
+pub(crate) struct Denials {
+    store: Store,
+    host: String,
+    /// How often each caller was denied in this period.
+    counts: Mutex<HashMap<String, u64>>,
+}
 
 impl Denials {
+    pub fn new(store: Store, host: String) -> Self {
+        Self { store, host, counts: Mutex::default() }
+    }
+
     /// Counts one, and says whether it gets an entry of its own.
     fn count(&self, actor: &str) -> bool {
-        let mut counts = lock(&self.0);
+        let mut counts = lock(&self.counts);
         let actor = if counts.len() < MAX_CALLERS || counts.contains_key(actor) { actor } else { ANONYMOUS };
         let count = counts.entry(actor.to_owned()).or_default();
         *count += 1;
         *count <= ENTRIES_PER_PERIOD
     }
-}
 
-pub(super) async fn record(node: &Node, actor: &str, action: &str, target: &str, detail: &str) {
-    if node.access.denials.count(actor) {
-        write(node, Entry { actor, action, target, outcome: Outcome::Denied, detail: Some(detail) }).await;
-    }
-}
-
-/// Ends a period every minute and at the end of `serving`, with one entry for each caller's excess.
-pub(crate) async fn summarize(node: &Node, serving: impl Future<Output = ()>) {
-    let periods = async {
-        loop {
-            tokio::time::sleep(PERIOD).await;
-            end_period(node).await;
+    pub(super) async fn record(&self, actor: &str, action: &str, target: &str, detail: &str) {
+        if self.count(actor) {
+            self.write(Entry { actor, action, target, outcome: Outcome::Denied, detail: Some(detail) }).await;
         }
-    };
-    tokio::select! {
-        () = serving => end_period(node).await,
-        () = periods => {}
     }
-}
 
-async fn end_period(node: &Node) {
-    let counts = std::mem::take(&mut *lock(&node.access.denials.0));
-    for (actor, count) in counts.iter().filter(|(_, count)| **count > ENTRIES_PER_PERIOD) {
-        let detail = format!("{} more requests were denied within a minute", count - ENTRIES_PER_PERIOD);
-        let entry = Entry {
-            actor,
-            action: "http.flood",
-            target: &node.identity.host,
-            outcome: Outcome::Denied,
-            detail: Some(&detail),
+    /// Ends a period every minute and at the end of `serving`, with one entry for each caller's excess.
+    pub async fn summarize(&self, serving: impl Future<Output = ()>) {
+        let periods = async {
+            loop {
+                tokio::time::sleep(PERIOD).await;
+                self.end_period().await;
+            }
         };
-        write(node, entry).await;
+        tokio::select! {
+            () = serving => self.end_period().await,
+            () = periods => {}
+        }
     }
-}
 
-/// A denial stands whether or not the database takes it.
-async fn write(node: &Node, entry: Entry<'_>) {
-    let insert = async { audit::record(&mut *node.store.query().await?, entry).await };
-    if let Err(error) = within(Duration::from_secs(5), insert).await {
-        let Entry { actor, action, target: request, detail, .. } = entry;
-        tracing::warn!(event = "audit.missed", actor, action, request, detail, %error, "cannot record a denial");
+    async fn end_period(&self) {
+        let counts = std::mem::take(&mut *lock(&self.counts));
+        for (actor, count) in counts.iter().filter(|(_, count)| **count > ENTRIES_PER_PERIOD) {
+            let detail = format!("{} more requests were denied within a minute", count - ENTRIES_PER_PERIOD);
+            let entry = Entry {
+                actor,
+                action: "http.flood",
+                target: &self.host,
+                outcome: Outcome::Denied,
+                detail: Some(&detail),
+            };
+            self.write(entry).await;
+        }
+    }
+
+    /// A denial stands whether or not the database takes it.
+    async fn write(&self, entry: Entry<'_>) {
+        let insert = async { audit::record(&mut *self.store.query().await?, entry).await };
+        if let Err(error) = within(Duration::from_secs(5), insert).await {
+            let Entry { actor, action, target: request, detail, .. } = entry;
+            tracing::warn!(event = "audit.missed", actor, action, request, detail, %error, "cannot record a denial");
+        }
     }
 }

@@ -7,7 +7,7 @@ use axum::{
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::http::{ApiError, ApiResult};
+use crate::http::error::{ApiError, ApiResult};
 
 /// Each role may do all that the ones before it may.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize, ToSchema)]
@@ -28,59 +28,20 @@ impl Role {
     }
 }
 
+/// The right to call some routes. Each feature defines its own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Permission {
-    ViewFleet,
-    ViewCommands,
-    ManageCommands,
-    ViewStreams,
-    ManageStreams,
-    ViewTimeouts,
-    ManageTimeouts,
-    ViewFailures,
-    ManageFailures,
-    ViewAudit,
+pub(crate) struct Permission {
+    pub name: &'static str,
+    /// The lowest role that has it.
+    pub role: Role,
 }
 
 impl Permission {
-    pub const ALL: [Self; 10] = [
-        Self::ViewFleet,
-        Self::ViewCommands,
-        Self::ManageCommands,
-        Self::ViewStreams,
-        Self::ManageStreams,
-        Self::ViewTimeouts,
-        Self::ManageTimeouts,
-        Self::ViewFailures,
-        Self::ManageFailures,
-        Self::ViewAudit,
-    ];
+    /// For what concerns the fleet as a whole. Every role has it.
+    pub const VIEW_FLEET: Self = Self::new("fleet:view", Role::Reader);
 
-    /// The `error:` prefix is ServiceControl's, for what its error instance serves.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::ViewFleet => "fleet:view",
-            Self::ViewCommands => "commands:view",
-            Self::ManageCommands => "commands:manage",
-            Self::ViewStreams => "streams:view",
-            Self::ManageStreams => "streams:manage",
-            Self::ViewTimeouts => "error:timeouts:view",
-            Self::ManageTimeouts => "error:timeouts:manage",
-            Self::ViewFailures => "error:messages:view",
-            Self::ManageFailures => "error:messages:manage",
-            Self::ViewAudit => "audit:view",
-        }
-    }
-
-    /// The lowest role that has it.
-    pub fn role(self) -> Role {
-        match self {
-            Self::ViewFleet | Self::ViewCommands | Self::ViewStreams | Self::ViewTimeouts | Self::ViewFailures => {
-                Role::Reader
-            }
-            Self::ManageCommands | Self::ManageStreams | Self::ManageTimeouts | Self::ManageFailures => Role::Writer,
-            Self::ViewAudit => Role::Admin,
-        }
+    pub const fn new(name: &'static str, role: Role) -> Self {
+        Self { name, role }
     }
 }
 
@@ -90,12 +51,12 @@ pub(crate) struct Caller {
     /// For the audit log.
     pub name: String,
     /// None for someone whom the issuer knows, but who was given no role here.
-    pub(super) role: Option<Role>,
+    pub role: Option<Role>,
 }
 
 impl Caller {
     pub fn may(&self, permission: Permission) -> bool {
-        self.role >= Some(permission.role())
+        self.role >= Some(permission.role)
     }
 
     /// Whether the credentials in a message's headers are shown, and not masked.
@@ -110,8 +71,8 @@ impl Caller {
         }
         let detail = format!(
             "this needs the permission `{}`, which comes with the role {}; `{}` has {}",
-            permission.name(),
-            permission.role().name(),
+            permission.name,
+            permission.role.name(),
             self.name,
             self.role.map_or("no role".into(), |role| format!("the role {}", role.name())),
         );

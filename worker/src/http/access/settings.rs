@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use super::Role;
+use super::roles::Role;
 use crate::support::setting::{Secret, keyword, list};
 
 #[derive(Clone, Debug, Default, Deserialize)]

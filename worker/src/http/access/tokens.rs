@@ -4,7 +4,7 @@ use ackwell_store::audit::ANONYMOUS;
 use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 
-use super::{Caller, settings::StaticToken};
+use super::{roles::Caller, settings::StaticToken};
 use crate::support::setting::SettingsError;
 
 const SHORTEST: usize = 12;

@@ -1,6 +1,6 @@
 //! Replaying, archiving, unarchiving and resolving. A few named failures are done at once; any other set is a job.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
 use ackwell_messages::{failure::Status, text};
 use ackwell_store::{
@@ -24,20 +24,16 @@ use crate::{
     bulk::{self, JobView, Pace, Plan},
     features::failures::{
         actions::{self, Action, Target},
-        replay,
+        feature::{Failures, MANAGE, Shared},
     },
-    http::{
-        ApiError, ApiResult, Body, Routes, Shared,
-        access::{Caller, Permission},
-    },
-    runtime::Node,
+    http::{ApiError, ApiResult, Body, Routes, access::Caller},
 };
 
 /// More named failures than this are a job.
 const MAX_AT_ONCE: usize = 100;
 
-pub(super) fn routes() -> Routes {
-    Routes::default().add(Permission::ManageFailures, routes!(act_on_failures))
+pub(super) fn routes() -> Routes<Arc<Failures>> {
+    Routes::default().add(MANAGE, routes!(act_on_failures))
 }
 
 /// What an action came to.
@@ -84,7 +80,7 @@ pub(super) type Acted = ApiResult<FailureAction>;
 
 /// An operator's wish, but for the failures that it is about.
 pub(super) struct Request<'a> {
-    node: &'a Node,
+    feature: &'a Failures,
     caller: &'a Caller,
     action: Action,
     pub pace: Pace,
@@ -93,13 +89,13 @@ pub(super) struct Request<'a> {
 }
 
 impl<'a> Request<'a> {
-    pub fn new(node: &'a Node, caller: &'a Caller, action: Action) -> Self {
-        Self { node, caller, action, pace: Pace::default(), limit: None, dry_run: false }
+    pub fn new(feature: &'a Failures, caller: &'a Caller, action: Action) -> Self {
+        Self { feature, caller, action, pace: Pace::default(), limit: None, dry_run: false }
     }
 
     /// `id` is a failure's or a message's.
     pub async fn on_one(self, id: &str) -> Acted {
-        let id = find(&mut *self.node.store.query().await?, id).await?.id;
+        let id = find(&mut *self.feature.store.query().await?, id).await?.id;
         self.on_failures(vec![id]).await
     }
 
@@ -109,7 +105,7 @@ impl<'a> Request<'a> {
         for name in names {
             let (own, name) = (name.trim().parse::<Uuid>().ok(), text::storable(name));
             let found = match names.len() {
-                ..=MAX_AT_ONCE => find(&mut *self.node.store.query().await?, &name).await.map(|record| record.id),
+                ..=MAX_AT_ONCE => find(&mut *self.feature.store.query().await?, &name).await.map(|record| record.id),
                 _ => Err(ApiError::not_found(String::new())),
             };
             ids.push(match found {
@@ -125,7 +121,7 @@ impl<'a> Request<'a> {
     }
 
     pub async fn on_group(self, id: &str) -> Acted {
-        let (id, ..) = groups::find(self.node, id).await?;
+        let (id, ..) = groups::find(self.feature, id).await?;
         self.on_filter(BTreeMap::from([("group".to_owned(), id.to_string())])).await
     }
 
@@ -138,7 +134,7 @@ impl<'a> Request<'a> {
             return Err(ApiError::bad_request(format!("`status`: this action is for failures that are {names}")));
         }
         if let Some(group) = filter.group {
-            let (_, _, title) = groups::find(self.node, &group.to_string()).await?;
+            let (_, _, title) = groups::find(self.feature, &group.to_string()).await?;
             parts.insert("group".into(), title);
         }
         let parts: Vec<_> = parts.iter().map(|(name, value)| format!("{name} `{value}`")).collect();
@@ -159,14 +155,14 @@ impl<'a> Request<'a> {
     }
 
     async fn at_once(self, mut ids: Vec<Uuid>) -> Acted {
-        let mut tx = self.node.store.begin_request().await?;
+        let mut tx = self.feature.store.begin_request().await?;
         let locked = failures::lock(&mut tx, &ids).await?;
         ids.sort_by_cached_key(|id| locked.iter().find(|it| it.id == *id).map(|it| (it.failed_at, it.received_at)));
         let targets: Vec<_> = ids.iter().map(|&id| Target { id, attempts: None, place: None }).collect();
         let mut handled = Vec::new();
         while handled.len() < targets.len() {
             let rest = &targets[handled.len()..];
-            handled.extend(actions::apply(self.node, &mut tx, &self.caller.name, &self.action, rest).await?);
+            handled.extend(actions::apply(self.feature, &mut tx, &self.caller.name, &self.action, rest).await?);
         }
         let results = ids.into_iter().zip(handled);
         let results: Vec<_> =
@@ -193,7 +189,7 @@ impl<'a> Request<'a> {
 
     async fn in_a_job(self, filter: Filter, what: &str) -> Acted {
         let pace = self.pace.checked()?;
-        let mut tx = self.node.store.begin_request().await?;
+        let mut tx = self.feature.store.begin_request().await?;
         if self.dry_run {
             let queues = failures::count_by_queue(&mut tx, &filter, self.limit).await?;
             let count = queues.iter().map(|(_, count)| count).sum();
@@ -220,10 +216,10 @@ impl<'a> Request<'a> {
 }
 
 /// Checks the queue that a caller named in place of the origin.
-pub(super) fn checked_queue(node: &Node, queue: Option<String>) -> ApiResult<Option<String>> {
+pub(super) fn checked_queue(feature: &Failures, queue: Option<String>) -> ApiResult<Option<String>> {
     let problem = match queue.as_deref() {
         Some(queue) if queue.is_empty() || queue.len() > 255 || queue.contains('\0') => "is not the name of a queue",
-        Some(queue) if replay::is_error_queue(&node.settings, queue) => "is an error queue; name another",
+        Some(queue) if feature.is_error_queue(queue) => "is an error queue; name another",
         _ => return Ok(queue),
     };
     Err(ApiError::bad_request(format!("`queue`: {problem}")))
@@ -264,7 +260,7 @@ struct FailureActionRequest {
 #[utoipa::path(post, path = "/api/errors/actions", tag = "failures", request_body = FailureActionRequest,
     responses((status = 202, body = FailureAction), (status = 200, body = FailureAction, description = "A dry run."),
         (status = 404, body = ApiError), (status = 422, body = ApiError, description = "Too many for one job.")))]
-async fn act_on_failures(State(node): Shared, caller: Caller, Body(body): Body<FailureActionRequest>) -> Acted {
+async fn act_on_failures(State(feature): Shared, caller: Caller, Body(body): Body<FailureActionRequest>) -> Acted {
     if body.queue.is_some() && body.action != FailureVerb::Replay {
         return Err(ApiError::bad_request("`queue`: only a replay goes to a queue"));
     }
@@ -272,7 +268,7 @@ async fn act_on_failures(State(node): Shared, caller: Caller, Body(body): Body<F
     let action = match body.action {
         FailureVerb::Replay => {
             let again = statuses.is_some_and(|statuses| statuses == [Status::RetryIssued]);
-            Action::Replay { queue: checked_queue(&node, body.queue)?, again }
+            Action::Replay { queue: checked_queue(&feature, body.queue)?, again }
         }
         FailureVerb::Archive => Action::Archive,
         FailureVerb::Unarchive => Action::Unarchive,
@@ -282,7 +278,7 @@ async fn act_on_failures(State(node): Shared, caller: Caller, Body(body): Body<F
         pace: Pace { rate: body.rate, pause_after: body.pause_after },
         limit: body.limit.map(i64::from),
         dry_run: body.dry_run,
-        ..Request::new(&node, &caller, action)
+        ..Request::new(&feature, &caller, action)
     };
     match (body.ids, body.filter) {
         (Some(ids), None) => request.on_ids(&ids).await,

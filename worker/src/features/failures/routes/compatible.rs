@@ -1,6 +1,6 @@
 //! ServiceControl's spellings of the actions, and the summaries that its clients ask for.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
 use ackwell_messages::failure::{Classifier, Status};
 use ackwell_store::failures;
@@ -17,17 +17,16 @@ use super::{
 };
 use crate::{
     bulk::Pace,
-    features::failures::actions::Action,
-    http::{
-        ApiError, ApiResult, Body, Id, Paging, Params, Routes, Shared,
-        access::{Caller, Permission},
+    features::failures::{
+        actions::Action,
+        feature::{Failures, MANAGE, Shared, VIEW},
     },
-    runtime::Node,
+    http::{ApiError, ApiResult, Body, Id, Paging, Params, Routes, access::Caller},
 };
 
 const MAX_SUMMARY_ENTRIES: i64 = 1000;
 
-pub(super) fn routes() -> Routes {
+pub(super) fn routes() -> Routes<Arc<Failures>> {
     let reading = [routes!(root), routes!(bare_root), routes!(list_with_slash), routes!(summary), routes!(addresses)];
     let acting = [
         routes!(retry_one),
@@ -49,8 +48,8 @@ pub(super) fn routes() -> Routes {
         routes!(unarchive_with_slash),
         routes!(unarchive_group),
     ];
-    let routes = reading.into_iter().fold(Routes::default(), |all, route| all.add(Permission::ViewFailures, route));
-    acting.into_iter().fold(routes, |all, route| all.add(Permission::ManageFailures, route))
+    let routes = reading.into_iter().fold(Routes::default(), |all, route| all.add(VIEW, route));
+    acting.into_iter().fold(routes, |all, route| all.add(MANAGE, route))
 }
 
 /// What Ackwell adds to ServiceControl's replay routes. A misspelt `dry_run` must not start a replay, so any other
@@ -99,9 +98,9 @@ async fn on_group(mut request: Request<'_>, id: &str, trial: Trial) -> Acted {
     request.on_group(id).await
 }
 
-fn replay<'a>(node: &'a Node, caller: &'a Caller, how: How) -> ApiResult<Request<'a>> {
+fn replay<'a>(feature: &'a Failures, caller: &'a Caller, how: How) -> ApiResult<Request<'a>> {
     let mut request =
-        Request::new(node, caller, Action::Replay { queue: checked_queue(node, how.queue)?, again: false });
+        Request::new(feature, caller, Action::Replay { queue: checked_queue(feature, how.queue)?, again: false });
     request.pace = Pace { rate: how.rate, pause_after: how.pause_after };
     request.limit = how.limit.map(i64::from);
     request.dry_run = how.dry_run.unwrap_or_default();
@@ -115,49 +114,49 @@ fn only(name: &str, value: String) -> BTreeMap<String, String> {
 /// Replays an unresolved failure.
 #[utoipa::path(post, path = "/api/errors/{id}/retry", tag = "failures", params(("id" = String, Path), How),
     responses((status = 202, body = FailureAction), (status = 404, body = ApiError)))]
-async fn retry_one(State(node): Shared, caller: Caller, Id(id): Id, Params(how): Params<How>) -> Acted {
-    replay(&node, &caller, how)?.on_one(&id).await
+async fn retry_one(State(feature): Shared, caller: Caller, Id(id): Id, Params(how): Params<How>) -> Acted {
+    replay(&feature, &caller, how)?.on_one(&id).await
 }
 
 /// Replays the unresolved ones of these failures.
 #[utoipa::path(post, path = "/api/errors/retry", tag = "failures", params(How), request_body = Vec<String>,
     responses((status = 202, body = FailureAction)))]
 async fn retry_many(
-    State(node): Shared,
+    State(feature): Shared,
     caller: Caller,
     Params(how): Params<How>,
     Body(ids): Body<Vec<String>>,
 ) -> Acted {
-    replay(&node, &caller, how)?.on_ids(&ids).await
+    replay(&feature, &caller, how)?.on_ids(&ids).await
 }
 
 /// Replays every unresolved failure.
 #[utoipa::path(post, path = "/api/errors/retry/all", tag = "failures", params(How),
     responses((status = 202, body = FailureAction)))]
-async fn retry_all(State(node): Shared, caller: Caller, Params(how): Params<How>) -> Acted {
-    replay(&node, &caller, how)?.on_filter(BTreeMap::new()).await
+async fn retry_all(State(feature): Shared, caller: Caller, Params(how): Params<How>) -> Acted {
+    replay(&feature, &caller, how)?.on_filter(BTreeMap::new()).await
 }
 
 /// Replays an endpoint's unresolved failures.
 #[utoipa::path(post, path = "/api/errors/{id}/retry/all", tag = "failures",
     params(("id" = String, Path, description = "The endpoint's name."), How),
     responses((status = 202, body = FailureAction)))]
-async fn retry_endpoint(State(node): Shared, caller: Caller, Id(name): Id, Params(how): Params<How>) -> Acted {
-    replay(&node, &caller, how)?.on_filter(only("endpoint", name)).await
+async fn retry_endpoint(State(feature): Shared, caller: Caller, Id(name): Id, Params(how): Params<How>) -> Acted {
+    replay(&feature, &caller, how)?.on_filter(only("endpoint", name)).await
 }
 
 /// Replays a queue's unresolved failures.
 #[utoipa::path(post, path = "/api/errors/queues/{name}/retry", tag = "failures", params(("name" = String, Path), How),
     responses((status = 202, body = FailureAction)))]
-async fn retry_queue(State(node): Shared, caller: Caller, Id(name): Id, Params(how): Params<How>) -> Acted {
-    replay(&node, &caller, how)?.on_filter(only("queue", name)).await
+async fn retry_queue(State(feature): Shared, caller: Caller, Id(name): Id, Params(how): Params<How>) -> Acted {
+    replay(&feature, &caller, how)?.on_filter(only("queue", name)).await
 }
 
 /// Replays a group's unresolved failures.
 #[utoipa::path(post, path = "/api/recoverability/groups/{id}/errors/retry", tag = "failures",
     params(("id" = String, Path), How), responses((status = 202, body = FailureAction), (status = 404, body = ApiError)))]
-async fn retry_group(State(node): Shared, caller: Caller, Id(id): Id, Params(how): Params<How>) -> Acted {
-    replay(&node, &caller, how)?.on_group(&id).await
+async fn retry_group(State(feature): Shared, caller: Caller, Id(id): Id, Params(how): Params<How>) -> Acted {
+    replay(&feature, &caller, how)?.on_group(&id).await
 }
 
 const AGAIN: Action = Action::Replay { queue: None, again: true };
@@ -166,12 +165,12 @@ const AGAIN: Action = Action::Replay { queue: None, again: true };
 #[utoipa::path(post, path = "/api/pendingretries/retry", tag = "failures", request_body = Vec<String>,
     responses((status = 202, body = FailureAction)))]
 async fn retry_pending(
-    State(node): Shared,
+    State(feature): Shared,
     caller: Caller,
     _: Params<NoOptions>,
     Body(ids): Body<Vec<String>>,
 ) -> Acted {
-    Request::new(&node, &caller, AGAIN).on_ids(&ids).await
+    Request::new(&feature, &caller, AGAIN).on_ids(&ids).await
 }
 
 /// Failures by id, or else those that were replayed in a period.
@@ -199,78 +198,78 @@ async fn on_pending(request: Request<'_>, pending: PendingRetries) -> Acted {
 #[utoipa::path(post, path = "/api/pendingretries/queues/retry", tag = "failures", request_body = PendingRetries,
     responses((status = 202, body = FailureAction)))]
 async fn retry_pending_queue(
-    State(node): Shared,
+    State(feature): Shared,
     caller: Caller,
     _: Params<NoOptions>,
     Body(pending): Body<PendingRetries>,
 ) -> Acted {
-    on_pending(Request::new(&node, &caller, AGAIN), pending).await
+    on_pending(Request::new(&feature, &caller, AGAIN), pending).await
 }
 
 /// Marks failures as resolved.
 #[utoipa::path(patch, path = "/api/pendingretries/resolve", tag = "failures", request_body = PendingRetries,
     responses((status = 202, body = FailureAction)))]
 async fn resolve_pending(
-    State(node): Shared,
+    State(feature): Shared,
     caller: Caller,
     _: Params<NoOptions>,
     Body(pending): Body<PendingRetries>,
 ) -> Acted {
-    on_pending(Request::new(&node, &caller, Action::Resolve), pending).await
+    on_pending(Request::new(&feature, &caller, Action::Resolve), pending).await
 }
 
 /// Marks a queue's failures as resolved, whose replay got no answer.
 #[utoipa::path(patch, path = "/api/pendingretries/queues/resolve", tag = "failures", request_body = PendingRetries,
     responses((status = 202, body = FailureAction)))]
 async fn resolve_pending_queue(
-    node: Shared,
+    feature: Shared,
     caller: Caller,
     none: Params<NoOptions>,
     pending: Body<PendingRetries>,
 ) -> Acted {
-    resolve_pending(node, caller, none, pending).await
+    resolve_pending(feature, caller, none, pending).await
 }
 
 /// Archives a failure.
 #[utoipa::path(method(patch, post), path = "/api/errors/{id}/archive", tag = "failures", params(("id" = String, Path)),
     responses((status = 202, body = FailureAction), (status = 404, body = ApiError)))]
-async fn archive_one(State(node): Shared, caller: Caller, _: Params<NoOptions>, Id(id): Id) -> Acted {
-    Request::new(&node, &caller, Action::Archive).on_one(&id).await
+async fn archive_one(State(feature): Shared, caller: Caller, _: Params<NoOptions>, Id(id): Id) -> Acted {
+    Request::new(&feature, &caller, Action::Archive).on_one(&id).await
 }
 
 /// Archives these failures.
 #[utoipa::path(method(patch, post), path = "/api/errors/archive", tag = "failures", request_body = Vec<String>,
     responses((status = 202, body = FailureAction)))]
 async fn archive_many(
-    State(node): Shared,
+    State(feature): Shared,
     caller: Caller,
     _: Params<NoOptions>,
     Body(ids): Body<Vec<String>>,
 ) -> Acted {
-    Request::new(&node, &caller, Action::Archive).on_ids(&ids).await
+    Request::new(&feature, &caller, Action::Archive).on_ids(&ids).await
 }
 
 /// ServicePulse's spelling of `/api/errors/archive`.
 #[utoipa::path(patch, path = "/api/errors/archive/", tag = "failures", request_body = Vec<String>,
     responses((status = 202, body = FailureAction)))]
-async fn archive_with_slash(node: Shared, caller: Caller, none: Params<NoOptions>, ids: Body<Vec<String>>) -> Acted {
-    archive_many(node, caller, none, ids).await
+async fn archive_with_slash(feature: Shared, caller: Caller, none: Params<NoOptions>, ids: Body<Vec<String>>) -> Acted {
+    archive_many(feature, caller, none, ids).await
 }
 
 /// Archives a group's unresolved failures.
 #[utoipa::path(post, path = "/api/recoverability/groups/{id}/errors/archive", tag = "failures",
     params(("id" = String, Path), Trial),
     responses((status = 202, body = FailureAction), (status = 404, body = ApiError)))]
-async fn archive_group(State(node): Shared, caller: Caller, Id(id): Id, Params(trial): Params<Trial>) -> Acted {
-    on_group(Request::new(&node, &caller, Action::Archive), &id, trial).await
+async fn archive_group(State(feature): Shared, caller: Caller, Id(id): Id, Params(trial): Params<Trial>) -> Acted {
+    on_group(Request::new(&feature, &caller, Action::Archive), &id, trial).await
 }
 
 /// Makes an archived failure unresolved again.
 #[utoipa::path(method(patch, post), path = "/api/errors/{id}/unarchive", tag = "failures",
     params(("id" = String, Path, description = "A failure's id, or `from...to` for all that were archived then.")),
     responses((status = 202, body = FailureAction), (status = 404, body = ApiError)))]
-async fn unarchive_one(State(node): Shared, caller: Caller, _: Params<NoOptions>, Id(id): Id) -> Acted {
-    let request = Request::new(&node, &caller, Action::Unarchive);
+async fn unarchive_one(State(feature): Shared, caller: Caller, _: Params<NoOptions>, Id(id): Id) -> Acted {
+    let request = Request::new(&feature, &caller, Action::Unarchive);
     let is_time = |end| ackwell_messages::time::parse(end).is_ok();
     match id.split_once("...").is_some_and(|(from, to)| is_time(from) && is_time(to)) {
         true => request.on_filter(only("modified", id)).await,
@@ -282,40 +281,45 @@ async fn unarchive_one(State(node): Shared, caller: Caller, _: Params<NoOptions>
 #[utoipa::path(method(patch, post), path = "/api/errors/unarchive", tag = "failures", request_body = Vec<String>,
     responses((status = 202, body = FailureAction)))]
 async fn unarchive_many(
-    State(node): Shared,
+    State(feature): Shared,
     caller: Caller,
     _: Params<NoOptions>,
     Body(ids): Body<Vec<String>>,
 ) -> Acted {
-    Request::new(&node, &caller, Action::Unarchive).on_ids(&ids).await
+    Request::new(&feature, &caller, Action::Unarchive).on_ids(&ids).await
 }
 
 /// ServicePulse's spelling of `/api/errors/unarchive`.
 #[utoipa::path(patch, path = "/api/errors/unarchive/", tag = "failures", request_body = Vec<String>,
     responses((status = 202, body = FailureAction)))]
-async fn unarchive_with_slash(node: Shared, caller: Caller, none: Params<NoOptions>, ids: Body<Vec<String>>) -> Acted {
-    unarchive_many(node, caller, none, ids).await
+async fn unarchive_with_slash(
+    feature: Shared,
+    caller: Caller,
+    none: Params<NoOptions>,
+    ids: Body<Vec<String>>,
+) -> Acted {
+    unarchive_many(feature, caller, none, ids).await
 }
 
 /// Makes a group's archived failures unresolved again.
 #[utoipa::path(post, path = "/api/recoverability/groups/{id}/errors/unarchive", tag = "failures",
     params(("id" = String, Path), Trial),
     responses((status = 202, body = FailureAction), (status = 404, body = ApiError)))]
-async fn unarchive_group(State(node): Shared, caller: Caller, Id(id): Id, Params(trial): Params<Trial>) -> Acted {
-    on_group(Request::new(&node, &caller, Action::Unarchive), &id, trial).await
+async fn unarchive_group(State(feature): Shared, caller: Caller, Id(id): Id, Params(trial): Params<Trial>) -> Acted {
+    on_group(Request::new(&feature, &caller, Action::Unarchive), &id, trial).await
 }
 
 /// The spelling of `/api/errors` that ServiceControl links to.
 #[utoipa::path(get, path = "/api/errors/", tag = "failures", params(FailureFilter, Order, Paging),
     responses((status = 200, body = Vec<FailureView>)))]
 async fn list_with_slash(
-    State(node): Shared,
+    State(feature): Shared,
     caller: Caller,
     Params(filter): Params<FailureFilter>,
     Params(order): Params<Order>,
     paging: Paging,
 ) -> Page {
-    read::page(&node, &caller, filter, order, paging).await
+    read::page(&feature, &caller, filter, order, paging).await
 }
 
 #[derive(Debug, Serialize, ToSchema)]
@@ -334,9 +338,9 @@ struct ApiRoot {
 
 /// What this is. Like every answer, it has ServiceControl's `X-Particular-Version`.
 #[utoipa::path(get, path = "/api/", tag = "failures", responses((status = 200, body = ApiRoot)))]
-async fn root(State(node): Shared) -> Json<ApiRoot> {
+async fn root(State(feature): Shared) -> Json<ApiRoot> {
     Json(ApiRoot {
-        name: node.settings.fleet.clone(),
+        name: feature.fleet.clone(),
         description: "Ackwell",
         version: env!("CARGO_PKG_VERSION"),
         errors_url: "/api/errors/{?page,per_page,direction,sort}",
@@ -348,12 +352,12 @@ async fn root(State(node): Shared) -> Json<ApiRoot> {
 
 /// The same as `/api/`.
 #[utoipa::path(get, path = "/api", tag = "failures", responses((status = 200, body = ApiRoot)))]
-async fn bare_root(node: Shared) -> Json<ApiRoot> {
-    root(node).await
+async fn bare_root(feature: Shared) -> Json<ApiRoot> {
+    root(feature).await
 }
 
-async fn counts(node: &Node, classifier: Classifier, statuses: &[Status]) -> ApiResult<BTreeMap<String, i64>> {
-    let mut db = node.store.query().await?;
+async fn counts(feature: &Failures, classifier: Classifier, statuses: &[Status]) -> ApiResult<BTreeMap<String, i64>> {
+    let mut db = feature.store.query().await?;
     let groups = failures::groups(&mut db, classifier, statuses, None, (0, MAX_SUMMARY_ENTRIES)).await?;
     Ok(groups.into_iter().map(|group| (group.title, group.count)).collect())
 }
@@ -361,7 +365,7 @@ async fn counts(node: &Node, classifier: Classifier, statuses: &[Status]) -> Api
 /// Counts of unresolved failures, under `Endpoints`, `Hosts` and `Message types`.
 #[utoipa::path(get, path = "/api/errors/summary", tag = "failures",
     responses((status = 200, body = BTreeMap<String, BTreeMap<String, i64>>)))]
-async fn summary(State(node): Shared) -> ApiResult<Json<BTreeMap<&'static str, BTreeMap<String, i64>>>> {
+async fn summary(State(feature): Shared) -> ApiResult<Json<BTreeMap<&'static str, BTreeMap<String, i64>>>> {
     let mut summary = BTreeMap::new();
     let parts = [
         ("Endpoints", Classifier::Endpoint),
@@ -369,7 +373,7 @@ async fn summary(State(node): Shared) -> ApiResult<Json<BTreeMap<&'static str, B
         ("Message types", Classifier::MessageType),
     ];
     for (name, classifier) in parts {
-        summary.insert(name, counts(&node, classifier, &[Status::Unresolved]).await?);
+        summary.insert(name, counts(&feature, classifier, &[Status::Unresolved]).await?);
     }
     Ok(Json(summary))
 }
@@ -383,7 +387,7 @@ struct QueueAddress {
 /// The queues where the failures that are kept failed.
 #[utoipa::path(get, path = "/api/errors/queues/addresses", tag = "failures",
     responses((status = 200, body = Vec<QueueAddress>)))]
-async fn addresses(State(node): Shared) -> ApiResult<Json<Vec<QueueAddress>>> {
+async fn addresses(State(feature): Shared) -> ApiResult<Json<Vec<QueueAddress>>> {
     let address = |(physical_address, failed_message_count)| QueueAddress { physical_address, failed_message_count };
-    Ok(Json(counts(&node, Classifier::Queue, &Status::ALL).await?.into_iter().map(address).collect()))
+    Ok(Json(counts(&feature, Classifier::Queue, &Status::ALL).await?.into_iter().map(address).collect()))
 }

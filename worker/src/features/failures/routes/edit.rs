@@ -1,6 +1,6 @@
 //! Edit and replay.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
 use ackwell_messages::{
     MAX_BODY_BYTES,
@@ -17,18 +17,18 @@ use uuid::Uuid;
 
 use super::{act::checked_queue, find, unknown};
 use crate::{
-    features::failures::replay::{self, EditRefusal},
-    http::{
-        ApiError, ApiResult, Body, Id, Routes, Shared,
-        access::{Caller, Permission},
+    features::failures::{
+        feature::{Failures, MANAGE, Shared, VIEW},
+        replay::{self, EditRefusal},
     },
+    http::{ApiError, ApiResult, Body, Id, Routes, access::Caller},
 };
 
 /// More than fit in a frame.
 const MAX_HEADERS: usize = 20_000;
 
-pub(super) fn routes() -> Routes {
-    Routes::default().add(Permission::ViewFailures, routes!(edit_rules)).add(Permission::ManageFailures, routes!(edit))
+pub(super) fn routes() -> Routes<Arc<Failures>> {
+    Routes::default().add(VIEW, routes!(edit_rules)).add(MANAGE, routes!(edit))
 }
 
 #[derive(Debug, Serialize, ToSchema)]
@@ -99,18 +99,18 @@ impl EditRequest {
     responses((status = 202, body = EditAnswer), (status = 200, body = EditAnswer, description = "It was edited before."),
         (status = 404, body = ApiError), (status = 409, body = ApiError), (status = 422, body = ApiError)))]
 async fn edit(
-    State(node): Shared,
+    State(feature): Shared,
     caller: Caller,
     Id(id): Id,
     Body(mut request): Body<EditRequest>,
 ) -> ApiResult<(StatusCode, Json<EditAnswer>)> {
-    let (queue, edit) = (checked_queue(&node, request.queue.take())?, request.into_edit()?);
-    let mut tx = node.store.begin_request().await?;
+    let (queue, edit) = (checked_queue(&feature, request.queue.take())?, request.into_edit()?);
+    let mut tx = feature.store.begin_request().await?;
     let found = find(&mut tx, &id).await?;
     let record = failures::lock(&mut tx, &[found.id]).await?.pop().ok_or_else(|| unknown(&id))?;
     let answer = match record.edited_as {
         Some(message_id) => Ok(EditAnswer { edit_ignored: true, message_id }),
-        None => (replay::edited(&node, &mut tx, &caller.name, record, &edit, queue.as_deref()).await?)
+        None => (replay::edited(&feature, &mut tx, &caller.name, record, &edit, queue.as_deref()).await?)
             .map(|message_id| EditAnswer { edit_ignored: false, message_id }),
     };
     let (outcome, detail) = match &answer {

@@ -1,5 +1,7 @@
 //! Groups of failures.
 
+use std::sync::Arc;
+
 use ackwell_messages::failure::{Classifier, Status};
 use ackwell_store::{
     audit,
@@ -15,19 +17,18 @@ use uuid::Uuid;
 
 use super::filter;
 use crate::{
-    features::failures::{ARCHIVE, REPLAY, UNARCHIVE},
-    http::{
-        ApiError, ApiResult, Id, Paged, Paging, Params, Routes, Shared,
-        access::{Caller, Permission},
+    features::failures::{
+        actions::{ARCHIVE, REPLAY, UNARCHIVE},
+        feature::{Failures, MANAGE, Shared, VIEW},
     },
-    runtime::Node,
+    http::{ApiError, ApiResult, Id, Paged, Paging, Params, Routes, access::Caller},
 };
 
 /// ServiceControl's clients ask for no pages, and get this many.
 const GROUPS_PER_PAGE: u32 = 200;
 const MAX_COMMENT_BYTES: usize = 4000;
 
-pub(super) fn routes() -> Routes {
+pub(super) fn routes() -> Routes<Arc<Failures>> {
     [
         routes!(classifiers),
         routes!(default_groups),
@@ -38,8 +39,8 @@ pub(super) fn routes() -> Routes {
         routes!(get_archived_group),
     ]
     .into_iter()
-    .fold(Routes::default(), |routes, route| routes.add(Permission::ViewFailures, route))
-    .add(Permission::ManageFailures, routes!(comment_group, uncomment_group))
+    .fold(Routes::default(), |routes, route| routes.add(VIEW, route))
+    .add(MANAGE, routes!(comment_group, uncomment_group))
 }
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
@@ -108,14 +109,14 @@ struct GroupFilter {
 }
 
 async fn read(
-    node: &Node,
+    feature: &Failures,
     classifier: Classifier,
     (filter, status): (GroupFilter, Status),
     page: (i64, i64),
 ) -> ApiResult<(Vec<FailureGroup>, i64)> {
     let statuses = filter::statuses(filter.status.as_deref(), &[status])?;
     let only = filter.title.map(|title| classifier.group_id(&title));
-    let mut db = node.store.query().await?;
+    let mut db = feature.store.query().await?;
     let groups = failures::groups(&mut db, classifier, &statuses, only, page).await?;
     let (kinds, open) = ([REPLAY.name, ARCHIVE.name, UNARCHIVE.name], [bulk::Status::Running, bulk::Status::Paused]);
     let (open_jobs, _) = bulk::list(&mut db, &kinds, &open, (0, 1000)).await?;
@@ -129,28 +130,29 @@ async fn read(
 
 type Groups = ApiResult<Paged<FailureGroup>>;
 
-async fn page(node: &Node, classifier: &str, filter: (GroupFilter, Status), paging: Paging) -> Groups {
+async fn page(feature: &Failures, classifier: &str, filter: (GroupFilter, Status), paging: Paging) -> Groups {
     let classifier = Classifier::parse(classifier).ok_or_else(|| {
         let known = Classifier::ALL.map(Classifier::name).join(", ");
         ApiError::bad_request(format!("`{classifier}` is not a classifier; those are {known}"))
     })?;
     let paging = paging.or_per_page(GROUPS_PER_PAGE);
-    let (groups, total) = read(node, classifier, filter, (paging.offset(), paging.limit())).await?;
+    let (groups, total) = read(feature, classifier, filter, (paging.offset(), paging.limit())).await?;
     Ok(paging.of(groups, total))
 }
 
 /// A group's id, classifier and title.
-pub(super) async fn find(node: &Node, id: &str) -> ApiResult<(Uuid, Classifier, String)> {
+pub(super) async fn find(feature: &Failures, id: &str) -> ApiResult<(Uuid, Classifier, String)> {
     let unknown = || ApiError::not_found(format!("there is no group `{id}`"));
     let id = id.parse().map_err(|_| unknown())?;
-    let (classifier, title) = failures::find_group(&mut *node.store.query().await?, id).await?.ok_or_else(unknown)?;
+    let (classifier, title) =
+        failures::find_group(&mut *feature.store.query().await?, id).await?.ok_or_else(unknown)?;
     Ok((id, classifier, title))
 }
 
-async fn one(node: &Node, id: &str, (filter, status): (GroupFilter, Status)) -> ApiResult<Json<FailureGroup>> {
-    let (id, classifier, title) = find(node, id).await?;
+async fn one(feature: &Failures, id: &str, (filter, status): (GroupFilter, Status)) -> ApiResult<Json<FailureGroup>> {
+    let (id, classifier, title) = find(feature, id).await?;
     let filter = GroupFilter { title: Some(title.clone()), ..filter };
-    let (mut found, _) = read(node, classifier, (filter, status), (0, 1)).await?;
+    let (mut found, _) = read(feature, classifier, (filter, status), (0, 1)).await?;
     let empty = failures::Group { id, title, count: 0, first: None, last: None, comment: None, total: 0 };
     Ok(Json(found.pop().unwrap_or_else(|| FailureGroup::new(classifier, empty, &[]))))
 }
@@ -165,8 +167,8 @@ async fn classifiers() -> Json<Vec<&'static str>> {
 /// Groups of unresolved failures under the default classifier, largest first.
 #[utoipa::path(get, path = "/api/recoverability/groups", tag = "failures", params(GroupFilter, Paging),
     responses((status = 200, body = Vec<FailureGroup>)))]
-async fn default_groups(State(node): Shared, Params(filter): Params<GroupFilter>, paging: Paging) -> Groups {
-    page(&node, Classifier::Stack.name(), (filter, Status::Unresolved), paging).await
+async fn default_groups(State(feature): Shared, Params(filter): Params<GroupFilter>, paging: Paging) -> Groups {
+    page(&feature, Classifier::Stack.name(), (filter, Status::Unresolved), paging).await
 }
 
 /// Groups of unresolved failures, largest first, 200 to a page.
@@ -174,27 +176,36 @@ async fn default_groups(State(node): Shared, Params(filter): Params<GroupFilter>
     params(("classifier" = String, Path, description = "A name, or cause, stack, type, endpoint, queue or instance."),
         GroupFilter, Paging),
     responses((status = 200, body = Vec<FailureGroup>)))]
-async fn list_groups(State(node): Shared, Id(by): Id, Params(filter): Params<GroupFilter>, paging: Paging) -> Groups {
-    page(&node, &by, (filter, Status::Unresolved), paging).await
+async fn list_groups(
+    State(feature): Shared,
+    Id(by): Id,
+    Params(filter): Params<GroupFilter>,
+    paging: Paging,
+) -> Groups {
+    page(&feature, &by, (filter, Status::Unresolved), paging).await
 }
 
 /// Groups of archived failures under the default classifier.
 #[utoipa::path(get, path = "/api/errors/groups", tag = "failures", params(GroupFilter, Paging),
     responses((status = 200, body = Vec<FailureGroup>)))]
-async fn default_archived_groups(State(node): Shared, Params(filter): Params<GroupFilter>, paging: Paging) -> Groups {
-    page(&node, Classifier::Stack.name(), (filter, Status::Archived), paging).await
+async fn default_archived_groups(
+    State(feature): Shared,
+    Params(filter): Params<GroupFilter>,
+    paging: Paging,
+) -> Groups {
+    page(&feature, Classifier::Stack.name(), (filter, Status::Archived), paging).await
 }
 
 /// Groups of archived failures.
 #[utoipa::path(get, path = "/api/errors/groups/{classifier}", tag = "failures",
     params(("classifier" = String, Path), GroupFilter, Paging), responses((status = 200, body = Vec<FailureGroup>)))]
 async fn archived_groups(
-    State(node): Shared,
+    State(feature): Shared,
     Id(by): Id,
     Params(filter): Params<GroupFilter>,
     paging: Paging,
 ) -> Groups {
-    page(&node, &by, (filter, Status::Archived), paging).await
+    page(&feature, &by, (filter, Status::Archived), paging).await
 }
 
 /// One group, with the count of its unresolved failures.
@@ -202,22 +213,22 @@ async fn archived_groups(
     params(("id" = Uuid, Path), GroupFilter),
     responses((status = 200, body = FailureGroup), (status = 404, body = ApiError)))]
 async fn get_group(
-    State(node): Shared,
+    State(feature): Shared,
     Id(id): Id,
     Params(filter): Params<GroupFilter>,
 ) -> ApiResult<Json<FailureGroup>> {
-    one(&node, &id, (filter, Status::Unresolved)).await
+    one(&feature, &id, (filter, Status::Unresolved)).await
 }
 
 /// One group, with the count of its archived failures.
 #[utoipa::path(get, path = "/api/archive/groups/id/{id}", tag = "failures", params(("id" = Uuid, Path), GroupFilter),
     responses((status = 200, body = FailureGroup), (status = 404, body = ApiError)))]
 async fn get_archived_group(
-    State(node): Shared,
+    State(feature): Shared,
     Id(id): Id,
     Params(filter): Params<GroupFilter>,
 ) -> ApiResult<Json<FailureGroup>> {
-    one(&node, &id, (filter, Status::Archived)).await
+    one(&feature, &id, (filter, Status::Archived)).await
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -232,27 +243,27 @@ struct Comment {
     params(("id" = Uuid, Path), Comment),
     responses((status = 202, description = "Saved."), (status = 404, body = ApiError)))]
 async fn comment_group(
-    State(node): Shared,
+    State(feature): Shared,
     caller: Caller,
     Id(id): Id,
     Params(note): Params<Comment>,
 ) -> ApiResult<StatusCode> {
-    set_comment(&node, &caller, &id, note.comment.as_deref()).await
+    set_comment(&feature, &caller, &id, note.comment.as_deref()).await
 }
 
 /// Removes a group's note.
 #[utoipa::path(delete, path = "/api/recoverability/groups/{id}/comment", tag = "failures", params(("id" = Uuid, Path)),
     responses((status = 202, description = "Removed."), (status = 404, body = ApiError)))]
-async fn uncomment_group(State(node): Shared, caller: Caller, Id(id): Id) -> ApiResult<StatusCode> {
-    set_comment(&node, &caller, &id, None).await
+async fn uncomment_group(State(feature): Shared, caller: Caller, Id(id): Id) -> ApiResult<StatusCode> {
+    set_comment(&feature, &caller, &id, None).await
 }
 
-async fn set_comment(node: &Node, caller: &Caller, target: &str, detail: Option<&str>) -> ApiResult<StatusCode> {
+async fn set_comment(feature: &Failures, caller: &Caller, target: &str, detail: Option<&str>) -> ApiResult<StatusCode> {
     if detail.is_some_and(|comment| comment.len() > MAX_COMMENT_BYTES) {
         return Err(ApiError::bad_request(format!("`comment`: is longer than {MAX_COMMENT_BYTES} bytes")));
     }
-    let (id, ..) = find(node, target).await?;
-    let mut tx = node.store.begin_request().await?;
+    let (id, ..) = find(feature, target).await?;
+    let mut tx = feature.store.begin_request().await?;
     failures::set_comment(&mut tx, id, detail).await?;
     let outcome = audit::Outcome::Accepted;
     audit::record(&mut tx, audit::Entry { actor: &caller.name, action: "group.comment", target, outcome, detail })

@@ -10,15 +10,20 @@ mod read;
 pub(crate) mod transfer;
 pub(crate) mod views;
 
+use std::sync::Arc;
+
 use ackwell_messages::failure::credentials;
 use ackwell_store::{
     Db,
     failures::{self, Record, Stored},
 };
 
-use crate::http::{ApiError, ApiResult, Routes, access::Caller};
+use crate::{
+    features::failures::feature::Failures,
+    http::{ApiError, ApiResult, Routes, access::Caller},
+};
 
-pub(crate) fn routes() -> Routes {
+pub(crate) fn routes() -> Routes<Arc<Failures>> {
     [groups::routes(), act::routes(), edit::routes(), transfer::routes(), compatible::routes(), pulse::routes()]
         .into_iter()
         .fold(read::routes(), Routes::merge)

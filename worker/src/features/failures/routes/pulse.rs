@@ -1,5 +1,7 @@
 //! What ServicePulse's pages about failures ask for, beside the failures and their groups.
 
+use std::sync::Arc;
+
 use ackwell_messages::failure::{Status, replay::shown_headers};
 use ackwell_store::{
     bulk::{self, Job},
@@ -18,21 +20,20 @@ use super::{
     views::{FailureEndpoint, FailureView, Holds},
 };
 use crate::{
-    features::failures::REPLAY,
-    http::{
-        ApiResult, Id, Paged, Paging, Params, Routes, Shared,
-        access::{Caller, Permission},
+    features::failures::{
+        actions::REPLAY,
+        feature::{Failures, Shared, VIEW},
     },
-    runtime::Node,
+    http::{ApiResult, Id, Paged, Paging, Params, Routes, access::Caller},
 };
 
 /// As many as ServiceControl keeps.
 const HISTORY_DEPTH: i64 = 10;
 
-pub(super) fn routes() -> Routes {
+pub(super) fn routes() -> Routes<Arc<Failures>> {
     [routes!(search_messages), routes!(search_messages_for), routes!(replay_history), routes!(configuration)]
         .into_iter()
-        .fold(Routes::default(), |routes, route| routes.add(Permission::ViewFailures, route))
+        .fold(Routes::default(), |routes, route| routes.add(VIEW, route))
 }
 
 /// A failure's latest attempt, in the form that ServiceControl gives any message.
@@ -94,9 +95,9 @@ impl FailedMessage {
 
 type Found = ApiResult<Paged<FailedMessage>>;
 
-async fn search(node: &Node, caller: &Caller, filter: FailureFilter, order: Order, paging: Paging) -> Found {
+async fn search(feature: &Failures, caller: &Caller, filter: FailureFilter, order: Order, paging: Paging) -> Found {
     let (filter, order) = (filter.parse(&Status::ALL, caller)?, order.parse()?);
-    let mut db = node.store.snapshot().await?;
+    let mut db = feature.store.snapshot().await?;
     let (mut listed, total) = failures::list(&mut db, &filter, order, (paging.offset(), paging.limit())).await?;
     mask(listed.iter_mut().map(|it| &mut it.latest), caller);
     Ok(paging.of(listed.iter().map(FailedMessage::new).collect(), total))
@@ -106,26 +107,26 @@ async fn search(node: &Node, caller: &Caller, filter: FailureFilter, order: Orde
 #[utoipa::path(get, path = "/api/messages/search", tag = "failures", params(FailureFilter, Order, Paging),
     responses((status = 200, body = Vec<FailedMessage>)))]
 async fn search_messages(
-    State(node): Shared,
+    State(feature): Shared,
     caller: Caller,
     Params(filter): Params<FailureFilter>,
     Params(order): Params<Order>,
     paging: Paging,
 ) -> Found {
-    search(&node, &caller, filter, order, paging).await
+    search(&feature, &caller, filter, order, paging).await
 }
 
 /// Failed messages with their headers, by an id or by words.
 #[utoipa::path(get, path = "/api/messages/search/{keyword}", tag = "failures",
     params(("keyword" = String, Path), Order, Paging), responses((status = 200, body = Vec<FailedMessage>)))]
 async fn search_messages_for(
-    State(node): Shared,
+    State(feature): Shared,
     caller: Caller,
     Id(q): Id,
     Params(order): Params<Order>,
     paging: Paging,
 ) -> Found {
-    search(&node, &caller, FailureFilter { q: Some(q), ..FailureFilter::default() }, order, paging).await
+    search(&feature, &caller, FailureFilter { q: Some(q), ..FailureFilter::default() }, order, paging).await
 }
 
 #[derive(Debug, Serialize, ToSchema)]
@@ -152,9 +153,9 @@ struct FinishedReplay {
 /// The last ten replay jobs that are over. `/api/jobs` has them all, and more about each.
 #[utoipa::path(get, path = "/api/recoverability/history", tag = "failures",
     responses((status = 200, body = ReplayHistory)))]
-async fn replay_history(State(node): Shared) -> ApiResult<Json<ReplayHistory>> {
+async fn replay_history(State(feature): Shared) -> ApiResult<Json<ReplayHistory>> {
     let over = [bulk::Status::Completed, bulk::Status::Stopped];
-    let (jobs, _) = bulk::list(&mut *node.store.query().await?, &[REPLAY.name], &over, (0, HISTORY_DEPTH)).await?;
+    let (jobs, _) = bulk::list(&mut *feature.store.query().await?, &[REPLAY.name], &over, (0, HISTORY_DEPTH)).await?;
     let finished = |job: Job| FinishedReplay {
         request_id: job.id,
         retry_type: if job.scope.is_some() { "FailureGroup" } else { "MultipleMessages" },
@@ -170,11 +171,11 @@ async fn replay_history(State(node): Shared) -> ApiResult<Json<ReplayHistory>> {
 
 /// `data_retention.error_retention_period`, as a .NET time span, and `transport.error_queue`.
 #[utoipa::path(get, path = "/api/configuration", tag = "failures", responses((status = 200, body = Object)))]
-async fn configuration(State(node): Shared) -> ApiResult<Json<serde_json::Value>> {
-    let seconds = node.fleet_settings.in_force(&mut *node.store.query().await?).await?.errors_retention.as_secs();
+async fn configuration(State(feature): Shared) -> ApiResult<Json<serde_json::Value>> {
+    let seconds = feature.fleet_settings.in_force(&mut *feature.store.query().await?).await?.errors_retention.as_secs();
     let (days, hours, minutes) = (seconds / 86_400, seconds / 3600 % 24, seconds / 60 % 60);
     Ok(Json(serde_json::json!({
         "data_retention": {"error_retention_period": format!("{days}.{hours:02}:{minutes:02}:{:02}", seconds % 60)},
-        "transport": {"transport_type": "RabbitMQ", "error_queue": node.settings.queues.error},
+        "transport": {"transport_type": "RabbitMQ", "error_queue": feature.queues.error},
     })))
 }

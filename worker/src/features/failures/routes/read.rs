@@ -1,6 +1,6 @@
 //! Lists of failures, one failure, and its body.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
 use ackwell_messages::{Message, failure::Status, names};
 use ackwell_store::failures::{self, replays};
@@ -20,14 +20,11 @@ use super::{
     views::{FailureDetail, FailureView},
 };
 use crate::{
-    http::{
-        ApiError, ApiResult, Id, Paged, Paging, Params, Routes, Shared,
-        access::{Caller, Permission},
-    },
-    runtime::Node,
+    features::failures::feature::{Failures, Shared, VIEW},
+    http::{ApiError, ApiResult, Id, Paged, Paging, Params, Routes, access::Caller},
 };
 
-pub(super) fn routes() -> Routes {
+pub(super) fn routes() -> Routes<Arc<Failures>> {
     [
         routes!(list_failures),
         routes!(group_failures),
@@ -38,14 +35,20 @@ pub(super) fn routes() -> Routes {
         routes!(failure_body),
     ]
     .into_iter()
-    .fold(Routes::default(), |routes, route| routes.add(Permission::ViewFailures, route))
+    .fold(Routes::default(), |routes, route| routes.add(VIEW, route))
 }
 
 pub(super) type Page = ApiResult<Paged<FailureView>>;
 
-pub(super) async fn page(node: &Node, caller: &Caller, filter: FailureFilter, order: Order, paging: Paging) -> Page {
+pub(super) async fn page(
+    feature: &Failures,
+    caller: &Caller,
+    filter: FailureFilter,
+    order: Order,
+    paging: Paging,
+) -> Page {
     let (filter, order) = (filter.parse(&Status::ALL, caller)?, order.parse()?);
-    let mut db = node.store.snapshot().await?;
+    let mut db = feature.store.snapshot().await?;
     let (listed, total) = failures::list(&mut db, &filter, order, (paging.offset(), paging.limit())).await?;
     let holds = failures::holds(&mut db, &Vec::from_iter(listed.iter().filter_map(|it| it.record.token))).await?;
     Ok(paging.of(listed.iter().map(|it| FailureView::new(&it.record, &it.latest, &holds)).collect(), total))
@@ -55,53 +58,53 @@ pub(super) async fn page(node: &Node, caller: &Caller, filter: FailureFilter, or
 #[utoipa::path(get, path = "/api/errors", tag = "failures", params(FailureFilter, Order, Paging),
     responses((status = 200, body = Vec<FailureView>)))]
 async fn list_failures(
-    State(node): Shared,
+    State(feature): Shared,
     caller: Caller,
     Params(filter): Params<FailureFilter>,
     Params(order): Params<Order>,
     paging: Paging,
 ) -> Page {
-    page(&node, &caller, filter, order, paging).await
+    page(&feature, &caller, filter, order, paging).await
 }
 
 /// The failures of a group.
 #[utoipa::path(get, path = "/api/recoverability/groups/{id}/errors", tag = "failures",
     params(("id" = String, Path), FailureFilter, Order, Paging), responses((status = 200, body = Vec<FailureView>)))]
 async fn group_failures(
-    State(node): Shared,
+    State(feature): Shared,
     caller: Caller,
     Id(id): Id,
     Params(filter): Params<FailureFilter>,
     Params(order): Params<Order>,
     paging: Paging,
 ) -> Page {
-    page(&node, &caller, FailureFilter { group: Some(id), ..filter }, order, paging).await
+    page(&feature, &caller, FailureFilter { group: Some(id), ..filter }, order, paging).await
 }
 
 /// The failures of an endpoint.
 #[utoipa::path(get, path = "/api/endpoints/{name}/errors", tag = "failures",
     params(("name" = String, Path), FailureFilter, Order, Paging), responses((status = 200, body = Vec<FailureView>)))]
 async fn endpoint_failures(
-    State(node): Shared,
+    State(feature): Shared,
     caller: Caller,
     Id(name): Id,
     Params(filter): Params<FailureFilter>,
     Params(order): Params<Order>,
     paging: Paging,
 ) -> Page {
-    page(&node, &caller, FailureFilter { endpoint: Some(name), ..filter }, order, paging).await
+    page(&feature, &caller, FailureFilter { endpoint: Some(name), ..filter }, order, paging).await
 }
 
 /// How many failures have each status: `unresolved`, `retryIssued`, `resolved` and `archived`.
 #[utoipa::path(get, path = "/api/errors/counts", tag = "failures", params(FailureFilter),
     responses((status = 200, body = BTreeMap<String, i64>)))]
 async fn count_failures(
-    State(node): Shared,
+    State(feature): Shared,
     caller: Caller,
     Params(filter): Params<FailureFilter>,
 ) -> ApiResult<Json<BTreeMap<&'static str, i64>>> {
     let mut filter = filter.parse(&Status::ALL, &caller)?;
-    let mut db = node.store.snapshot().await?;
+    let mut db = feature.store.snapshot().await?;
     let mut counts = BTreeMap::new();
     for status in std::mem::take(&mut filter.statuses) {
         filter.statuses = vec![status];
@@ -113,8 +116,8 @@ async fn count_failures(
 /// A failure with every attempt and replay. The id may be the message's, if that has one failure.
 #[utoipa::path(get, path = "/api/errors/{id}", tag = "failures", params(("id" = String, Path)),
     responses((status = 200, body = FailureDetail), (status = 404, body = ApiError), (status = 409, body = ApiError)))]
-async fn get_failure(State(node): Shared, caller: Caller, Id(id): Id) -> ApiResult<Json<FailureDetail>> {
-    let mut db = node.store.snapshot().await?;
+async fn get_failure(State(feature): Shared, caller: Caller, Id(id): Id) -> ApiResult<Json<FailureDetail>> {
+    let mut db = feature.store.snapshot().await?;
     let record = find(&mut db, &id).await?;
     let mut attempts = failures::attempts_of(&mut db, &[&record], false).await?.remove(&record.id).unwrap_or_default();
     mask(&mut attempts, &caller);
@@ -127,8 +130,8 @@ async fn get_failure(State(node): Shared, caller: Caller, Id(id): Id) -> ApiResu
 /// A failure as a list shows it.
 #[utoipa::path(get, path = "/api/errors/last/{id}", tag = "failures", params(("id" = String, Path)),
     responses((status = 200, body = FailureView), (status = 404, body = ApiError), (status = 409, body = ApiError)))]
-async fn last_attempt(State(node): Shared, Id(id): Id) -> ApiResult<Json<FailureView>> {
-    let mut db = node.store.snapshot().await?;
+async fn last_attempt(State(feature): Shared, Id(id): Id) -> ApiResult<Json<FailureView>> {
+    let mut db = feature.store.snapshot().await?;
     let record = find(&mut db, &id).await?;
     let latest = failures::latest_attempts(&mut db, &[&record], false).await?.remove(&record.id);
     let holds = failures::holds(&mut db, record.token.as_slice()).await?;
@@ -149,8 +152,8 @@ struct WhichAttempt {
     responses((status = 200, description = "Any bytes.", content(("*/*"))),
         (status = 204, description = "The body is empty."), (status = 404, body = ApiError),
         (status = 409, body = ApiError)))]
-async fn failure_body(State(node): Shared, Id(id): Id, Params(which): Params<WhichAttempt>) -> ApiResult<Response> {
-    let mut db = node.store.snapshot().await?;
+async fn failure_body(State(feature): Shared, Id(id): Id, Params(which): Params<WhichAttempt>) -> ApiResult<Response> {
+    let mut db = feature.store.snapshot().await?;
     let found = failures::find(&mut db, &id).await?;
     // An event that failed at several endpoints has one body, so its id will do.
     let record = match found.first() {

@@ -35,21 +35,16 @@ use super::{
     views::{ReplayView, message_id},
 };
 use crate::{
-    http::{
-        ApiError, ApiResult, Params, Routes, Shared,
-        access::{Caller, Permission},
-    },
-    runtime::Node,
+    features::failures::feature::{Failures, MANAGE, Shared, VIEW},
+    http::{ApiError, ApiResult, Params, Routes, access::Caller},
 };
 
 const BATCH_COUNT: usize = 500;
 const BATCH_BYTES: usize = 4 * 1024 * 1024;
 const MAX_LINE_BYTES: u64 = 256 * 1024 * 1024;
 
-pub(super) fn routes() -> Routes {
-    Routes::default()
-        .add(Permission::ViewFailures, routes!(export_failures))
-        .add(Permission::ManageFailures, routes!(import_failures))
+pub(super) fn routes() -> Routes<Arc<Failures>> {
+    Routes::default().add(VIEW, routes!(export_failures)).add(MANAGE, routes!(import_failures))
 }
 
 /// One line of an export.
@@ -163,18 +158,18 @@ impl ExportedAttempt {
 #[utoipa::path(get, path = "/api/errors/export", tag = "failures", params(FailureFilter),
     responses((status = 200, body = ExportedFailure, content_type = "application/x-ndjson")))]
 async fn export_failures(
-    State(node): Shared,
+    State(feature): Shared,
     caller: Caller,
     Params(filter): Params<FailureFilter>,
 ) -> ApiResult<Response> {
     let filter = Arc::new(filter.parse(&Status::ALL, &caller)?);
     // Read before the answer begins, while a status can still tell of an outage.
-    let (first, after) = export_page(&node, &caller, &filter, None).await?;
+    let (first, after) = export_page(&feature, &caller, &filter, None).await?;
     let rest = stream::try_unfold(after, move |after| {
-        let (node, caller, filter) = (node.clone(), caller.clone(), filter.clone());
+        let (feature, caller, filter) = (feature.clone(), caller.clone(), filter.clone());
         async move {
             match after {
-                Some(_) => export_page(&node, &caller, &filter, after).await.map(Some),
+                Some(_) => export_page(&feature, &caller, &filter, after).await.map(Some),
                 None => Ok(None),
             }
         }
@@ -185,12 +180,12 @@ async fn export_failures(
 
 /// The next lines, and the id of the last of them.
 async fn export_page(
-    node: &Node,
+    feature: &Failures,
     caller: &Caller,
     filter: &Filter,
     after: Option<Uuid>,
 ) -> ackwell_store::Result<(Vec<u8>, Option<Uuid>)> {
-    let mut db = node.store.snapshot().await?;
+    let mut db = feature.store.snapshot().await?;
     let records = failures::export_page(&mut db, filter, after, BATCH_BYTES as i64).await?;
     let ids: Vec<_> = records.iter().map(|record| record.id).collect();
     let mut attempts = failures::attempts_of(&mut db, &records.iter().collect::<Vec<_>>(), true).await?;
@@ -218,16 +213,22 @@ pub(crate) struct ImportAnswer {
 #[utoipa::path(post, path = "/api/errors/import", tag = "failures",
     request_body(content = ExportedFailure, content_type = "application/x-ndjson"),
     responses((status = 200, body = ImportAnswer)))]
-async fn import_failures(State(node): Shared, caller: Caller, body: Body) -> ApiResult<Json<ImportAnswer>> {
-    let mut import =
-        Import { node: &node, caller: &caller, batch: Vec::new(), bytes: 0, lines: 0, done: ImportAnswer::default() };
+async fn import_failures(State(feature): Shared, caller: Caller, body: Body) -> ApiResult<Json<ImportAnswer>> {
+    let mut import = Import {
+        feature: &feature,
+        caller: &caller,
+        batch: Vec::new(),
+        bytes: 0,
+        lines: 0,
+        done: ImportAnswer::default(),
+    };
     let read = import.read(body).await;
     import.flush().await?;
     read.map(|()| Json(import.done))
 }
 
 struct Import<'a> {
-    node: &'a Node,
+    feature: &'a Failures,
     caller: &'a Caller,
     batch: Vec<Whole>,
     bytes: usize,
@@ -275,7 +276,7 @@ impl Import<'_> {
         let batch = std::mem::take(&mut self.batch);
         self.bytes = 0;
         let Some(first) = batch.first() else { return Ok(()) };
-        let mut tx = self.node.store.begin_request().await?;
+        let mut tx = self.feature.store.begin_request().await?;
         let imported = failures::import(&mut tx, &batch).await?;
         let existing = batch.len() - imported;
         let detail = format!("{imported} imported and {existing} known, starting with this one");

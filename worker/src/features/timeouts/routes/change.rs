@@ -1,5 +1,7 @@
 //! The routes that act on timeouts.
 
+use std::sync::Arc;
+
 use axum::{Json, extract::State, http::StatusCode};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoResponses, ToSchema};
@@ -10,22 +12,19 @@ use crate::{
     features::timeouts::{
         actions::{self, Action, Order},
         bulk::{self, TimeoutAction, TimeoutActionRequest},
+        feature::{MANAGE, Shared, Timeouts},
         params::{ExpectedVersion, Reschedule},
     },
-    http::{
-        ApiError, ApiResult, Body, Id, Routes, Shared,
-        access::{Caller, Permission::ManageTimeouts},
-    },
-    runtime::Node,
+    http::{ApiError, ApiResult, Body, Id, Routes, access::Caller},
 };
 
-pub(super) fn routes() -> Routes {
+pub(super) fn routes() -> Routes<Arc<Timeouts>> {
     Routes::default()
-        .add(ManageTimeouts, routes!(reschedule_timeout))
-        .add(ManageTimeouts, routes!(trigger_timeout))
-        .add(ManageTimeouts, routes!(cancel_timeout))
-        .add(ManageTimeouts, routes!(forget_timeout))
-        .add(ManageTimeouts, routes!(act_on_timeouts))
+        .add(MANAGE, routes!(reschedule_timeout))
+        .add(MANAGE, routes!(trigger_timeout))
+        .add(MANAGE, routes!(cancel_timeout))
+        .add(MANAGE, routes!(forget_timeout))
+        .add(MANAGE, routes!(act_on_timeouts))
 }
 
 #[derive(Serialize, Deserialize, ToSchema)]
@@ -53,42 +52,52 @@ enum Refusals {
 
 type Started = ApiResult<(StatusCode, Json<OperationStarted>)>;
 
-async fn start(node: &Node, caller: Caller, order: Order) -> Started {
-    let operation_id = actions::request(node, &caller.name, &order).await?;
+async fn start(feature: &Timeouts, caller: Caller, order: Order) -> Started {
+    let operation_id = actions::request(feature, &caller.name, &order).await?;
     Ok((StatusCode::ACCEPTED, Json(OperationStarted { operation_id })))
 }
 
 /// Asks the endpoint to give the timeout another due time, and perhaps another payload.
 #[utoipa::path(post, path = "/api/timeouts/{id}/reschedule", tag = "timeouts", params(("id" = String, Path)),
     request_body = Reschedule, responses((status = 202, body = OperationStarted), Refusals))]
-async fn reschedule_timeout(State(node): Shared, caller: Caller, Id(id): Id, Body(body): Body<Reschedule>) -> Started {
-    start(&node, caller, body.order(id)?).await
+async fn reschedule_timeout(
+    State(feature): Shared,
+    caller: Caller,
+    Id(id): Id,
+    Body(body): Body<Reschedule>,
+) -> Started {
+    start(&feature, caller, body.order(id)?).await
 }
 
 /// Asks the endpoint to fire the timeout now.
 #[utoipa::path(post, path = "/api/timeouts/{id}/trigger", tag = "timeouts", params(("id" = String, Path)),
     request_body = ExpectedVersion, responses((status = 202, body = OperationStarted), Refusals))]
 async fn trigger_timeout(
-    State(node): Shared,
+    State(feature): Shared,
     caller: Caller,
     Id(id): Id,
     Body(body): Body<ExpectedVersion>,
 ) -> Started {
-    start(&node, caller, body.order(id, Action::Trigger)).await
+    start(&feature, caller, body.order(id, Action::Trigger)).await
 }
 
 /// Asks the endpoint not to fire the timeout.
 #[utoipa::path(post, path = "/api/timeouts/{id}/cancel", tag = "timeouts", params(("id" = String, Path)),
     request_body = ExpectedVersion, responses((status = 202, body = OperationStarted), Refusals))]
-async fn cancel_timeout(State(node): Shared, caller: Caller, Id(id): Id, Body(body): Body<ExpectedVersion>) -> Started {
-    start(&node, caller, body.order(id, Action::Cancel)).await
+async fn cancel_timeout(
+    State(feature): Shared,
+    caller: Caller,
+    Id(id): Id,
+    Body(body): Body<ExpectedVersion>,
+) -> Started {
+    start(&feature, caller, body.order(id, Action::Cancel)).await
 }
 
 /// Deletes Ackwell's record of the timeout. The endpoint is not told, and still fires it.
 #[utoipa::path(delete, path = "/api/timeouts/{id}", tag = "timeouts", params(("id" = String, Path)),
     responses((status = 204, description = "There is no such record any more")))]
-async fn forget_timeout(State(node): Shared, caller: Caller, Id(id): Id) -> ApiResult<StatusCode> {
-    actions::forget(&node, &caller.name, &id).await?;
+async fn forget_timeout(State(feature): Shared, caller: Caller, Id(id): Id) -> ApiResult<StatusCode> {
+    actions::forget(&feature, &caller.name, &id).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -97,10 +106,10 @@ async fn forget_timeout(State(node): Shared, caller: Caller, Id(id): Id) -> ApiR
     responses((status = 202, body = TimeoutAction), (status = 200, body = TimeoutAction, description = "A dry run."),
         (status = 400, body = ApiError), (status = 422, body = ApiError, description = "Too many timeouts match.")))]
 async fn act_on_timeouts(
-    State(node): Shared,
+    State(feature): Shared,
     caller: Caller,
     Body(body): Body<TimeoutActionRequest>,
 ) -> ApiResult<(StatusCode, Json<TimeoutAction>)> {
     let status = if body.dry_run { StatusCode::OK } else { StatusCode::ACCEPTED };
-    Ok((status, Json(bulk::start(&node, &caller, &body).await?)))
+    Ok((status, Json(bulk::start(&feature, &caller, &body).await?)))
 }

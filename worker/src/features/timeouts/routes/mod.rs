@@ -3,8 +3,10 @@
 pub(crate) mod change;
 mod read;
 
-use crate::http::Routes;
+use std::sync::Arc;
 
-pub(crate) fn routes() -> Routes {
+use crate::{features::timeouts::feature::Timeouts, http::Routes};
+
+pub(crate) fn routes() -> Routes<Arc<Timeouts>> {
     read::routes().merge(change::routes())
 }

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::http::access::{Role, settings::OidcSettings};
+use crate::http::access::{roles::Role, settings::OidcSettings};
 
 pub(super) fn name<'a>(claims: &'a Value, settings: &OidcSettings) -> Option<&'a str> {
     let text = |key| claim(claims, key)?.as_str().filter(|name| !name.trim().is_empty());

@@ -9,9 +9,9 @@ use jsonwebtoken::{AlgorithmFamily, Header, Validation, errors::ErrorKind};
 use serde_json::Value;
 
 use self::issuer::{Issuer, Key};
-use super::{Caller, settings::OidcSettings, unauthorized};
+use super::{roles::Caller, settings::OidcSettings};
 use crate::{
-    http::{ApiError, ApiResult},
+    http::error::{ApiError, ApiResult},
     support::setting::SettingsError,
 };
 
@@ -36,10 +36,12 @@ impl Oidc {
 
     pub async fn caller(&self, token: &str) -> ApiResult<Caller> {
         let header = jsonwebtoken::decode_header(token)
-            .map_err(|_| unauthorized("the token is not known, and is no JWT with a supported algorithm"))?;
+            .map_err(|_| ApiError::unauthorized("the token is not known, and is no JWT with a supported algorithm"))?;
         // With a shared secret, whoever can check a token can also make one.
         if header.alg.family() == AlgorithmFamily::Hmac {
-            return Err(unauthorized("the token's algorithm is symmetric; it must be signed with the issuer's key"));
+            return Err(ApiError::unauthorized(
+                "the token's algorithm is symmetric; it must be signed with the issuer's key",
+            ));
         }
         let known = self.issuer.keys().await;
         let verdict = match self.verify(token, &header, &known) {
@@ -53,8 +55,10 @@ impl Oidc {
                 self.verify(token, &header, &newest)
             }
         };
-        let claims = verdict.ok_or_else(|| unauthorized("the token is signed with none of the issuer's keys"))??;
-        let name = claims::name(&claims, &self.settings).ok_or_else(|| unauthorized("the token names nobody"))?;
+        let claims =
+            verdict.ok_or_else(|| ApiError::unauthorized("the token is signed with none of the issuer's keys"))??;
+        let name =
+            claims::name(&claims, &self.settings).ok_or_else(|| ApiError::unauthorized("the token names nobody"))?;
         Ok(Caller {
             name: text::printable(text::truncate(name, 200)).into_owned(),
             role: claims::role(&claims, &self.settings),
@@ -75,7 +79,7 @@ impl Oidc {
                 Ok(verified) => return Some(Ok(verified.claims)),
                 Err(error) => error,
             };
-            Some(Err(unauthorized(match error.kind() {
+            Some(Err(ApiError::unauthorized(match error.kind() {
                 ErrorKind::ExpiredSignature => "the token has expired".into(),
                 ErrorKind::ImmatureSignature => "the token is not valid yet".into(),
                 ErrorKind::InvalidIssuer => "the token is from another issuer".into(),

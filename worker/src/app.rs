@@ -1,0 +1,253 @@
+//! Builds the parts of a worker from its settings, and wires them. Only this module lists the features.
+
+use std::{mem::take, sync::Arc};
+
+use ackwell_engine::{
+    base::{
+        FleetSettings, HandlerTypes, Health, Heartbeat, Identity, LeaderLeases, ServiceError, Signals, Sweep, metrics,
+        sweeps, tick,
+    },
+    commands as engine_commands,
+    handler::{Kind, Offer, Registry, States},
+    ingest::{Declarations, Declarer, Ingest},
+    outbox::{self, Outbox, Undeliverable},
+};
+use ackwell_store::{Db, StoreError, notify::Topic};
+use futures_util::{FutureExt, future::BoxFuture};
+use sqlx::migrate::Migrator;
+use tokio_util::sync::CancellationToken;
+
+use crate::{
+    bulk::{self, Bulk},
+    features::{
+        alerts::Alerts,
+        commands::Commands,
+        failures::{self, Failures, OnFailed},
+        integration::IntegrationEvents,
+        logs::Logs,
+        overview::{self, Overview},
+        parts::Parts,
+        remote,
+        streams::Streams,
+        timeouts::{self, Timeouts},
+    },
+    http::{Server, access::Access},
+    lifecycle::{Lifecycle, Setup},
+    settings::Values,
+    support::{http_client, setting::SettingsError},
+};
+
+/// What a program brings to its worker.
+pub(crate) struct Program {
+    pub offers: Vec<Offer>,
+    pub states: States,
+    pub kinds: Vec<Kind>,
+    pub migrator: Option<Arc<Migrator>>,
+}
+
+/// Checks the settings and the handlers, and opens nothing.
+pub(crate) fn wire(program: Program, settings: &Values, migrate: bool) -> Result<Lifecycle, SettingsError> {
+    http_client::install_tls();
+    let Values { fleet, queues, retention, .. } = settings;
+    let kinds = settings.kinds(program.kinds)?;
+    let identity = Arc::new(Identity::new(fleet.clone(), settings.errors.destination(queues)));
+    let store = settings.connect_store()?;
+    let broker = settings.connect_broker(&format!("{fleet}@{}", identity.host))?;
+    let access = Access::new(&settings.auth, &settings.http)?;
+    let (health, signals) = (Arc::<Health>::default(), Arc::<Signals>::default());
+    let (leader_leases, stopping) = (Arc::<LeaderLeases>::default(), CancellationToken::new());
+    let fleet_settings = FleetSettings::new(settings.binding(), health.clone());
+    let declarer = Declarer { store: store.clone(), broker: broker.clone(), virtual_host: settings.virtual_host() };
+    let mut metrics = metrics::Registry::with_prefix("ackwell");
+    let ingest = Ingest::new(declarer.clone(), identity.clone(), health.clone(), stopping.clone(), &mut metrics);
+    let integration = IntegrationEvents { fleet: fleet.clone(), settings: settings.events.clone() };
+
+    // The features. Their permissions and queues are listed to operators in this order.
+    let mut parts = Parts::new(ingest.clone(), metrics, stopping.clone());
+    let [commands_source, heavy_source] =
+        Commands { store: store.clone(), stopping: stopping.clone() }.install(queues, &settings.heavy, &mut parts);
+    Streams {
+        store: store.clone(),
+        kinds: kinds.clone(),
+        signals: signals.clone(),
+        leader_leases: leader_leases.clone(),
+    }
+    .install(&mut parts);
+    let timeouts = Timeouts {
+        store: store.clone(),
+        settings: settings.timeouts.clone(),
+        integration: integration.clone(),
+        fleet_settings: fleet_settings.clone(),
+        auth_is_on: settings.auth.is_on(),
+    }
+    .install(queues, &mut parts);
+    let failures = Failures {
+        store: store.clone(),
+        settings: settings.errors.clone(),
+        queues: queues.clone(),
+        fleet: fleet.clone(),
+        virtual_host: settings.virtual_host(),
+        broker_user: settings.broker_user(),
+        integration,
+        fleet_settings: fleet_settings.clone(),
+        on_failed: tell_timeouts(timeouts.clone()),
+    }
+    .install(&mut parts);
+    Logs { store: store.clone(), fleet_settings: fleet_settings.clone() }.install(&mut parts);
+    let overview = Overview {
+        store: store.clone(),
+        broker: broker.clone(),
+        health: health.clone(),
+        fleet: fleet.clone(),
+        sample_interval: settings.metrics.sample_interval,
+        stalled_after: settings.alerts.stalled_after,
+        fleet_settings: fleet_settings.clone(),
+        queues: parts.queues.iter().map(|(role, source)| (*role, source.queue.clone())).collect(),
+        count_timeouts: callback(
+            &timeouts,
+            |timeouts| async move { timeouts::counts(&timeouts, Default::default()).await },
+        ),
+        snapshots: Default::default(),
+    }
+    .install(leader_leases.clone(), &mut parts);
+    Alerts {
+        store: store.clone(),
+        health: health.clone(),
+        leader_leases: leader_leases.clone(),
+        settings: settings.alerts.clone(),
+        fleet: fleet.clone(),
+        interval: settings.metrics.sample_interval,
+        read_fleet: callback(&overview, |overview| async move { overview::snapshot(&overview).await.stored.clone() }),
+    }
+    .install(&mut parts)?;
+    let remote = remote::offers(&settings.handlers, settings.commands.timeout, &store, &stopping)?;
+
+    // The engine runs the features' handlers and the program's.
+    let offers = take(&mut parts.handlers).into_iter().chain(program.offers).chain(remote).collect();
+    let handlers = Registry::new(offers, program.states, kinds, &settings.commands.defaults());
+    let handlers = Arc::new(handlers.map_err(|problem| SettingsError::of("handlers", problem))?);
+    let commands = Arc::new(engine_commands::Node {
+        config: engine_commands::Config {
+            commands_source,
+            heavy_source,
+            concurrency: settings.commands.concurrency,
+            max_crashes: settings.commands.max_crashes,
+            unavailable_after: settings.commands.unavailable_after,
+            grace: settings.commands.grace,
+            shutdown_timeout: settings.commands.shutdown_timeout,
+            heavy: engine_commands::HeavyConfig {
+                cluster_limit: settings.heavy.cluster_limit,
+                concurrency: settings.heavy.concurrency,
+                queued_limit: settings.heavy.queued_limit,
+            },
+        },
+        identity: identity.clone(),
+        store: store.clone(),
+        handlers: handlers.clone(),
+        fleet_settings: fleet_settings.clone(),
+        health: health.clone(),
+        signals: signals.clone(),
+        metrics: engine_commands::CommandMetrics::new(&mut parts.metrics),
+        stopping: stopping.clone(),
+    });
+    let shortest_age = retention.commands.min(settings.commands.unavailable_after);
+    parts.sweeps.push(Sweep::new("commands", shortest_age, commands.clone(), engine_commands::sweep));
+    let runner = commands.clone();
+    parts.work.push(Box::new(move |tasks| engine_commands::spawn(&runner, &ingest, tasks)));
+
+    let bulk = Arc::new(Bulk { store: store.clone(), kinds: take(&mut parts.job_kinds) });
+    parts.serve(bulk::routes(), bulk.clone());
+    parts.run_until_stopping(bulk::run(bulk, leader_leases.clone(), signals.subscribe(Topic::Jobs)));
+    parts.sweeps.push(bulk::sweep(store.clone(), fleet_settings.clone()));
+
+    let sources = parts.queues.into_iter().map(|(_, source)| source).collect();
+    let declarations = Arc::new(Declarations { declarer, sources, exchange: settings.events.exchange.clone() });
+    let recovery = Recovery { declarations: declarations.clone(), failures, timeouts };
+    let outbox =
+        Outbox::new(store.clone(), broker, identity.clone(), outbox_config(settings), recovery, &mut parts.metrics);
+    let flush = CancellationToken::new();
+    let relay = outbox::relay(outbox, signals.subscribe(Topic::Outbox), leader_leases.clone(), flush.clone());
+
+    let heartbeat = Heartbeat {
+        store: store.clone(),
+        identity: identity.clone(),
+        health: health.clone(),
+        signals: signals.clone(),
+        leader_leases: leader_leases.clone(),
+        fleet_settings,
+        lease_duration: settings.commands.grace,
+    };
+    let handler_types = move || HandlerTypes { all: handlers.types(), unreachable: handlers.unreachable_types() };
+    parts.support.extend([
+        signals.listen(store.clone(), health.clone()).boxed(),
+        sweeps::run(parts.sweeps, leader_leases).boxed(),
+    ]);
+
+    let routes = parts.routes.merge(overview::metrics_route(overview, parts.metrics));
+    #[cfg(feature = "console")]
+    let pages = crate::console::router();
+    #[cfg(not(feature = "console"))]
+    let pages = axum::Router::new();
+    Ok(Lifecycle {
+        listen: settings.http.listen,
+        server: Server::new(routes, pages, access, store.clone(), identity.host.clone(), health.clone()),
+        heartbeat: heartbeat.run(handler_types).boxed(),
+        work: parts.work,
+        support: parts.support,
+        relay: relay.boxed(),
+        stopping,
+        flush,
+        shutdown_timeout: settings.commands.shutdown_timeout,
+        setup: Setup { store, identity, health, migrate, migrator: program.migrator, commands, declarations },
+    })
+}
+
+/// Lets one feature ask another a question, without knowing its type.
+fn callback<P: Send + Sync + 'static, F: Future + Send + 'static>(
+    part: &Arc<P>,
+    ask: fn(Arc<P>) -> F,
+) -> Box<dyn Fn() -> BoxFuture<'static, F::Output> + Send + Sync> {
+    let part = part.clone();
+    Box::new(move || Box::pin(ask(part.clone())))
+}
+
+/// A failed message may be a request to change a timeout, or a timeout's own message.
+fn tell_timeouts(timeouts: Arc<Timeouts>) -> OnFailed {
+    Box::new(move |db, messages| {
+        let timeouts = timeouts.clone();
+        Box::pin(async move { timeouts::failures_arrived(&timeouts, db, messages).await })
+    })
+}
+
+fn outbox_config(Values { queues, events, commands, .. }: &Values) -> outbox::Config {
+    outbox::Config {
+        own_queues: vec![queues.commands.clone(), queues.heavy.clone(), queues.error.clone(), queues.failures()],
+        own_exchange: events.exchange.clone(),
+        failure_queues: vec![queues.error.clone(), queues.failures()],
+        tick: tick(commands.grace),
+    }
+}
+
+struct Recovery {
+    declarations: Arc<Declarations>,
+    failures: Arc<Failures>,
+    timeouts: Arc<Timeouts>,
+}
+
+impl outbox::Recovery for Recovery {
+    fn redeclare(&self) -> BoxFuture<'_, Result<(), ServiceError>> {
+        Box::pin(self.declarations.declare())
+    }
+
+    fn undeliverable<'a>(
+        &'a self,
+        db: &'a mut Db,
+        messages: &'a [Undeliverable],
+    ) -> BoxFuture<'a, Result<(), StoreError>> {
+        Box::pin(async move {
+            // A batch from the error queue takes its locks in the same order: failures first, then operations.
+            failures::undeliverable(&self.failures, db, messages).await?;
+            timeouts::undeliverable(&self.timeouts, db, messages).await
+        })
+    }
+}
