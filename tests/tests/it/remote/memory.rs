@@ -11,7 +11,7 @@ use super::{server::Server, *};
 const PADDING_MIB: usize = 14;
 
 /// How many replies of unknown length a worker reads at once.
-const READ_AT_ONCE: usize = 5;
+const READ_AT_ONCE: usize = 3;
 
 fn sent(server: &Server, ids: &[String]) -> usize {
     ids.iter().filter(|id| server.seen(id).iter().any(|seen| seen.is_sent.load(Relaxed))).count()
@@ -63,8 +63,8 @@ async fn no_more_replies_are_read_while_the_effects_of_earlier_ones_cannot_commi
     let mut blocker = stage.db().begin().await.unwrap();
     sqlx::raw_sql("lock table ackwell.outbox in share mode").execute(&mut *blocker).await.unwrap();
 
-    // The effects of two fit in memory.
-    let fitting = READ_AT_ONCE + 2;
+    // The effects of one fit in memory.
+    let fitting = READ_AT_ONCE + 1;
     let ids = Vec::from_iter((0..fitting + 2).map(|n| format!("job-{n}")));
     let answer =
         json!([{"body": r#"{"send": [{"queue": "mail", "type": "Mail"}]}"#, "padding": PADDING_MIB, "then": "end"}]);

@@ -11,10 +11,10 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 /// Up to this size a reply needs no room, so it never waits for a large or slow one.
 pub(super) const SMALL_BYTES: usize = 256 * 1024;
 
-const READING_BYTES: usize = 96 * 1024 * 1024;
+const READING_BYTES: usize = 64 * 1024 * 1024;
 
 /// It is the smaller of the two, as a commit makes copies of what it writes.
-const EFFECTS_BYTES: usize = 32 * 1024 * 1024;
+const EFFECTS_BYTES: usize = 24 * 1024 * 1024;
 
 /// It is shared by all HTTP and program handlers.
 #[derive(Clone)]
