@@ -15,18 +15,18 @@ pub const ANONYMOUS: &str = "anonymous";
 const MAX_TEXT_BYTES: usize = 2000;
 
 #[derive(Clone, Copy, Debug)]
-pub struct Entry<'a> {
+pub struct NewRow<'a> {
     pub actor: &'a str,
     /// A noun and a verb, such as `timeout.cancel`.
     pub action: &'a str,
     /// The id of what was acted on.
     pub target: &'a str,
-    pub outcome: Outcome,
+    pub outcome: AuditOutcome,
     pub detail: Option<&'a str>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Outcome {
+pub enum AuditOutcome {
     Accepted,
     /// The caller may do it, but not to this target now.
     Refused,
@@ -34,11 +34,11 @@ pub enum Outcome {
     Denied,
 }
 
-pub async fn record(db: &mut Db, entry: Entry<'_>) -> Result<()> {
+pub async fn record(db: &mut Db, entry: NewRow<'_>) -> Result<()> {
     record_all(db, &[entry]).await
 }
 
-pub async fn record_all(db: &mut Db, entries: &[Entry<'_>]) -> Result<()> {
+pub async fn record_all(db: &mut Db, entries: &[NewRow<'_>]) -> Result<()> {
     let fit = |value: &str| text::storable(text::truncate(value, MAX_TEXT_BYTES)).into_owned();
     sqlx::query(
         "insert into ackwell.audit (actor, action, target, outcome, detail)

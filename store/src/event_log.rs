@@ -9,7 +9,7 @@ use sqlx::{AssertSqlSafe, FromRow, Row as _};
 use crate::{Db, Result, column};
 
 #[derive(Clone, Debug)]
-pub struct Entry {
+pub struct NewRow {
     /// Such as `MessageFailed`.
     pub event_type: &'static str,
     /// Such as `MessageFailures`.
@@ -27,7 +27,7 @@ pub enum Severity {
     Error,
 }
 
-pub async fn record(db: &mut Db, entries: &[Entry]) -> Result<()> {
+pub async fn record(db: &mut Db, entries: &[NewRow]) -> Result<()> {
     if entries.is_empty() {
         return Ok(());
     }

@@ -1,4 +1,4 @@
-//! The workers of the fleet, their duties, and the queues that the fleet created.
+//! The workers of the fleet, their leader leases, and the queues that the fleet created.
 
 use std::time::Duration;
 
@@ -18,21 +18,21 @@ pub struct Heartbeat<'a> {
     pub handlers: &'a [String],
     pub unreachable: &'a [String],
     pub settings: BindingSettings,
-    /// The duties that it offers to do.
-    pub duties: &'a [String],
-    /// How long it counts as alive, and keeps its duties, without another heartbeat.
+    /// The leader leases for which it competes.
+    pub leader_leases: &'a [String],
+    /// How long it counts as alive, and keeps its leader leases, without another heartbeat.
     pub valid_for: Duration,
 }
 
 #[derive(Debug, FromRow)]
 pub struct Pulse {
-    /// The duties that are this worker's.
-    pub duties: Vec<String>,
+    /// The leader leases that this worker holds.
+    pub leader_leases: Vec<String>,
     /// Seconds until the outbox's first message is due; 0 if it is due now.
     pub outbox_in: Option<f64>,
 }
 
-/// Reports in, renews this worker's duties, takes vacant ones and gives up those that it no longer offers.
+/// Writes a heartbeat. It renews the worker's leader leases, takes vacant ones, and gives up those that it no longer wants.
 pub async fn beat(db: &mut Db, beat: &Heartbeat<'_>) -> Result<Pulse> {
     Ok(sqlx::query_as(
         "with seen as (
@@ -55,7 +55,7 @@ pub async fn beat(db: &mut Db, beat: &Heartbeat<'_>) -> Result<Pulse> {
              where d.worker = excluded.worker or d.held_until <= now()
              returning name
          )
-         select array(select name from taken) as duties,
+         select array(select name from taken) as leader_leases,
                 (select extract(epoch from greatest(available_at, now()) - now())::float8
                  from ackwell.outbox order by available_at limit 1) as outbox_in",
     )
@@ -65,7 +65,7 @@ pub async fn beat(db: &mut Db, beat: &Heartbeat<'_>) -> Result<Pulse> {
     .bind(beat.version)
     .bind(beat.handlers)
     .bind(beat.unreachable)
-    .bind(beat.duties)
+    .bind(beat.leader_leases)
     .bind(beat.valid_for.as_secs_f64())
     .bind(beat.settings.heavy_limit as i32)
     .bind(beat.settings.retention_seconds())
@@ -73,7 +73,7 @@ pub async fn beat(db: &mut Db, beat: &Heartbeat<'_>) -> Result<Pulse> {
     .await?)
 }
 
-/// Takes a worker off the list and frees its duties. Workers that died long ago go with it.
+/// Takes a worker off the list and frees its leader leases. Workers that died long ago go with it.
 pub async fn leave(db: &mut Db, id: Uuid) -> Result<()> {
     sqlx::query(
         "with freed as (delete from ackwell.duties where worker = $1)

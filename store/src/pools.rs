@@ -17,7 +17,7 @@ pub type Db = sqlx::PgConnection;
 pub type Tx = sqlx::Transaction<'static, Postgres>;
 
 /// The longest wait for a connection, and for one to answer a ping.
-const PATIENCE: Duration = Duration::from_secs(5);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// The queue tables swing between empty and huge, and a plan made while they were empty reads them whole. So
 /// bookkeeping statements are held to plain index plans, made once.
@@ -158,7 +158,7 @@ impl Store {
     }
 
     async fn open(&self, connect: &PgConnectOptions) -> Result<Db> {
-        within(PATIENCE, async {
+        within(CONNECT_TIMEOUT, async {
             let mut db = connect.connect().await?;
             let session = own_session(PINNED_PLANS, &self.options);
             sqlx::raw_sql(AssertSqlSafe(session)).execute(&mut db).await?;
@@ -205,8 +205,8 @@ fn pool(connect: &PgConnectOptions, retired: &Retired, size: u32, session: Strin
     let retired = retired.clone();
     PgPoolOptions::new()
         .max_connections(size)
-        .acquire_timeout(PATIENCE)
-        .acquire_slow_threshold(PATIENCE * 2)
+        .acquire_timeout(CONNECT_TIMEOUT)
+        .acquire_slow_threshold(CONNECT_TIMEOUT * 2)
         .test_before_acquire(false)
         .after_connect(move |db, _| {
             let session = session.clone();
@@ -241,7 +241,7 @@ fn pool(connect: &PgConnectOptions, retired: &Retired, size: u32, session: Strin
 
 /// An error makes the pool drop the socket, where `false` would make it wait to say goodbye.
 async fn answers(exchange: impl Future<Output = Result<(), sqlx::Error>>) -> Result<bool, sqlx::Error> {
-    let answer = tokio::time::timeout(PATIENCE / 2, exchange).await;
+    let answer = tokio::time::timeout(CONNECT_TIMEOUT / 2, exchange).await;
     answer.map_err(|_| sqlx::Error::Io(std::io::ErrorKind::TimedOut.into()))?.map(|()| true)
 }
 

@@ -65,7 +65,7 @@
 //! # Stability
 //!
 //! What these pages show is the stable interface. Items that are hidden from them serve Ackwell's own tests, and may
-//! change in any release, as may the crates `ackwell-messages` and `ackwell-store`.
+//! change in any release, as may the crates beneath this one, such as `ackwell-engine` and `ackwell-store`.
 #![warn(missing_docs)]
 
 mod app;

@@ -66,7 +66,7 @@ fn address_length(text: &str) -> Option<usize> {
     address.split_once('@').is_some_and(|(_, host)| host.contains('.')).then_some(address.len())
 }
 
-/// Adds a blank, which takes in a sign, the start of a date and a blank before it.
+/// Adds a blank, which absorbs a sign, the start of a date and a blank before it.
 fn push_blank(out: &mut String) {
     if out.strip_suffix(['-', '+']).is_some_and(|before| !before.ends_with(char::is_alphanumeric)) {
         out.pop();

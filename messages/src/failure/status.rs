@@ -75,7 +75,7 @@ pub struct Standing {
 }
 
 impl Standing {
-    /// Takes in an attempt that was not known before. Returns whether it is now the latest.
+    /// Applies an attempt that was not known before. Returns whether it is now the latest.
     pub fn fail(&mut self, at: DateTime<Utc>, is_replay: bool) -> bool {
         let awaited = is_replay && self.status == Status::RetryIssued;
         if at < self.failed_at && !awaited {
@@ -87,7 +87,7 @@ impl Standing {
         true
     }
 
-    /// Takes in word that a replay succeeded. Returns whether that is news about the latest attempt.
+    /// Applies the acknowledgement of a replay. Returns whether it is the first one for the latest attempt.
     pub fn acknowledge(&mut self, at: DateTime<Utc>) -> bool {
         if self.acknowledged_at.is_some_and(|known| known >= at) {
             return false;

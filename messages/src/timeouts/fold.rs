@@ -11,7 +11,7 @@ use super::{Report, Status, Ticks, Timeout};
 pub struct Folded<'a> {
     /// The timeouts that are new or different.
     pub changed: Vec<Changed>,
-    /// The sagas that have just completed. Their timeouts go, and a marker stays.
+    /// The sagas that have just completed. Their timeouts go, and a tombstone stays.
     pub completed: Vec<Uuid>,
     /// The reports that moved a timeout's state forward, in the order of the batch.
     pub moves: Vec<Move<'a>>,
@@ -35,7 +35,7 @@ pub struct Move<'a> {
     pub from: Status,
 }
 
-/// Folds `reports` into the `known` timeouts. `completed` holds the sagas that have a marker.
+/// Folds `reports` into the `known` timeouts. `completed` holds the sagas that have a tombstone.
 pub fn fold<'a>(reports: &[&'a Report], known: Vec<Timeout>, mut completed: HashSet<Uuid>, now: Ticks) -> Folded<'a> {
     let mut folded = Folded::default();
     for report in reports {

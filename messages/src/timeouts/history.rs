@@ -45,7 +45,7 @@ impl Stamp {
 
 /// One report in a timeout's history. The short names are those of the stored form.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Entry {
+pub struct HistoryItem {
     /// Which report.
     #[serde(rename = "k")]
     pub kind: Kind,
@@ -78,7 +78,7 @@ pub struct Entry {
     pub reason: Option<Reason>,
 }
 
-impl Entry {
+impl HistoryItem {
     /// The entry for a report about a timeout.
     pub fn of(report: &Report, received_at: Ticks) -> Option<Self> {
         let (kind, version, rejection) = match report {
@@ -116,7 +116,7 @@ impl Entry {
 /// The Requested entry and the newest others, oldest first.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct History {
-    pub entries: Vec<Entry>,
+    pub entries: Vec<HistoryItem>,
     pub cut: bool,
 }
 
@@ -126,11 +126,11 @@ impl History {
     }
 
     /// Should a sender report several requests, the one with the lowest version.
-    pub fn requested(&self) -> Option<&Entry> {
+    pub fn requested(&self) -> Option<&HistoryItem> {
         self.entries.iter().filter(|entry| entry.kind == Kind::Requested).min_by_key(|entry| entry.version)
     }
 
-    pub fn add(&mut self, entry: Entry) {
+    pub fn add(&mut self, entry: HistoryItem) {
         let place = self.entries.partition_point(|other| other.stamp() < entry.stamp());
         self.entries.insert(place, entry);
         if self.entries.len() > MAX_HISTORY {

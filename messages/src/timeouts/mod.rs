@@ -13,7 +13,7 @@ mod wire;
 mod tests;
 
 pub use fold::{Changed, Folded, Move, fold};
-pub use history::{Entry, Kind, MAX_HISTORY, Source};
+pub use history::{HistoryItem, Kind, MAX_HISTORY, Source};
 pub use report::{
     Origin, Reason, Report, ReportError, RequestedChange, SagaCompleted, SagaTimeoutCanceled,
     SagaTimeoutChangeRejected, SagaTimeoutRequested, SagaTimeoutRescheduled, SagaTimeoutTriggered,

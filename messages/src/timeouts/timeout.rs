@@ -7,7 +7,7 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::{Entry, Kind, Report, Source, Ticks, facts::Facts, history::History, wire};
+use super::{HistoryItem, Kind, Report, Source, Ticks, facts::Facts, history::History, wire};
 
 /// Where a timeout stands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -62,7 +62,7 @@ impl Step {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 struct Highest<T>(i64, Kind, T);
 
-fn raise<T: Clone>(highest: &mut Option<Highest<T>>, entry: &Entry, value: Option<&T>) {
+fn raise<T: Clone>(highest: &mut Option<Highest<T>>, entry: &HistoryItem, value: Option<&T>) {
     if let Some(value) = value
         && highest.as_ref().is_none_or(|known| (entry.version, entry.kind) > (known.0, known.1))
     {
@@ -115,11 +115,12 @@ impl Timeout {
 
     /// Folds in a report about this timeout. Returns `false` for a known duplicate, which changes nothing.
     pub fn apply(&mut self, report: &Report, received_at: Ticks) -> bool {
-        let Some(entry) = Entry::of(report, received_at).filter(|entry| !self.history.knows(entry.stamp())) else {
+        let Some(entry) = HistoryItem::of(report, received_at).filter(|entry| !self.history.knows(entry.stamp()))
+        else {
             return false;
         };
         self.facts.learn(report, entry.stamp());
-        let Entry { kind, version, changed_at, .. } = entry;
+        let HistoryItem { kind, version, changed_at, .. } = entry;
         let step = Step { kind, version, changed_at, source: entry.source() };
         if kind != Kind::Rejected && self.step.is_none_or(|known| step.order() > known.order()) {
             self.step = Some(step);
@@ -185,7 +186,7 @@ impl Timeout {
     }
 
     /// The Requested entry and the newest others, oldest first.
-    pub fn history(&self) -> &[Entry] {
+    pub fn history(&self) -> &[HistoryItem] {
         &self.history.entries
     }
 

@@ -12,7 +12,7 @@ use crate::{Db, Result, column};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, sqlx::Type)]
 #[sqlx(type_name = "text")]
-pub enum Outcome {
+pub enum ItemOutcome {
     /// It has not had its turn.
     Waiting,
     /// Its message is on its way, and no answer has come.
@@ -31,14 +31,14 @@ pub struct Item {
     pub target: String,
     /// The target's version when the job was made.
     pub version: i64,
-    pub outcome: Outcome,
+    pub outcome: ItemOutcome,
     pub detail: Option<String>,
 }
 
 /// What a step did with an item.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Handled {
-    pub outcome: Outcome,
+    pub outcome: ItemOutcome,
     pub detail: Option<String>,
     /// The reference of the message that it put in the outbox. The job does not run far ahead of those.
     pub reference: Option<Uuid>,
@@ -47,19 +47,19 @@ pub struct Handled {
 impl Handled {
     /// Its answer comes later, through [`settle`].
     pub fn sent(reference: Uuid) -> Self {
-        Self { outcome: Outcome::Sent, detail: None, reference: Some(reference) }
+        Self { outcome: ItemOutcome::Sent, detail: None, reference: Some(reference) }
     }
 
     pub fn succeeded() -> Self {
-        Self { outcome: Outcome::Succeeded, detail: None, reference: None }
+        Self { outcome: ItemOutcome::Succeeded, detail: None, reference: None }
     }
 
     pub fn failed(why: impl Into<String>) -> Self {
-        Self { outcome: Outcome::Failed, detail: Some(why.into()), reference: None }
+        Self { outcome: ItemOutcome::Failed, detail: Some(why.into()), reference: None }
     }
 
     pub fn skipped(why: impl Into<String>) -> Self {
-        Self { outcome: Outcome::Skipped, detail: Some(why.into()), reference: None }
+        Self { outcome: ItemOutcome::Skipped, detail: Some(why.into()), reference: None }
     }
 }
 
@@ -81,13 +81,13 @@ pub struct Counts {
 }
 
 impl Counts {
-    fn add(&mut self, outcome: Outcome, count: i64) {
+    fn add(&mut self, outcome: ItemOutcome, count: i64) {
         match outcome {
-            Outcome::Waiting => {}
-            Outcome::Sent => self.sent += count,
-            Outcome::Succeeded => self.succeeded += count,
-            Outcome::Failed => self.failed += count,
-            Outcome::Skipped => self.skipped += count,
+            ItemOutcome::Waiting => {}
+            ItemOutcome::Sent => self.sent += count,
+            ItemOutcome::Succeeded => self.succeeded += count,
+            ItemOutcome::Failed => self.failed += count,
+            ItemOutcome::Skipped => self.skipped += count,
         }
     }
 }
@@ -106,7 +106,12 @@ pub(crate) async fn add_selected(
 }
 
 /// A page of a job's items, in order; with `outcome`, of those that have it.
-pub async fn items(db: &mut Db, job: Uuid, outcome: Option<Outcome>, (offset, limit): (i64, i64)) -> Result<Vec<Item>> {
+pub async fn items(
+    db: &mut Db,
+    job: Uuid,
+    outcome: Option<ItemOutcome>,
+    (offset, limit): (i64, i64),
+) -> Result<Vec<Item>> {
     // Positions have no gaps, so an unfiltered page needs to skip no rows.
     let (after, skip) = if outcome.is_none() { (offset, 0) } else { (0, offset) };
     let query = sqlx::query_as(
@@ -143,15 +148,15 @@ pub(super) async fn record(db: &mut Db, job: &Job, handled: &[Handled]) -> Resul
 
 /// Records answers. An item takes only its first. This never waits for a job's step.
 pub async fn settle(db: &mut Db, answers: &[Answer]) -> Result<()> {
-    answer(db, answers, Outcome::Sent).await
+    answer(db, answers, ItemOutcome::Sent).await
 }
 
 /// Records answers for items that had been given up as failed.
 pub async fn overrule(db: &mut Db, answers: &[Answer]) -> Result<()> {
-    answer(db, answers, Outcome::Failed).await
+    answer(db, answers, ItemOutcome::Failed).await
 }
 
-async fn answer(db: &mut Db, answers: &[Answer], from: Outcome) -> Result<()> {
+async fn answer(db: &mut Db, answers: &[Answer], from: ItemOutcome) -> Result<()> {
     let mut by_job: BTreeMap<Uuid, Vec<&Answer>> = BTreeMap::new();
     for answer in answers {
         by_job.entry(answer.job).or_default().push(answer);
@@ -183,7 +188,7 @@ async fn answer(db: &mut Db, answers: &[Answer], from: Outcome) -> Result<()> {
 pub async fn counts(db: &mut Db, jobs: &[Uuid]) -> Result<HashMap<Uuid, Counts>> {
     let statement =
         "select job_id, outcome, sum(count)::bigint from ackwell.job_tallies where job_id = any($1) group by 1, 2";
-    let rows: Vec<(Uuid, Outcome, i64)> = sqlx::query_as(statement).bind(jobs).fetch_all(db).await?;
+    let rows: Vec<(Uuid, ItemOutcome, i64)> = sqlx::query_as(statement).bind(jobs).fetch_all(db).await?;
     let mut counts: HashMap<Uuid, Counts> = HashMap::new();
     for (job, outcome, count) in rows {
         counts.entry(job).or_default().add(outcome, count);
@@ -193,7 +198,7 @@ pub async fn counts(db: &mut Db, jobs: &[Uuid]) -> Result<HashMap<Uuid, Counts>>
 
 /// The counts of a locked job's items since it was last resumed. Its tallies are added up on the way.
 pub async fn round_counts(db: &mut Db, job: &Job) -> Result<Counts> {
-    let rows: Vec<(i32, Outcome, i64)> = sqlx::query_as(
+    let rows: Vec<(i32, ItemOutcome, i64)> = sqlx::query_as(
         "with parts as (delete from ackwell.job_tallies where job_id = $1 returning round, outcome, count)
          insert into ackwell.job_tallies (job_id, round, outcome, count)
          select $1, round, outcome, sum(count) from parts group by round, outcome

@@ -10,7 +10,7 @@ use sqlx::{AssertSqlSafe, FromRow};
 use uuid::Uuid;
 
 pub(crate) use self::items::add_selected;
-pub use self::items::{Answer, Counts, Handled, Item, Outcome, counts, items, overrule, round_counts, settle};
+pub use self::items::{Answer, Counts, Handled, Item, ItemOutcome, counts, items, overrule, round_counts, settle};
 use crate::{
     Db, Result, StoreError,
     notify::{self, Topic},

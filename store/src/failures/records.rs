@@ -90,7 +90,7 @@ impl Record {
         latest
     }
 
-    /// Returns whether this is news that its latest attempt was made good.
+    /// Returns whether this is the first acknowledgement that the replay of its latest attempt succeeded.
     pub(super) fn acknowledge(&mut self, at: DateTime<Utc>) -> bool {
         let mut standing = self.standing();
         let succeeded = standing.acknowledge(at);

@@ -13,7 +13,7 @@ use crate::{Db, Result, bulk, column};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, sqlx::Type)]
 #[sqlx(type_name = "text")]
-pub enum Outcome {
+pub enum ReplayOutcome {
     /// No word has come yet.
     Pending,
     /// No word of success will come: it is an edit, or an event.
@@ -33,7 +33,7 @@ pub struct Replay {
     pub job_position: Option<i64>,
     pub after_attempts: i32,
     pub edited: bool,
-    pub outcome: Outcome,
+    pub outcome: ReplayOutcome,
     pub actor: String,
     pub exchange: String,
     pub routing_key: String,
@@ -87,10 +87,10 @@ pub async fn of(db: &mut Db, failures: &[Uuid]) -> Result<HashMap<Uuid, Vec<Repl
 }
 
 /// A replay's job, its position there, its outcome and the reason.
-type Settled = (Option<Uuid>, Option<i64>, Outcome, Option<String>);
+type Settled = (Option<Uuid>, Option<i64>, ReplayOutcome, Option<String>);
 
 /// Gives each failure's open replays an outcome and a reason.
-pub(super) async fn settle(db: &mut Db, outcomes: &BTreeMap<Uuid, (Outcome, Option<&str>)>) -> Result<()> {
+pub(super) async fn settle(db: &mut Db, outcomes: &BTreeMap<Uuid, (ReplayOutcome, Option<&str>)>) -> Result<()> {
     if outcomes.is_empty() {
         return Ok(());
     }
@@ -141,7 +141,7 @@ pub async fn undeliverable(db: &mut Db, replays: &[(Uuid, String)]) -> Result<Ve
 
 async fn tell_jobs(db: &mut Db, settled: Vec<Settled>) -> Result<()> {
     let of_a_job = |(job, position, outcome, detail): Settled| {
-        Some(bulk::Answer { job: job?, position: position?, succeeded: outcome == Outcome::Succeeded, detail })
+        Some(bulk::Answer { job: job?, position: position?, succeeded: outcome == ReplayOutcome::Succeeded, detail })
     };
     let answers: Vec<_> = settled.into_iter().filter_map(of_a_job).collect();
     bulk::settle(db, &answers).await

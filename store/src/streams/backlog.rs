@@ -10,14 +10,14 @@ use crate::{
 };
 
 #[derive(Debug, FromRow)]
-pub struct Entry {
+pub struct Behind {
     pub key: Key,
     stamp: i64,
     seen_at: DateTime<Utc>,
 }
 
 /// The entries of a kind that follow the key `after`: those that have stopped on an error, or the others.
-pub async fn next(db: &mut Db, kind: &str, stopped: bool, after: Key, limit: usize) -> Result<Vec<Entry>> {
+pub async fn next(db: &mut Db, kind: &str, stopped: bool, after: Key, limit: usize) -> Result<Vec<Behind>> {
     Ok(sqlx::query_as(
         "select key, stamp, now() as seen_at from ackwell.stream_backlog
          where kind = $1 and (error is not null) = $2 and key > $3 order by key limit $4",
@@ -41,7 +41,7 @@ pub enum Progress {
 
 /// Removes the entries that are done, unless they were appended to since, and notes errors. It skips an entry that a
 /// writer has locked, whose commit will wake the projector again.
-pub async fn settle(db: &mut Db, entries: &[(&Entry, Progress)]) -> Result<()> {
+pub async fn settle(db: &mut Db, entries: &[(&Behind, Progress)]) -> Result<()> {
     sqlx::query(
         "with free as materialized (
              select seen.*, seen.is_done and b.stamp = seen.stamp as is_over

@@ -8,14 +8,14 @@ use std::collections::HashMap;
 use ackwell_messages::text;
 use sqlx::FromRow;
 
-use super::{Key, backlog::Entry};
+use super::{Key, backlog::Behind};
 use crate::{Db, Result, column};
 
 #[derive(Debug, FromRow)]
 pub struct Waiting {
     pub kind: String,
     #[sqlx(flatten)]
-    pub entry: Entry,
+    pub entry: Behind,
 }
 
 /// Notes that the streams of `kind` are not plain.

@@ -1,4 +1,4 @@
-//! How many timeouts each lane has, without visiting them.
+//! How many timeouts each cohort has, without visiting them.
 
 use chrono::{DateTime, Utc};
 use sqlx::{AssertSqlSafe, FromRow};
@@ -8,7 +8,7 @@ use crate::Result;
 
 /// The timeouts of one endpoint, saga type and timeout type that are at one stage.
 #[derive(Clone, Debug, FromRow)]
-pub struct Lane {
+pub struct Cohort {
     pub(super) group_key: i64,
     pub(super) stage: i16,
     pub endpoint_name: String,
@@ -24,7 +24,7 @@ pub struct Lane {
     late_and_failed: i64,
 }
 
-impl Lane {
+impl Cohort {
     pub fn count(&self, standing: Standing) -> i64 {
         let open = if matches!(self.stage, stage::PENDING | stage::LATE) { self.timeouts } else { 0 };
         let overdue = self.late - self.late_and_failed;
@@ -43,11 +43,11 @@ impl Lane {
 }
 
 impl Snapshot<'_> {
-    /// The lanes that have the filter's names. It visits only failed triggers, and the timeouts that the sweep has
+    /// The cohorts that have the filter's names. It visits only failed triggers, and the timeouts that the sweep has
     /// yet to find late or, under another setting, found late too soon.
-    pub async fn census(&mut self, filter: &Filter) -> Result<Vec<Lane>> {
+    pub async fn census(&mut self, filter: &Filter) -> Result<Vec<Cohort>> {
         let statement = format!(
-            "with lane as materialized (
+            "with cohort as materialized (
                  select group_key, stage, min(endpoint_name) as endpoint_name, min(saga_type) as saga_type,
                         min(timeout_type) as timeout_type, sum(timeouts)::bigint as timeouts,
                         sum(entries)::bigint as entries
@@ -60,20 +60,20 @@ impl Snapshot<'_> {
                  from ackwell.timeouts where trigger_key = any(array(select trigger_key from {OPEN_FAILURES} f))
                  group by group_key, stage
              )
-             select lane.*, first.due_time as first_due_time, coalesce(failed.failed, 0) as failed,
+             select cohort.*, first.due_time as first_due_time, coalesce(failed.failed, 0) as failed,
                     coalesce(failed.late, 0) as late_and_failed,
-                    case when lane.stage = 2 then lane.timeouts - (
+                    case when cohort.stage = 2 then cohort.timeouts - (
                              select count(*) from ackwell.timeouts t
-                             where t.group_key = lane.group_key and t.stage = 2 and t.due_time >= $1)
+                             where t.group_key = cohort.group_key and t.stage = 2 and t.due_time >= $1)
                          when first.due_time < $1 then (
                              select count(*) from ackwell.timeouts t
-                             where t.group_key = lane.group_key and t.stage = 1 and t.due_time < $1)
+                             where t.group_key = cohort.group_key and t.stage = 1 and t.due_time < $1)
                          else 0 end as late
-             from lane
+             from cohort
              left join failed using (group_key, stage)
              left join lateral (
                  select due_time from ackwell.timeouts t
-                 where lane.stage in (1, 2) and t.group_key = lane.group_key and t.stage = lane.stage
+                 where cohort.stage in (1, 2) and t.group_key = cohort.group_key and t.stage = cohort.stage
                  order by due_time limit 1
              ) first on true"
         );

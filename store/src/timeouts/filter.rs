@@ -5,7 +5,7 @@ use chrono::{DateTime, Utc};
 use sqlx::{Postgres, QueryBuilder};
 use uuid::Uuid;
 
-use super::{OPEN_FAILURES, Snapshot, census::Lane, grams};
+use super::{OPEN_FAILURES, Snapshot, census::Cohort, grams};
 use crate::{Result, column};
 
 /// A part of the timeouts. The first three divide the fourth.
@@ -40,26 +40,26 @@ pub struct Filter {
 
 /// A filter, with what the snapshot knows about where its matches are.
 pub(super) struct Selection {
-    /// Without the words that every lane has in its names.
+    /// Without the words that every cohort has in its names.
     pub filter: Filter,
     /// Those that may have matches.
-    pub lanes: Vec<Lane>,
+    pub cohorts: Vec<Cohort>,
     /// What the words that must be in the correlation value have.
     grams: Option<grams::Lookup>,
     cutoff: DateTime<Utc>,
-    /// Whether any lane has a failed trigger, even one that is not in `lanes`.
+    /// Whether any cohort has a failed trigger, even one that is not in `cohorts`.
     any_failed: bool,
 }
 
 impl Snapshot<'_> {
     pub(super) async fn select(&mut self, filter: &Filter) -> Result<Selection> {
-        let (mut filter, mut lanes) = (filter.clone(), self.census(filter).await?);
-        // Groups and stages are selected apart, which can let in a lane that is dropped here.
-        let any_failed = lanes.iter().any(|lane| lane.failed > 0);
-        lanes.retain(|lane| lane.count(filter.standing) > 0);
-        filter.words.retain(|word| !lanes.iter().all(|lane| lane.is_named(word)));
-        let mut selection = Selection { filter, lanes, grams: None, cutoff: self.cutoff, any_failed };
-        let is_in_no_name = |word: &&String| !selection.lanes.iter().any(|lane| lane.is_named(word));
+        let (mut filter, mut cohorts) = (filter.clone(), self.census(filter).await?);
+        // Groups and stages are selected apart, which can let in a cohort that is dropped here.
+        let any_failed = cohorts.iter().any(|cohort| cohort.failed > 0);
+        cohorts.retain(|cohort| cohort.count(filter.standing) > 0);
+        filter.words.retain(|word| !cohorts.iter().all(|cohort| cohort.is_named(word)));
+        let mut selection = Selection { filter, cohorts, grams: None, cutoff: self.cutoff, any_failed };
+        let is_in_no_name = |word: &&String| !selection.cohorts.iter().any(|cohort| cohort.is_named(word));
         let words: Vec<_> = selection.filter.words.iter().filter(is_in_no_name).map(String::as_str).collect();
         if !words.is_empty() && !selection.is_narrow() {
             // Keys are hashes, so the first few are a random sample.
@@ -82,7 +82,7 @@ impl Snapshot<'_> {
 }
 
 impl Selection {
-    /// Whether the census alone can count the matches, and the lanes' indexes can find them.
+    /// Whether the census alone can count the matches, and the cohorts' indexes can find them.
     pub fn takes_whole_lanes(&self) -> bool {
         let Filter { words, due_after, due_before, .. } = &self.filter;
         !self.is_narrow() && words.is_empty() && due_after.is_none() && due_before.is_none()
@@ -96,11 +96,13 @@ impl Selection {
 
     /// Adds the conditions on the row `t`.
     pub fn push(&self, sql: &mut QueryBuilder<Postgres>) {
-        let Self { filter, lanes, .. } = self;
-        // The sums hide the lanes' indexes from the planner, where another index is sure to be better.
+        let Self { filter, cohorts, .. } = self;
+        // The sums hide the cohorts' indexes from the planner, where another index is sure to be better.
         let hide = if self.is_narrow() { " + 0" } else { "" };
-        sql.push(format_args!(" t.group_key{hide} = any(")).push_bind(column(lanes, |lane| lane.group_key));
-        sql.push(format_args!(") and t.stage{hide} = any(")).push_bind(column(lanes, |lane| lane.stage)).push(")");
+        sql.push(format_args!(" t.group_key{hide} = any(")).push_bind(column(cohorts, |cohort| cohort.group_key));
+        sql.push(format_args!(") and t.stage{hide} = any("))
+            .push_bind(column(cohorts, |cohort| cohort.stage))
+            .push(")");
         if let Some(saga_id) = filter.saga_id {
             sql.push(" and t.saga_id = ").push_bind(saga_id);
         }
@@ -112,7 +114,8 @@ impl Selection {
             sql.push(" or t.correlation_grams @> ").push_bind(long).push(")");
         }
         for word in &filter.words {
-            let named: Vec<_> = lanes.iter().filter(|lane| lane.is_named(word)).map(|lane| lane.group_key).collect();
+            let named: Vec<_> =
+                cohorts.iter().filter(|cohort| cohort.is_named(word)).map(|cohort| cohort.group_key).collect();
             sql.push(" and (t.group_key = any(").push_bind(named);
             sql.push(") or strpos(t.correlation_lower, ").push_bind(word).push(") > 0)");
         }

@@ -22,7 +22,7 @@ pub enum Change {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, sqlx::Type)]
 #[sqlx(type_name = "text")]
-pub enum Outcome {
+pub enum OperationOutcome {
     Pending,
     Applied,
     Rejected,
@@ -41,7 +41,7 @@ pub struct Operation {
     pub requested_due_time: Option<DateTime<Utc>>,
     pub requested_by: String,
     pub requested_at: DateTime<Utc>,
-    pub outcome: Outcome,
+    pub outcome: OperationOutcome,
     pub reason: Option<String>,
     pub ended_at: Option<DateTime<Utc>>,
     pub job_id: Option<Uuid>,

@@ -38,7 +38,7 @@ pub async fn lock_timeouts(db: &mut Db, keys: &[Uuid]) -> Result<()> {
     lock_sagas(db, &sagas).await
 }
 
-/// Those of the timeouts that have a record, and those of the sagas that have a marker.
+/// Those of the timeouts that have a record, and those of the sagas that have a tombstone.
 pub async fn load(db: &mut Db, keys: &[Uuid], sagas: &[Uuid]) -> Result<(Vec<Timeout>, HashSet<Uuid>)> {
     let rows = sqlx::query(
         "select saga_id, record from ackwell.timeouts where key = any($1)

@@ -4,7 +4,7 @@ use chrono::{DateTime, TimeDelta, Utc};
 use sqlx::{FromRow, Postgres, QueryBuilder, Transaction};
 use uuid::Uuid;
 
-use super::{Filter, Snapshot, Standing, census::Lane, filter::Selection};
+use super::{Filter, Snapshot, Standing, census::Cohort, filter::Selection};
 use crate::{Result, bulk, column};
 
 /// Timeouts with the same name are in order of due time.
@@ -28,12 +28,12 @@ impl Sort {
         }
     }
 
-    fn name(self, lane: &Lane) -> &str {
+    fn name(self, cohort: &Cohort) -> &str {
         match self {
             Self::DueTime | Self::LastChangedAt => "",
-            Self::Endpoint => &lane.endpoint_name,
-            Self::SagaType => &lane.saga_type,
-            Self::TimeoutType => &lane.timeout_type,
+            Self::Endpoint => &cohort.endpoint_name,
+            Self::SagaType => &cohort.saga_type,
+            Self::TimeoutType => &cohort.timeout_type,
         }
     }
 
@@ -119,31 +119,31 @@ impl<'a> Snapshot<'a> {
         if !selection.takes_whole_lanes() {
             return self.visit_matches(selection, window).await;
         }
-        let Selection { filter, lanes, .. } = selection;
-        let timeouts = lanes.iter().map(|lane| lane.count(filter.standing)).sum();
-        let entries = lanes.iter().map(|lane| lane.entries).sum();
+        let Selection { filter, cohorts, .. } = selection;
+        let timeouts = cohorts.iter().map(|cohort| cohort.count(filter.standing)).sum();
+        let entries = cohorts.iter().map(|cohort| cohort.entries).sum();
         let keys = if window.offset < timeouts { self.merge_lanes(selection, window).await? } else { Vec::new() };
         Ok(Found { keys, timeouts, entries })
     }
 
-    /// The first n timeouts are within the first n of the n lanes that start earliest, however long the lanes are.
+    /// The first n timeouts are within the first n of the n cohorts that start earliest, however long the cohorts are.
     async fn merge_lanes(&mut self, selection: &Selection, window: Window) -> Result<Vec<Uuid>> {
         let (time, direction) = (window.sort.time_column(), window.direction());
         let order = format!("order by name {direction}, at {direction}, key {direction}");
-        let (wanted, lanes) = (window.offset + window.limit, &selection.lanes);
+        let (wanted, cohorts) = (window.offset + window.limit, &selection.cohorts);
         let push_start_of_lane = |sql: &mut QueryBuilder<_>, count: i64| {
             sql.push(format_args!(
-                " lane, lateral (select {time} as at, key from ackwell.timeouts t
-                  where t.group_key = lane.group_key and t.stage = lane.stage"
+                " cohort, lateral (select {time} as at, key from ackwell.timeouts t
+                  where t.group_key = cohort.group_key and t.stage = cohort.stage"
             ));
             selection.push_standing(sql);
             sql.push(format_args!(" order by {time} {direction}, key {direction} limit ")).push_bind(count);
             sql.push(format_args!(") start {order}"));
         };
-        let mut sql = QueryBuilder::new("select key from (select lane.* from (select unnest(");
-        sql.push_bind(column(lanes, |lane| lane.group_key)).push(") as group_key, unnest(");
-        sql.push_bind(column(lanes, |lane| lane.stage)).push(") as stage, unnest(");
-        sql.push_bind(column(lanes, |lane| window.sort.name(lane))).push(") as name)");
+        let mut sql = QueryBuilder::new("select key from (select cohort.* from (select unnest(");
+        sql.push_bind(column(cohorts, |cohort| cohort.group_key)).push(") as group_key, unnest(");
+        sql.push_bind(column(cohorts, |cohort| cohort.stage)).push(") as stage, unnest(");
+        sql.push_bind(column(cohorts, |cohort| window.sort.name(cohort))).push(") as name)");
         push_start_of_lane(&mut sql, 1);
         sql.push(" limit ").push_bind(wanted).push(")");
         push_start_of_lane(&mut sql, wanted);

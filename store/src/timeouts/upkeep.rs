@@ -23,9 +23,9 @@ pub async fn mark_late(db: &mut Db, overdue_after: Duration, limit: i64) -> Resu
         "update ackwell.timeouts t set stage = 2
          where key = any(array(
              select late.key
-             from (select distinct group_key from ackwell.timeout_tallies where stage = 1) lane,
+             from (select distinct group_key from ackwell.timeout_tallies where stage = 1) cohort,
                   lateral (select key from ackwell.timeouts
-                           where group_key = lane.group_key and stage = 1
+                           where group_key = cohort.group_key and stage = 1
                              and due_time < now() - make_interval(secs => $1)
                            order by due_time limit $2 for update skip locked) late
              limit $2))
@@ -71,12 +71,12 @@ pub async fn expire_timeouts(db: &mut Db, age: Duration, limit: i64) -> Result<u
     Ok(keys.len())
 }
 
-/// Deletes some markers and ended operations that are older than `age`, and the tallies of empty lanes. Returns
+/// Deletes some tombstones and ended operations that are older than `age`, and the tallies of empty cohorts. Returns
 /// whether more may be left.
 pub async fn expire_rest(db: &mut Db, age: Duration, limit: i64) -> Result<bool> {
-    // Any slots of a lane that add up to nothing can go, whatever the skipped ones hold.
+    // Any slots of a cohort that add up to nothing can go, whatever the skipped ones hold.
     let statement = sqlx::query_scalar(
-        "with markers as (
+        "with tombstones as (
              delete from ackwell.completed_sagas where saga_id = any(array(
                  select saga_id from ackwell.completed_sagas where marked_at < now() - make_interval(secs => $1)
                  order by marked_at limit $2 for update skip locked))
@@ -89,16 +89,16 @@ pub async fn expire_rest(db: &mut Db, age: Duration, limit: i64) -> Result<bool>
          ), idle as materialized (
              select slot.*
              from (select group_key, stage from ackwell.timeout_tallies
-                   group by group_key, stage having sum(timeouts) = 0 limit $2) lane,
+                   group by group_key, stage having sum(timeouts) = 0 limit $2) cohort,
                   lateral (select * from ackwell.timeout_tallies
-                           where group_key = lane.group_key and stage = lane.stage for update skip locked) slot
+                           where group_key = cohort.group_key and stage = cohort.stage for update skip locked) slot
          ), tallies as (
              delete from ackwell.timeout_tallies t
              using (select group_key, stage, array_agg(slot) as slots from idle
-                    group by group_key, stage having sum(timeouts) = 0 and sum(entries) = 0) lane
-             where t.group_key = lane.group_key and t.stage = lane.stage and t.slot = any(lane.slots)
+                    group by group_key, stage having sum(timeouts) = 0 and sum(entries) = 0) cohort
+             where t.group_key = cohort.group_key and t.stage = cohort.stage and t.slot = any(cohort.slots)
          )
-         select greatest((select count(*) from markers), (select count(*) from operations)) = $2",
+         select greatest((select count(*) from tombstones), (select count(*) from operations)) = $2",
     );
     Ok(statement.bind(age.as_secs_f64()).bind(limit).fetch_one(db).await?)
 }

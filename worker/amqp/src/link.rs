@@ -10,7 +10,7 @@ use super::{
     endpoint::Endpoint,
     error::code,
     pipe, pump,
-    wire::{Lane, Wire},
+    wire::{MessageChannel, Wire},
 };
 
 /// Declaring a quorum queue on a busy cluster takes seconds.
@@ -121,14 +121,14 @@ impl Link {
     /// Opens the channel that carries messages, in place of any earlier one.
     pub(super) async fn open_lane(&mut self) -> Result<Channel, BrokerError> {
         let channel = self.channel().await?;
-        self.wire.update(|state| state.lane = Lane { channel: channel.id(), ..Lane::default() });
+        self.wire.update(|state| state.messages = MessageChannel { number: channel.id(), ..MessageChannel::default() });
         if let Some(closer) = &mut self.closer {
             closer.channel = Some(channel.clone());
         }
         Ok(channel)
     }
 
-    /// Keeps the lane's consumer from being canceled.
+    /// Keeps the channel's consumer from being canceled.
     pub(super) fn keep(&mut self, consumer: Consumer) {
         if let Some(closer) = &mut self.closer {
             closer.consumer = Some(consumer);
@@ -142,7 +142,7 @@ impl Link {
     }
 
     fn begin_closing(&mut self) -> Option<Closer> {
-        self.wire.update(|state| state.lane.end(self.wire.lost("it was closed")));
+        self.wire.update(|state| state.messages.end(self.wire.lost("it was closed")));
         self.closer.take()
     }
 }

@@ -26,13 +26,13 @@ const CONFIRM_SECONDS: u64 = 20;
 pub struct Publisher {
     broker: Broker,
     link: Option<Link>,
-    /// The lane's next confirm tag. `None` while answers are outstanding, so that a flight that was given up, or whose
+    /// The channel's next confirm tag. `None` while answers are outstanding, so that a flight that was given up, or whose
     /// future was dropped, is followed by a new channel and its late answers mislead nobody.
     next_tag: Option<u64>,
 }
 
 /// A message, and its outcome once that is known.
-struct Entry<'a> {
+struct Publication<'a> {
     outgoing: &'a Outgoing,
     outcome: Option<Published>,
 }
@@ -47,7 +47,7 @@ impl Publisher {
     /// When the broker closes the channel, it does not say over which message. Those without an answer then go again,
     /// one at a time, so some may arrive twice.
     pub async fn publish_all(&mut self, messages: &[&Outgoing]) -> Vec<Published> {
-        let mut entries: Vec<_> = messages.iter().map(|&outgoing| Entry { outgoing, outcome: None }).collect();
+        let mut entries: Vec<_> = messages.iter().map(|&outgoing| Publication { outgoing, outcome: None }).collect();
         let outage = self.settle(&mut entries).await.err();
         entries
             .into_iter()
@@ -68,7 +68,7 @@ impl Publisher {
     }
 
     /// Gives every entry its outcome, or stops at an outage.
-    async fn settle(&mut self, mut rest: &mut [Entry<'_>]) -> Result<(), BrokerError> {
+    async fn settle(&mut self, mut rest: &mut [Publication<'_>]) -> Result<(), BrokerError> {
         while !rest.is_empty() {
             let window;
             (window, rest) = rest.split_at_mut(window_length(rest));
@@ -83,7 +83,7 @@ impl Publisher {
         Ok(())
     }
 
-    async fn fly_alone(&mut self, entry: &mut Entry<'_>) -> Result<(), BrokerError> {
+    async fn fly_alone(&mut self, entry: &mut Publication<'_>) -> Result<(), BrokerError> {
         let mut crashed_before = false;
         while entry.outcome.is_none() {
             let Err(error) = self.fly(std::slice::from_mut(entry)).await? else { continue };
@@ -98,12 +98,12 @@ impl Publisher {
 
     /// Sends the entries and notes the answers. The outer error came before anything was sent, so it is no message's
     /// fault. The inner one cut the flight short.
-    async fn fly(&mut self, entries: &mut [Entry<'_>]) -> Result<Result<(), BrokerError>, BrokerError> {
+    async fn fly(&mut self, entries: &mut [Publication<'_>]) -> Result<Result<(), BrokerError>, BrokerError> {
         let (wire, first_tag) = self.prepare().await?;
         self.bind_replays(entries).await?;
         let (channel, frame_max) = {
             let state = wire.peek();
-            (state.lane.channel, state.frame_max.unwrap_or_default())
+            (state.messages.number, state.frame_max.unwrap_or_default())
         };
         let (mut bytes, mut sent) = (Vec::new(), Vec::new());
         for entry in entries.iter_mut().filter(|entry| entry.outcome.is_none()) {
@@ -131,7 +131,7 @@ impl Publisher {
     }
 
     /// Binds the queues of the replays that keep their routing key, and refuses those whose queue cannot be bound.
-    async fn bind_replays(&self, entries: &mut [Entry<'_>]) -> Result<(), BrokerError> {
+    async fn bind_replays(&self, entries: &mut [Publication<'_>]) -> Result<(), BrokerError> {
         let mut refusals = HashMap::new();
         for entry in entries {
             let Some((link, binding)) = self.link.as_ref().zip(replays::binding(entry.outgoing)) else { continue };
@@ -177,8 +177,8 @@ impl Publisher {
 async fn await_answers(wire: &Wire, flight: &mut Flight<'_>, seconds: u64) -> Result<(), BrokerError> {
     while !flight.is_answered() {
         let answers = wire.until(|state| {
-            if !state.lane.answers.is_empty() {
-                return Some(Ok(mem::take(&mut state.lane.answers)));
+            if !state.messages.answers.is_empty() {
+                return Some(Ok(mem::take(&mut state.messages.answers)));
             }
             state.check().err().or_else(|| alarm(wire, state)).map(Err)
         });
@@ -195,7 +195,7 @@ fn alarm(wire: &Wire, state: &State) -> Option<BrokerError> {
     Some(BrokerError::Blocked { reason: state.blocked.clone()?, address: wire.address.clone() })
 }
 
-fn window_length(entries: &[Entry<'_>]) -> usize {
+fn window_length(entries: &[Publication<'_>]) -> usize {
     let mut bytes = 0;
     let fitting = entries.iter().take(WINDOW_COUNT).take_while(|entry| {
         let has_room = bytes < WINDOW_BYTES;

@@ -45,7 +45,7 @@ async fn read(
     let (mut events, mut for_lapin) = (Vec::new(), Vec::new());
     loop {
         // Silence counts only while we listen.
-        wire.until(|state| (!state.lane.inbox.is_full()).then_some(())).await;
+        wire.until(|state| (!state.messages.inbox.is_full()).then_some(())).await;
         buffer.reserve(READ_BYTES);
         let Ok(count) = timeout(max_silence, socket.read_buf(&mut buffer)).await else {
             return Err(io::Error::other(format!(

@@ -48,7 +48,7 @@ impl Subscription {
     /// deliveries can be acknowledged.
     pub async fn next_batch(&mut self, max_count: usize, max_bytes: usize) -> Result<Vec<Delivery>, BrokerError> {
         let batch = self.link.wire.until(|state| match state.check() {
-            Ok(()) => state.lane.inbox.take(max_count, max_bytes).map(Ok),
+            Ok(()) => state.messages.inbox.take(max_count, max_bytes).map(Ok),
             Err(error) => Some(Err(error)),
         });
         batch.await
@@ -79,7 +79,7 @@ impl Subscription {
     /// nacked. This gives up the queue's order.
     pub async fn nack_rest_and_close(self) -> usize {
         let wire = &self.link.wire;
-        wire.update(|state| state.lane.inbox.discard());
+        wire.update(|state| state.messages.inbox.discard());
         if wire.peek().check().is_ok() {
             // If this fails, closing requeues whatever the nack misses.
             let cancel = self.channel.basic_cancel(CONSUMER_TAG.into(), BasicCancelOptions::default());
@@ -87,10 +87,10 @@ impl Subscription {
         }
         let nacked = wire.update(|state| {
             state.check().ok()?;
-            let (count, last) = state.lane.inbox.settle_through(u64::MAX)?;
-            frames::put_requeue(&mut state.outbound, state.lane.channel, last);
+            let (count, last) = state.messages.inbox.settle_through(u64::MAX)?;
+            frames::put_requeue(&mut state.outbound, state.messages.number, last);
             // In the same step, or a late acknowledgement would seem to succeed.
-            state.lane.end(wire.lost("it was closed"));
+            state.messages.end(wire.lost("it was closed"));
             Some(count)
         });
         self.close().await;
@@ -108,11 +108,11 @@ impl Settler {
     pub async fn ack_through(&self, tag: u64) -> Result<(), BrokerError> {
         self.0.update(|state| {
             state.check()?;
-            if !state.lane.inbox.has_handed_out(tag) {
+            if !state.messages.inbox.has_handed_out(tag) {
                 return Err(BrokerError::Invalid(format!("delivery {tag} is not one of this subscription's")));
             }
-            if let Some((_, last)) = state.lane.inbox.settle_through(tag) {
-                frames::put_ack(&mut state.outbound, state.lane.channel, last);
+            if let Some((_, last)) = state.messages.inbox.settle_through(tag) {
+                frames::put_ack(&mut state.outbound, state.messages.number, last);
             }
             Ok(())
         })
@@ -121,7 +121,7 @@ impl Settler {
     /// Waits for deliveries that were delivered at least `times` before. [`Subscription::next_batch`] gives them too,
     /// unless [`Settler::ack_untaken`] comes first. Cancel-safe.
     pub async fn often_delivered(&self, times: i64) -> Vec<Delivery> {
-        self.0.until(|state| state.check().ok().and_then(|()| state.lane.inbox.often_delivered(times))).await
+        self.0.until(|state| state.check().ok().and_then(|()| state.messages.inbox.often_delivered(times))).await
     }
 
     /// Acknowledges single deliveries that no batch has taken, so that none will.
@@ -129,8 +129,8 @@ impl Settler {
         self.0.update(|state| {
             state.check()?;
             for &tag in tags {
-                if state.lane.inbox.settle_ready(tag) {
-                    frames::put_single_ack(&mut state.outbound, state.lane.channel, tag);
+                if state.messages.inbox.settle_ready(tag) {
+                    frames::put_single_ack(&mut state.outbound, state.messages.number, tag);
                 }
             }
             Ok(())

@@ -19,7 +19,7 @@ use tokio::{
 use super::*;
 use ackwell_dev::{Services, Way};
 
-const PATIENCE: Duration = Duration::from_secs(90);
+const TEST_TIMEOUT: Duration = Duration::from_secs(90);
 
 async fn url() -> String {
     // The services outlive each test's own runtime. Their guards end them when the process exits.
@@ -85,7 +85,7 @@ async fn take(subscription: &mut Subscription, count: usize) -> Vec<Delivery> {
 }
 
 async fn soon<T>(future: impl Future<Output = T>) -> T {
-    tokio::time::timeout(PATIENCE, future).await.expect("it took too long")
+    tokio::time::timeout(TEST_TIMEOUT, future).await.expect("it took too long")
 }
 
 async fn eventually(mut condition: impl AsyncFnMut() -> bool) {

@@ -29,13 +29,13 @@ pub(super) struct State {
     pub(super) server_version: Option<String>,
     /// The agreed frame size, once there is one.
     pub(super) frame_max: Option<usize>,
-    pub(super) lane: Lane,
+    pub(super) messages: MessageChannel,
 }
 
 /// The one channel of a connection that carries messages.
 #[derive(Default)]
-pub(super) struct Lane {
-    pub(super) channel: u16,
+pub(super) struct MessageChannel {
+    pub(super) number: u16,
     /// Why the channel is over. It is set before lapin learns of it, as a frame of ours behind lapin's `close-ok`
     /// would cost the connection.
     pub(super) ended: Option<BrokerError>,
@@ -44,13 +44,13 @@ pub(super) struct Lane {
 }
 
 impl State {
-    /// Fails unless the lane can still be used.
+    /// Fails unless the channel can still be used.
     pub(super) fn check(&self) -> Result<(), BrokerError> {
-        self.lane.ended.as_ref().or(self.failure.as_ref()).map_or(Ok(()), |error| Err(error.clone()))
+        self.messages.ended.as_ref().or(self.failure.as_ref()).map_or(Ok(()), |error| Err(error.clone()))
     }
 }
 
-impl Lane {
+impl MessageChannel {
     pub(super) fn end(&mut self, error: BrokerError) {
         self.ended.get_or_insert(error);
         self.inbox.discard();
@@ -94,7 +94,7 @@ impl Wire {
         self.hung_up.cancel();
         self.update(|state| {
             state.outbound = Vec::new();
-            state.lane.inbox.discard();
+            state.messages.inbox.discard();
             state.failure.get_or_insert(cause).clone()
         })
     }
@@ -113,7 +113,7 @@ impl Wire {
 
     fn apply_one(&self, state: &mut State, event: Event) {
         let address = || self.address.clone();
-        let lane = &mut state.lane;
+        let messages = &mut state.messages;
         match event {
             Event::Started { version } => state.server_version = version,
             Event::Blocked(reason) => state.blocked = Some(reason),
@@ -126,15 +126,15 @@ impl Wire {
             | Event::Canceled { channel }
             | Event::Delivered { channel, .. }
             | Event::Answered { channel, .. }
-                if channel != lane.channel => {}
+                if channel != messages.number => {}
             Event::ChannelClosed { code, text, .. } => {
-                lane.end(BrokerError::ChannelClosed { address: address(), code, text });
+                messages.end(BrokerError::ChannelClosed { address: address(), code, text });
             }
-            Event::Canceled { .. } => lane.end(BrokerError::Canceled { address: address() }),
+            Event::Canceled { .. } => messages.end(BrokerError::Canceled { address: address() }),
             Event::Delivered { tag, redelivered, message, .. } => {
-                lane.inbox.push(Delivery { tag, redelivered, message: *message })
+                messages.inbox.push(Delivery { tag, redelivered, message: *message })
             }
-            Event::Answered { answer, .. } => lane.answers.push(answer),
+            Event::Answered { answer, .. } => messages.answers.push(answer),
         }
     }
 }

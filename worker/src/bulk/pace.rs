@@ -20,7 +20,7 @@ const DEFAULT_SHARE: i64 = 5;
 pub(crate) struct Pace {
     /// Items a second. No limit by default.
     pub rate: Option<f64>,
-    /// Pause once this many have failed; 0 for never. By default, once ten and a fifth of all have.
+    /// Pause once this many have failed; 0 for never. The default is ten or more, and 20% of those tried.
     pub pause_after: Option<u32>,
 }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use ackwell_store::{
     Db, audit,
-    bulk::{self, Counts, Job, Outcome, Status},
+    bulk::{self, Counts, ItemOutcome, Job, Status},
 };
 use axum::{Json, extract::State, http::StatusCode};
 use chrono::{DateTime, Utc};
@@ -25,16 +25,17 @@ use crate::http::{
 type Shared = State<Arc<Bulk>>;
 
 pub(crate) fn routes() -> Routes<Arc<Bulk>> {
-    [
-        routes!(list_jobs),
-        routes!(get_job),
-        routes!(job_items),
-        routes!(pause_job),
-        routes!(resume_job),
-        routes!(stop_job),
-    ]
-    .into_iter()
-    .fold(Routes::default(), |routes, route| routes.add(Permission::VIEW_FLEET, route))
+    Routes::default().add_all(
+        Permission::VIEW_FLEET,
+        [
+            routes!(list_jobs),
+            routes!(get_job),
+            routes!(job_items),
+            routes!(pause_job),
+            routes!(resume_job),
+            routes!(stop_job),
+        ],
+    )
 }
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
@@ -179,7 +180,7 @@ pub(crate) struct JobItem {
     pub id: String,
     /// `Waiting`, `Sent`, `Succeeded`, `Failed` or `Skipped`.
     #[schema(value_type = String)]
-    pub outcome: Outcome,
+    pub outcome: ItemOutcome,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub detail: Option<String>,
 }
@@ -199,11 +200,11 @@ async fn job_items(
     let job = visible(&bulk.kinds, &mut db, &caller, &id).await?;
     let total = match outcome {
         None => job.total,
-        Some(Outcome::Waiting) => job.waiting,
-        Some(Outcome::Sent) => job.sent,
-        Some(Outcome::Succeeded) => job.succeeded,
-        Some(Outcome::Failed) => job.failed,
-        Some(Outcome::Skipped) => job.skipped,
+        Some(ItemOutcome::Waiting) => job.waiting,
+        Some(ItemOutcome::Sent) => job.sent,
+        Some(ItemOutcome::Succeeded) => job.succeeded,
+        Some(ItemOutcome::Failed) => job.failed,
+        Some(ItemOutcome::Skipped) => job.skipped,
     };
     let items = bulk::items(&mut db, job.id, outcome, (paging.offset(), paging.limit())).await?.into_iter();
     let items =
@@ -249,9 +250,9 @@ async fn set_status(bulk: &Bulk, caller: &Caller, id: &str, (action, wanted): (&
         job.pause_after = pace.pause_after.map(i64::from).or(job.pause_after);
         job = bulk::save(&mut tx, &job).await?;
     }
-    let outcome = if refusal.is_none() { audit::Outcome::Accepted } else { audit::Outcome::Refused };
+    let outcome = if refusal.is_none() { audit::AuditOutcome::Accepted } else { audit::AuditOutcome::Refused };
     let (target, detail) = (job.id.to_string(), refusal.as_deref().or(Some(&job.description)));
-    audit::record(&mut tx, audit::Entry { actor: &caller.name, action, target: &target, outcome, detail }).await?;
+    audit::record(&mut tx, audit::NewRow { actor: &caller.name, action, target: &target, outcome, detail }).await?;
     let view = JobView::read(&mut tx, job).await?;
     tx.commit().await?;
     refusal.map_or(Ok((StatusCode::ACCEPTED, Json(view))), |refusal| Err(ApiError::conflict(refusal)))

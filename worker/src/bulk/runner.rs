@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use ackwell_engine::base::{FleetSettings, LeaderLeases, Retry, SWEEP_BATCH, Signal, Sweep};
 use ackwell_store::{
     Db, Fault, Result, Store,
-    bulk::{self, Job, Outcome, Status},
+    bulk::{self, ItemOutcome, Job, Status},
     event_log::{self, Severity},
     within,
 };
@@ -91,7 +91,7 @@ async fn step(bulk: &Bulk, id: Uuid) -> Result<bool> {
     } else {
         let items = bulk::items(&mut tx, id, None, (job.handled, size as i64)).await?;
         let handled = feature.step(&mut tx, job, &items).await?;
-        let acted = handled.iter().filter(|item| item.outcome != Outcome::Skipped).count();
+        let acted = handled.iter().filter(|item| item.outcome != ItemOutcome::Skipped).count();
         bulk::finish_turn(&mut tx, &turn, &handled, pace::time_for(job.rate, acted)).await?;
         if job.handled + handled.len() as i64 >= job.total {
             log(&mut tx, job, "JobCompleted", Severity::Info, format!("went through all {}", job.total)).await?;
@@ -119,5 +119,6 @@ async fn pause(db: &mut Db, job: Job, reason: String) -> Result<()> {
 async fn log(db: &mut Db, job: &Job, event_type: &'static str, severity: Severity, what: String) -> Result<()> {
     let description = format!("The job \"{}\" {what}", job.description);
     let related_to = Some(format!("/jobs/{}", job.id));
-    event_log::record(db, &[event_log::Entry { event_type, category: "Jobs", severity, description, related_to }]).await
+    event_log::record(db, &[event_log::NewRow { event_type, category: "Jobs", severity, description, related_to }])
+        .await
 }

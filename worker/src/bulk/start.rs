@@ -54,9 +54,9 @@ pub(crate) async fn start(db: &mut Db, caller: &Caller, plan: Plan<'_>) -> Resul
     };
     let job = bulk::create(db, &new).await?;
     let (target, detail) = (job.id.to_string(), format!("a job over {}: {description}", job.total));
-    let outcome = audit::Outcome::Accepted;
+    let outcome = audit::AuditOutcome::Accepted;
     let entry =
-        audit::Entry { actor: &caller.name, action: &job.kind, target: &target, outcome, detail: Some(&detail) };
+        audit::NewRow { actor: &caller.name, action: &job.kind, target: &target, outcome, detail: Some(&detail) };
     audit::record(db, entry).await?;
     Ok(JobView::new(job, bulk::Counts::default()))
 }

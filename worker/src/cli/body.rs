@@ -5,7 +5,7 @@ use std::{io::Read, path::Path};
 use ackwell_messages::MAX_BODY_BYTES;
 
 use super::{
-    exit::{Exit, Outcome},
+    exit::{CliResult, Exit},
     json::Json,
     lines,
     output::quoted,
@@ -35,7 +35,7 @@ impl Body {
     }
 
     /// JSON is recoded, and anything else is taken as it is, unless it seems to be a mistake.
-    pub fn read(argument: Option<&str>, expected: Expected) -> Outcome<Self> {
+    pub fn read(argument: Option<&str>, expected: Expected) -> CliResult<Self> {
         let argument = argument.unwrap_or("{}");
         let path = argument.strip_prefix('@').or(Some(argument).filter(|argument| *argument == "-"));
         let (bytes, name) = match path {
@@ -63,7 +63,7 @@ impl Body {
     }
 
     /// For what must be JSON.
-    pub fn read_json(argument: Option<&str>) -> Outcome<String> {
+    pub fn read_json(argument: Option<&str>) -> CliResult<String> {
         let bytes = Self::read(argument, Expected::Raw)?.bytes;
         as_json(&bytes).map_err(|problem| Exit::BadInput.because(format!("the data is not JSON: {problem}")))
     }
@@ -96,7 +96,7 @@ fn is_meant_as_json(bytes: &[u8]) -> bool {
         || (["//", "/*"].iter().any(|comment| text.starts_with(comment)) && text.contains("\":"))
 }
 
-fn load(path: &Path) -> Outcome<(Vec<u8>, String)> {
+fn load(path: &Path) -> CliResult<(Vec<u8>, String)> {
     let (source, name) = lines::open(path)?;
     let mut bytes = Vec::new();
     match source.take(MAX_BODY_BYTES as u64 + 1).read_to_end(&mut bytes) {

@@ -10,15 +10,15 @@ use serde::{Serialize, de::DeserializeOwned};
 use url::Url;
 
 use super::{
-    exit::{Exit, Outcome, Stop},
+    exit::{CliResult, Exit, Stop},
     json::Json,
 };
 use crate::http::ApiError;
 
 /// Above the worker's own limit for a request.
-const PATIENCE: Duration = Duration::from_secs(90);
+const READ_TIMEOUT: Duration = Duration::from_secs(90);
 /// How long a wait goes on with no worker, as one may be starting or restarting.
-pub(super) const OUTAGE_PATIENCE: Duration = Duration::from_secs(30);
+pub(super) const LONGEST_OUTAGE: Duration = Duration::from_secs(30);
 const MAX_REPLY_BYTES: usize = 256 * 1024 * 1024;
 const PAGE_SIZE: u64 = 500;
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
@@ -41,7 +41,7 @@ pub(super) struct Listing<T> {
 }
 
 /// An id as one segment of a path.
-pub(super) fn segment(id: &str) -> Outcome<String> {
+pub(super) fn segment(id: &str) -> CliResult<String> {
     if matches!(id, "" | "." | "..") {
         return Err(Exit::BadInput.because(format!("`{id}` cannot be looked up, as no URL can name it")));
     }
@@ -53,7 +53,7 @@ pub(super) fn segment(id: &str) -> Outcome<String> {
 }
 
 /// An address as a user gave it, perhaps with no scheme.
-pub(super) fn worker_url(address: &str) -> Outcome<Url> {
+pub(super) fn worker_url(address: &str) -> CliResult<Url> {
     let address = address.trim();
     let written = if address.contains("://") { address.to_owned() } else { format!("http://{address}") };
     Url::parse(&written).ok().filter(|url| matches!(url.scheme(), "http" | "https")).ok_or_else(|| {
@@ -62,7 +62,7 @@ pub(super) fn worker_url(address: &str) -> Outcome<Url> {
 }
 
 impl Client {
-    pub fn new(address: &str, token: Option<&str>) -> Outcome<Self> {
+    pub fn new(address: &str, token: Option<&str>) -> CliResult<Self> {
         let mut url = worker_url(address)?;
         url.set_query(None);
         url.set_fragment(None);
@@ -77,7 +77,7 @@ impl Client {
 
         let mut http = crate::support::http_client::builder_for(&url)
             .connect_timeout(Duration::from_secs(10))
-            .read_timeout(PATIENCE);
+            .read_timeout(READ_TIMEOUT);
         if url.scheme() == "http" {
             // A slim container has no root certificates, and needs none for this.
             http = http.tls_certs_only([]);
@@ -93,26 +93,26 @@ impl Client {
         self.token.iter().fold(request, |request, token| request.header(header::AUTHORIZATION, token))
     }
 
-    pub async fn get<T: DeserializeOwned>(&self, path: &str) -> Outcome<T> {
+    pub async fn get<T: DeserializeOwned>(&self, path: &str) -> CliResult<T> {
         self.call(self.request(Method::GET, path)).await
     }
 
     /// `which` is `live` or `ready`.
-    pub async fn health<T: DeserializeOwned>(&self, which: &str) -> Outcome<T> {
+    pub async fn health<T: DeserializeOwned>(&self, which: &str) -> CliResult<T> {
         self.call(self.http.get(format!("{}/health/{which}", self.base))).await
     }
 
-    pub async fn post<T: DeserializeOwned>(&self, path: &str, body: &impl Serialize) -> Outcome<T> {
+    pub async fn post<T: DeserializeOwned>(&self, path: &str, body: &impl Serialize) -> CliResult<T> {
         self.call(self.request(Method::POST, path).json(body)).await
     }
 
     /// An answer with no body counts as null.
-    pub async fn call<T: DeserializeOwned>(&self, request: RequestBuilder) -> Outcome<T> {
+    pub async fn call<T: DeserializeOwned>(&self, request: RequestBuilder) -> CliResult<T> {
         self.json(self.send(request).await?).await?.read()
     }
 
     /// Up to `limit` items, from as many pages as that takes.
-    pub async fn list<T: DeserializeOwned>(&self, path: &str, query: &Query, limit: u64) -> Outcome<Listing<T>> {
+    pub async fn list<T: DeserializeOwned>(&self, path: &str, query: &Query, limit: u64) -> CliResult<Listing<T>> {
         let (mut items, size) = (Vec::new(), limit.clamp(1, PAGE_SIZE));
         let mut page = 0;
         loop {
@@ -132,7 +132,7 @@ impl Client {
     }
 
     /// An answer that is a success.
-    pub async fn send(&self, request: RequestBuilder) -> Outcome<Response> {
+    pub async fn send(&self, request: RequestBuilder) -> CliResult<Response> {
         let response = request.send().await.map_err(|error| match error.is_connect() {
             true => self.lost(&error).note("Start one with `dev` or `worker`, or name one with --url or ACKWELL_URL."),
             false => self.lost(&error),
@@ -161,11 +161,11 @@ impl Client {
     }
 
     /// The next part of an answer's body.
-    pub async fn chunk(&self, response: &mut Response) -> Outcome<Option<Bytes>> {
+    pub async fn chunk(&self, response: &mut Response) -> CliResult<Option<Bytes>> {
         response.chunk().await.map_err(|error| self.lost(&error))
     }
 
-    pub async fn bytes(&self, mut response: Response) -> Outcome<Vec<u8>> {
+    pub async fn bytes(&self, mut response: Response) -> CliResult<Vec<u8>> {
         let mut bytes = Vec::new();
         while let Some(chunk) = self.chunk(&mut response).await? {
             bytes.extend_from_slice(&chunk);
@@ -176,7 +176,7 @@ impl Client {
         Ok(bytes)
     }
 
-    async fn json(&self, response: Response) -> Outcome<Json> {
+    async fn json(&self, response: Response) -> CliResult<Json> {
         match &self.bytes(response).await?[..] {
             [] => Ok(Json::default()),
             bytes => Json::parse(bytes).map_err(|_| {

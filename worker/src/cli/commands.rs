@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::{
     client::segment,
-    exit::{Exit, Outcome},
+    exit::{CliResult, Exit},
     json::{Answer, Json},
     listing::{Columns, Limit, Session, print_counts},
     view::{Page, optional},
@@ -88,7 +88,7 @@ fn statuses() -> PossibleValuesParser {
     PossibleValuesParser::new(plain.into_iter().chain([PossibleValue::new("canceled").alias("cancelled")]))
 }
 
-pub(super) async fn run(session: &Session, action: Action) -> Outcome {
+pub(super) async fn run(session: &Session, action: Action) -> CliResult {
     match action {
         Action::List { filter, limit } => list(session, filter, &limit).await,
         Action::Show { id } => session.show(&format!("commands/{}", segment(&id)?), show).await,
@@ -141,12 +141,12 @@ fn waiting_for(command: &CommandView) -> String {
     until.map_or(detail.clone(), |until| format!("{detail} ({})", when::relative(until)))
 }
 
-fn counts(&Counts { waiting, running, completed, failed, canceled, rejected }: &Counts) -> Outcome {
+fn counts(&Counts { waiting, running, completed, failed, canceled, rejected }: &Counts) -> CliResult {
     let names = ["waiting", "running", "completed", "failed", "canceled", "rejected"];
     print_counts(names.into_iter().zip([waiting, running, completed, failed, canceled, rejected]))
 }
 
-async fn list(session: &Session, filter: Filter, limit: &Limit) -> Outcome {
+async fn list(session: &Session, filter: Filter, limit: &Limit) -> CliResult {
     let query = vec![
         ("status", filter.status),
         ("type", filter.command_type),
@@ -170,7 +170,7 @@ async fn list(session: &Session, filter: Filter, limit: &Limit) -> Outcome {
     session.list("commands", &query, limit, Columns { noun: "command", header, row }).await
 }
 
-fn show(command: &CommandView) -> Outcome {
+fn show(command: &CommandView) -> CliResult {
     let unless_zero = |count: i32| optional(&Some(count).filter(|count| *count != 0));
     let runs = command.runs.iter().flatten();
     let runs =
@@ -198,7 +198,7 @@ fn show(command: &CommandView) -> Outcome {
         .print()
 }
 
-async fn types(session: &Session) -> Outcome {
+async fn types(session: &Session) -> CliResult {
     let row = |kind: &CommandType| {
         let [workers, waiting, running] = [kind.workers, kind.waiting, kind.running].map(|count| count.to_string());
         let flags = [kind.paused.then_some("paused"), kind.heavy.then_some("heavy")];
@@ -209,7 +209,7 @@ async fn types(session: &Session) -> Outcome {
 }
 
 /// A running handler takes a moment to stop, and may finish first.
-async fn cancel(session: &Session, id: &str) -> Outcome {
+async fn cancel(session: &Session, id: &str) -> CliResult {
     let path = format!("commands/{}", segment(id)?);
     session.client.post::<Json>(&format!("{path}/cancel"), &json!({})).await?;
     let command: Answer<CommandView> = session.client.get(&format!("{path}?wait=30s")).await?;
@@ -225,7 +225,7 @@ async fn cancel(session: &Session, id: &str) -> Outcome {
 }
 
 /// Refuses a name that the fleet does not know, as acting on it would only seem to work.
-async fn check_type(session: &Session, name: &str) -> Outcome {
+async fn check_type(session: &Session, name: &str) -> CliResult {
     let known: Vec<CommandType> = session.client.get("command-types").await?;
     let known: Vec<_> = known.into_iter().map(|kind| kind.r#type).collect();
     if known.iter().any(|known| known == name) {
@@ -237,14 +237,14 @@ async fn check_type(session: &Session, name: &str) -> Outcome {
     Err(Exit::NotFound.because(format!("this fleet has no type {name}{hint}")))
 }
 
-async fn switch(session: &Session, name: &str, pause: bool) -> Outcome {
+async fn switch(session: &Session, name: &str, pause: bool) -> CliResult {
     let verb = if pause { "pause" } else { "resume" };
     session.client.post::<Json>(&format!("command-types/{}/{verb}", segment(name)?), &json!({})).await?;
     let sentence = if pause { format!("Paused {name}. What is running goes on.") } else { format!("Resumed {name}.") };
     session.done(&Json::of(&json!({ "type": name, "paused": pause })), sentence)
 }
 
-pub(super) async fn workers(session: &Session) -> Outcome {
+pub(super) async fn workers(session: &Session) -> CliResult {
     let row = |worker: &WorkerView| {
         let [pid, running, holds, permits] =
             [worker.pid, worker.running, worker.holds, worker.permits].map(|it| it.to_string());

@@ -13,7 +13,7 @@ use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
 use super::{
     dev_folder::{self, Addresses, Folder},
-    exit::{Exit, Outcome, Stop},
+    exit::{CliResult, Exit, Stop},
     logging,
     output::{self, BOLD, CYAN, DIM, GREEN, paint, quoted},
     serve::stop_signal,
@@ -37,7 +37,8 @@ Examples:
   ackwell dev --reset --services docker";
 
 /// The demo's commands fail on purpose, and would scroll the tips off the screen.
-const DEMO_LOG: &str = "info,ackwell=warn,ackwell::commands=error,ackwell::errors=error,ackwell::dev=info";
+const DEMO_LOG: &str = "info,ackwell=warn,ackwell::dev=info,ackwell_engine::commands=error,\
+                        ackwell_engine::execute=error,ackwell_engine::commit=error,ackwell_engine::schedule=error";
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -61,7 +62,7 @@ impl From<ServicesError> for Stop {
     }
 }
 
-pub(super) async fn run(worker: Worker, target: &Target, args: Args) -> Outcome {
+pub(super) async fn run(worker: Worker, target: &Target, args: Args) -> CliResult {
     let stop = stop_signal()?;
     let no_servers = [("database_url", String::new()), ("amqp_url", String::new())];
     let Settings(settings) = Settings::load_with(target.config.as_deref(), &no_servers)?;
@@ -99,7 +100,7 @@ struct Session<'a> {
 }
 
 impl Session<'_> {
-    async fn run(self, worker: Worker, mut settings: Values, folder: &mut Folder) -> Outcome {
+    async fn run(self, worker: Worker, mut settings: Values, folder: &mut Folder) -> CliResult {
         // Settings for a container name every interface, and may leave the tokens to its environment.
         if !settings.auth.is_on()
             && !settings.auth.allow_anonymous

@@ -44,7 +44,7 @@ mod owner {
     };
 
     use super::*;
-    use crate::cli::exit::{Exit, Outcome};
+    use crate::cli::exit::{CliResult, Exit};
 
     /// The folder, while this process is its only user.
     pub(in crate::cli) struct Folder {
@@ -54,7 +54,7 @@ mod owner {
     }
 
     impl Folder {
-        pub fn take(path: &Path) -> Outcome<Self> {
+        pub fn take(path: &Path) -> CliResult<Self> {
             let lock = || -> io::Result<_> {
                 if !path.exists() {
                     fs::DirBuilder::new().recursive(true).mode(0o700).create(path)?;
@@ -86,7 +86,7 @@ mod owner {
         }
 
         /// The file holds passwords, so only its owner may read it.
-        pub fn publish(&mut self, addresses: &Addresses) -> Outcome {
+        pub fn publish(&mut self, addresses: &Addresses) -> CliResult {
             let write = || -> io::Result<File> {
                 let mut draft = tempfile::NamedTempFile::new_in(&self.path)?;
                 draft.write_all(&serde_json::to_vec_pretty(addresses)?)?;

@@ -40,7 +40,7 @@ pub(super) struct Stop {
     notes: Vec<String>,
 }
 
-pub(super) type Outcome<T = ()> = Result<T, Stop>;
+pub(super) type CliResult<T = ()> = Result<T, Stop>;
 
 impl Exit {
     pub fn because(self, message: impl Display) -> Stop {
@@ -79,7 +79,7 @@ impl From<StartError> for Stop {
     }
 }
 
-pub(super) fn finish(outcome: Outcome) -> ExitCode {
+pub(super) fn finish(outcome: CliResult) -> ExitCode {
     let Err(stop) = outcome else { return ExitCode::SUCCESS };
     stop.show();
     ExitCode::from(stop.exit as u8)

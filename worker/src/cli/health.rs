@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::{
-    exit::{Exit, Outcome},
+    exit::{CliResult, Exit},
     json::Answer,
     output,
     target::{Remote, Target},
@@ -17,7 +17,7 @@ Examples:
   HEALTHCHECK CMD ["ackwell", "health"]
   ackwell health --url http://worker:33333 --wait 1m"#;
 
-const ANSWER_PATIENCE: Duration = Duration::from_secs(5);
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -31,7 +31,7 @@ pub(super) struct Args {
     remote: Remote,
 }
 
-pub(super) async fn run(target: &Target, args: Args) -> Outcome {
+pub(super) async fn run(target: &Target, args: Args) -> CliResult {
     let deadline = tokio::time::Instant::now() + args.wait.unwrap_or_default();
     loop {
         match probe(target, &args).await {
@@ -44,11 +44,11 @@ pub(super) async fn run(target: &Target, args: Args) -> Outcome {
 }
 
 /// The worker is looked for each time, as a `dev` says where it is only once it has started.
-async fn probe(target: &Target, args: &Args) -> Outcome {
+async fn probe(target: &Target, args: &Args) -> CliResult {
     let session = args.remote.session(target)?;
     let asking = session.client.health::<Answer<Healthy>>(if args.live { "live" } else { "ready" });
-    let answer = tokio::time::timeout(ANSWER_PATIENCE, asking).await;
-    let answer = answer.map_err(|_| Exit::Failed.because(format!("no answer within {ANSWER_PATIENCE:?}")))??;
+    let answer = tokio::time::timeout(ANSWER_TIMEOUT, asking).await;
+    let answer = answer.map_err(|_| Exit::Failed.because(format!("no answer within {ANSWER_TIMEOUT:?}")))??;
     if session.json {
         return output::json(&answer.json);
     }

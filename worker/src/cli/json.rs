@@ -8,7 +8,7 @@ use serde::{
 };
 use serde_json::value::RawValue;
 
-use super::exit::{Exit, Outcome};
+use super::exit::{CliResult, Exit};
 
 /// Valid JSON.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -68,7 +68,7 @@ impl Json {
     }
 
     /// Reads a worker's answer as one of the API's views.
-    pub fn read<T: DeserializeOwned>(&self) -> Outcome<T> {
+    pub fn read<T: DeserializeOwned>(&self) -> CliResult<T> {
         ackwell_messages::json::decode(self.0.as_bytes()).map_err(|error| {
             let stop = Exit::Failed.because(format!("the worker's answer cannot be read: {error}"));
             stop.note("Use the worker's own version of this program.")

@@ -10,7 +10,7 @@ use ackwell_messages::text::{printable, truncate};
 use tokio::sync::mpsc;
 
 use super::{
-    exit::{Exit, Outcome},
+    exit::{CliResult, Exit},
     json::Json,
 };
 use crate::support::text_file;
@@ -31,7 +31,7 @@ pub(super) struct Lines {
 }
 
 /// A file, or standard input for `-`, and its name for messages.
-pub(super) fn open(path: &Path) -> Outcome<(Box<dyn Read + Send>, String)> {
+pub(super) fn open(path: &Path) -> CliResult<(Box<dyn Read + Send>, String)> {
     if path == Path::new("-") {
         return Ok((Box::new(std::io::stdin()), "standard input".into()));
     }
@@ -42,7 +42,7 @@ pub(super) fn open(path: &Path) -> Outcome<(Box<dyn Read + Send>, String)> {
 
 impl Lines {
     /// Lines before `from_line` are handed out empty, whatever they hold, so that a bad one can be stepped over.
-    pub fn open(path: &Path, max_line_bytes: usize, from_line: u64) -> Outcome<Self> {
+    pub fn open(path: &Path, max_line_bytes: usize, from_line: u64) -> CliResult<Self> {
         let (source, name) = open(path)?;
         let (sender, batches) = mpsc::channel(1);
         // Not one of the runtime's threads, which would keep the program from ending while a pipe stays silent.
@@ -66,7 +66,7 @@ impl Lines {
     }
 
     /// Reads a regular file to its end, to find a bad line before any is acted on. A pipe can be read only once.
-    pub async fn check(path: &Path, max_line_bytes: usize, from_line: u64) -> Outcome {
+    pub async fn check(path: &Path, max_line_bytes: usize, from_line: u64) -> CliResult {
         if path != Path::new("-") && path.is_file() && !path.starts_with("/dev") {
             let mut lines = Self::open(path, max_line_bytes, from_line)?;
             while lines.next_batch().await?.is_some() {}
@@ -75,7 +75,7 @@ impl Lines {
     }
 
     /// The lines that are ready; at least one.
-    pub async fn next_batch(&mut self) -> Outcome<Option<Vec<Line>>> {
+    pub async fn next_batch(&mut self) -> CliResult<Option<Vec<Line>>> {
         let batch = self.batches.recv().await.transpose();
         batch.map_err(|problem| Exit::BadInput.because(format!("{}: {problem}", self.name)))
     }

@@ -4,7 +4,7 @@ use serde::de::DeserializeOwned;
 
 use super::{
     client::{Client, Query},
-    exit::Outcome,
+    exit::CliResult,
     json::Json,
     output::{self, count},
     view::{self, Page},
@@ -37,7 +37,7 @@ impl Session {
         query: &Query,
         limit: &Limit,
         columns: Columns<T, N>,
-    ) -> Outcome {
+    ) -> CliResult {
         let listing = self.client.list(path, query, limit.limit).await?;
         let (shown, noun) = (listing.items.len() as u64, columns.noun);
         self.print_list(&listing.items, columns)?;
@@ -48,30 +48,30 @@ impl Session {
     }
 
     /// For a list that has no pages.
-    pub async fn list_all<T: DeserializeOwned, const N: usize>(&self, path: &str, columns: Columns<T, N>) -> Outcome {
+    pub async fn list_all<T: DeserializeOwned, const N: usize>(&self, path: &str, columns: Columns<T, N>) -> CliResult {
         self.print_list(&self.client.get::<Vec<Json>>(path).await?, columns)
     }
 
-    fn print_list<T: DeserializeOwned, const N: usize>(&self, items: &[Json], columns: Columns<T, N>) -> Outcome {
+    fn print_list<T: DeserializeOwned, const N: usize>(&self, items: &[Json], columns: Columns<T, N>) -> CliResult {
         if self.json {
             output::json(&Json::list(items))
         } else if items.is_empty() {
             output::say(format!("No {}s.", columns.noun));
             Ok(())
         } else {
-            let views = items.iter().map(Json::read).collect::<Outcome<Vec<T>>>()?;
+            let views = items.iter().map(Json::read).collect::<CliResult<Vec<T>>>()?;
             output::print(view::table(columns.header, views.iter().map(columns.row)))
         }
     }
 
     /// Prints one record.
-    pub async fn show<T: DeserializeOwned>(&self, path: &str, page: fn(&T) -> Outcome) -> Outcome {
+    pub async fn show<T: DeserializeOwned>(&self, path: &str, page: fn(&T) -> CliResult) -> CliResult {
         let answer: Json = self.client.get(path).await?;
         if self.json { output::json(&answer) } else { page(&answer.read()?) }
     }
 
     /// Reports an action: its answer for scripts, or a sentence for people.
-    pub fn done(&self, answer: &Json, sentence: impl std::fmt::Display) -> Outcome {
+    pub fn done(&self, answer: &Json, sentence: impl std::fmt::Display) -> CliResult {
         if self.json {
             return output::json(answer);
         }
@@ -80,6 +80,6 @@ impl Session {
     }
 }
 
-pub(super) fn print_counts<L: AsRef<str>>(counts: impl IntoIterator<Item = (L, i64)>) -> Outcome {
+pub(super) fn print_counts<L: AsRef<str>>(counts: impl IntoIterator<Item = (L, i64)>) -> CliResult {
     Page::default().fields(counts.into_iter().map(|(status, count)| (status, count.to_string()))).print()
 }

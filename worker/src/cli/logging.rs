@@ -230,6 +230,17 @@ mod tests {
         assert!(filter("verbose").unwrap_err().contains("expected error, warn"));
     }
 
+    #[test]
+    fn a_filter_for_ackwell_covers_the_crates_beneath_it() {
+        let subscriber = tracing_subscriber::registry().with(filter("warn,ackwell=debug").unwrap());
+        tracing::subscriber::with_default(subscriber, || {
+            assert!(tracing::enabled!(target: "ackwell_engine::outbox", Level::DEBUG));
+            assert!(tracing::enabled!(target: "ackwell_amqp", Level::DEBUG));
+            assert!(tracing::enabled!(target: "ackwell_dev", Level::DEBUG));
+            assert!(!tracing::enabled!(target: "another", Level::INFO));
+        });
+    }
+
     /// Adds `name level` for each event that the files under `folder` log.
     fn events_in(folder: &std::path::Path, events: &mut std::collections::BTreeSet<String>) {
         for path in std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
@@ -251,7 +262,9 @@ mod tests {
     fn the_manual_lists_every_event_with_its_level() {
         let root = std::path::Path::new(env!("CARGO_MANIFEST_DIR"));
         let mut logged = std::collections::BTreeSet::new();
-        events_in(&root.join("src"), &mut logged);
+        for folder in ["src", "amqp/src", "dev/src", "engine/src"] {
+            events_in(&root.join(folder), &mut logged);
+        }
         let page = std::fs::read_to_string(root.join("../docs/log-events.md")).unwrap();
         let rows = page.lines().filter_map(|line| line.strip_prefix("| `")?.split_once("` | "));
         let listed = rows.map(|(name, rest)| format!("{name} {}", rest.split(' ').next().unwrap())).collect();

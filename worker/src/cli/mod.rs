@@ -34,7 +34,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 use futures_util::FutureExt;
 
 use crate::Worker;
-use exit::Outcome;
+use exit::CliResult;
 use target::{Remote, Target};
 
 #[derive(Parser)]
@@ -113,7 +113,7 @@ impl Worker {
     }
 }
 
-async fn run(worker: Worker, Cli { command, target }: Cli) -> Outcome {
+async fn run(worker: Worker, Cli { command, target }: Cli) -> CliResult {
     match command {
         #[cfg(feature = "dev")]
         Command::Dev(args) => dev::run(worker, &target, args).await,
@@ -133,7 +133,7 @@ async fn run(worker: Worker, Cli { command, target }: Cli) -> Outcome {
 }
 
 /// For the name of this program, which may be one that is built on the library.
-fn completions(shell: clap_complete::Shell) -> Outcome {
+fn completions(shell: clap_complete::Shell) -> CliResult {
     let called = std::env::args_os().next().unwrap_or_default();
     let name = Path::new(&called).file_name().and_then(|name| name.to_str()).unwrap_or("ackwell");
     let mut script = Vec::new();

@@ -11,7 +11,7 @@ use ackwell_messages::text::printable;
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::{
-    exit::{Exit, Outcome},
+    exit::{CliResult, Exit},
     json::Json,
     logging::{has_colour, inert_json},
 };
@@ -32,7 +32,7 @@ pub(super) fn paint(stream: &impl IsTerminal, style: &str, text: &str) -> String
 }
 
 /// Writes bytes as they are. Returns `false` if nobody reads them any more, as after `| head`, which is no failure.
-pub(super) fn write(bytes: impl AsRef<[u8]>) -> Outcome<bool> {
+pub(super) fn write(bytes: impl AsRef<[u8]>) -> CliResult<bool> {
     let mut out = stdout().lock();
     match out.write_all(bytes.as_ref()).and_then(|()| out.flush()) {
         Ok(()) => Ok(true),
@@ -42,12 +42,12 @@ pub(super) fn write(bytes: impl AsRef<[u8]>) -> Outcome<bool> {
 }
 
 /// Writes text that is already escaped.
-pub(super) fn print(text: impl AsRef<str>) -> Outcome {
+pub(super) fn print(text: impl AsRef<str>) -> CliResult {
     write(text.as_ref()).map(drop)
 }
 
 /// Writes JSON: indented on a terminal, and on one line elsewhere.
-pub(super) fn json(value: &Json) -> Outcome {
+pub(super) fn json(value: &Json) -> CliResult {
     print(inert_json(&value.layout(stdout().is_terminal())) + "\n")
 }
 
@@ -76,7 +76,7 @@ pub(super) fn program() -> String {
 }
 
 /// Asks before an action that is hard to take back. `action` reads like "Replay 3 failures".
-pub(super) async fn confirm(action: &str, yes: bool) -> Outcome {
+pub(super) async fn confirm(action: &str, yes: bool) -> CliResult {
     if yes {
         return Ok(());
     }

@@ -7,7 +7,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    exit::{Exit, Outcome},
+    exit::{CliResult, Exit},
     logging, output,
     target::{Found, Target},
 };
@@ -27,7 +27,7 @@ pub(super) struct WorkerArgs {
     no_migrate: bool,
 }
 
-pub(super) async fn worker(worker: Worker, target: &Target, args: WorkerArgs) -> Outcome {
+pub(super) async fn worker(worker: Worker, target: &Target, args: WorkerArgs) -> CliResult {
     let stop = stop_signal()?;
     let Found { mut settings, dev } = target.find()?;
     logging::init(&settings.log, "info")?;
@@ -39,7 +39,7 @@ pub(super) async fn worker(worker: Worker, target: &Target, args: WorkerArgs) ->
     Ok(running.run_until(stop.cancelled()).await?)
 }
 
-pub(super) async fn migrate(worker: Worker, target: &Target) -> Outcome {
+pub(super) async fn migrate(worker: Worker, target: &Target) -> CliResult {
     let settings = target.find()?.settings;
     let store = settings.connect_store()?;
     let address = store.address();
@@ -54,7 +54,7 @@ pub(super) async fn migrate(worker: Worker, target: &Target) -> Outcome {
         let before = schema::version(&mut db).await?;
         schema::migrate_with(db, &settings.fleet, worker.migrator.clone()).await.map(|()| before)
     });
-    let news = match before.await {
+    let result = match before.await {
         Ok(before) if before < schema::latest() => {
             format!("was migrated from version {before} to {}", schema::latest())
         }
@@ -62,7 +62,7 @@ pub(super) async fn migrate(worker: Worker, target: &Target) -> Outcome {
         Err(StoreError::Unusable(problem)) => return Err(Exit::Failed.because(problem)),
         Err(error) => return Err(Exit::Failed.because(format!("cannot migrate the database at {address}: {error}"))),
     };
-    output::say(format!("The database at {address} {news}."));
+    output::say(format!("The database at {address} {result}."));
     if worker.migrator.is_some() {
         output::say("The application's migrations are applied.");
     }
@@ -70,7 +70,7 @@ pub(super) async fn migrate(worker: Worker, target: &Target) -> Outcome {
 }
 
 /// Is cancelled by the first SIGTERM or Ctrl-C. The second one ends the process.
-pub(super) fn stop_signal() -> Outcome<CancellationToken> {
+pub(super) fn stop_signal() -> CliResult<CancellationToken> {
     let listen = |kind| signal(kind).map_err(|error| Exit::Failed.because(format!("cannot handle signals: {error}")));
     let (mut terminate, mut interrupt) = (listen(SignalKind::terminate())?, listen(SignalKind::interrupt())?);
     let stop = CancellationToken::new();

@@ -8,7 +8,7 @@ use serde_json::{json, value::RawValue};
 use super::{
     body::Body,
     client::segment,
-    exit::{Exit, Outcome},
+    exit::{CliResult, Exit},
     json::{Answer, Json},
     listing::Session,
     output::{self, count},
@@ -58,7 +58,7 @@ pub(super) enum Action {
     },
 }
 
-pub(super) async fn run(session: &Session, action: Action) -> Outcome {
+pub(super) async fn run(session: &Session, action: Action) -> CliResult {
     match action {
         Action::Show { id, from, limit } => show(session, &id, from, limit).await,
         Action::Append { id, event_type, data, expected_revision } => {
@@ -73,7 +73,7 @@ pub(super) async fn run(session: &Session, action: Action) -> Outcome {
     }
 }
 
-async fn show(session: &Session, id: &str, from: Option<u64>, limit: u64) -> Outcome {
+async fn show(session: &Session, id: &str, from: Option<u64>, limit: u64) -> CliResult {
     let path = format!("streams/{}", segment(id)?);
     let page = async |from: u64| session.client.get(&format!("{path}?from={from}&per_page={limit}")).await;
     let mut stream: Answer<StreamView> = page(from.unwrap_or(0)).await?;
@@ -106,7 +106,7 @@ async fn show(session: &Session, id: &str, from: Option<u64>, limit: u64) -> Out
     Ok(())
 }
 
-async fn append(session: &Session, id: &str, event_type: &str, data: Option<&str>, expected: Option<i64>) -> Outcome {
+async fn append(session: &Session, id: &str, event_type: &str, data: Option<&str>, expected: Option<i64>) -> CliResult {
     // A `Value` would round the numbers in the data.
     #[derive(Serialize)]
     struct Request<'a> {

@@ -8,7 +8,7 @@ use std::{
 use super::{
     client::{Client, worker_url},
     dev_folder::{self, Addresses},
-    exit::{Exit, Outcome},
+    exit::{CliResult, Exit},
     listing::Session,
     output,
 };
@@ -93,7 +93,7 @@ impl Target {
 }
 
 impl Remote {
-    pub fn session(&self, target: &Target) -> Outcome<Session> {
+    pub fn session(&self, target: &Target) -> CliResult<Session> {
         let client = match self.explicit_url(target) {
             Some(url) => Client::new(url, self.token()?.as_deref())?,
             None => self.client_of(&target.find()?, None)?,
@@ -103,7 +103,7 @@ impl Remote {
 
     /// A client that only reads, so it may borrow a token from the settings: the audit log blames nobody for a read.
     /// Another machine may be another fleet's, and does not get it.
-    pub fn reader(&self, target: &Target, found: &Found) -> Outcome<Client> {
+    pub fn reader(&self, target: &Target, found: &Found) -> CliResult<Client> {
         let weakest = found.settings.auth.tokens.iter().min_by_key(|token| token.role);
         let borrowed = weakest.map(|weakest| weakest.token.expose());
         let token = self.token()?;
@@ -115,7 +115,7 @@ impl Remote {
     }
 
     /// For a command that uses the broker. The address of a worker elsewhere would not keep it from using `dev`'s.
-    pub fn check_one_fleet(&self, target: &Target, found: &Found) -> Outcome {
+    pub fn check_one_fleet(&self, target: &Target, found: &Found) -> CliResult {
         match self.explicit_url(target) {
             Some(url) if found.dev.is_some() && !is_this_machine(&worker_url(url)?) => Err(Exit::BadInput
                 .because("--url or ACKWELL_URL names a worker elsewhere, but this would go to the `dev` that runs here")
@@ -124,7 +124,7 @@ impl Remote {
         }
     }
 
-    fn client_of(&self, found: &Found, borrowed: Option<&str>) -> Outcome<Client> {
+    fn client_of(&self, found: &Found, borrowed: Option<&str>) -> CliResult<Client> {
         let token = self.token()?;
         match &found.dev {
             Some(dev) => Client::new(&dev.url, token.as_deref().or(dev.token.as_deref())),
@@ -132,7 +132,7 @@ impl Remote {
         }
     }
 
-    fn token(&self) -> Outcome<Option<String>> {
+    fn token(&self) -> CliResult<Option<String>> {
         let file = std::env::var_os(TOKEN_FILE).filter(|file| !file.is_empty());
         match (self.token.clone().filter(|token| !token.trim().is_empty()), file) {
             (None, Some(file)) => text_file::read_value(file.as_ref())

@@ -6,7 +6,7 @@ use ackwell_messages::text::{printable, storable, truncate};
 use comfy_table::{ColumnConstraint, ContentArrangement, Row, Table, presets};
 
 use super::{
-    exit::Outcome,
+    exit::CliResult,
     json::Json,
     output::{self, BOLD, DIM, paint},
 };
@@ -96,7 +96,7 @@ impl Page {
         self
     }
 
-    pub fn print(&self) -> Outcome {
+    pub fn print(&self) -> CliResult {
         output::print(&self.0)
     }
 }

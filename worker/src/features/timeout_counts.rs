@@ -1,6 +1,6 @@
 //! The counts of open timeouts, which the timeouts feature takes and the overview shows.
 
-use ackwell_store::timeouts::{Standing, census::Lane};
+use ackwell_store::timeouts::{Standing, census::Cohort};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -13,9 +13,9 @@ pub(crate) struct TimeoutCounts {
 }
 
 impl TimeoutCounts {
-    pub fn add(&mut self, lane: &Lane) {
-        self.pending += lane.count(Standing::Pending);
-        self.overdue += lane.count(Standing::Overdue);
-        self.failed += lane.count(Standing::Failed);
+    pub fn add(&mut self, cohort: &Cohort) {
+        self.pending += cohort.count(Standing::Pending);
+        self.overdue += cohort.count(Standing::Overdue);
+        self.failed += cohort.count(Standing::Failed);
     }
 }

@@ -36,7 +36,7 @@ pub(super) struct Limits {
     /// Further clients wait in the kernel's queue.
     connections: usize,
     /// How long a client may take to send a request's head, to send the next, or to take any of an answer.
-    patience: Duration,
+    client_timeout: Duration,
     /// How long requests under way may take once the server closes.
     last_requests: Duration,
 }
@@ -44,7 +44,7 @@ pub(super) struct Limits {
 impl Limits {
     /// Half of the usual 1,024 open files, so that clients cannot take those that the database and the broker need.
     pub const DEFAULT: Self =
-        Self { connections: 512, patience: Duration::from_secs(30), last_requests: Duration::from_millis(2500) };
+        Self { connections: 512, client_timeout: Duration::from_secs(30), last_requests: Duration::from_millis(2500) };
 }
 
 pub(super) async fn run(listener: TcpListener, router: Router, limits: Limits, closing: &CancellationToken) {
@@ -57,7 +57,7 @@ pub(super) async fn run(listener: TcpListener, router: Router, limits: Limits, c
             accepted = listener.accept(), if connections.len() < limits.connections => match accepted {
                 Ok((stream, peer)) => {
                     retry.succeeded();
-                    connections.spawn(converse(stream, peer, router.clone(), limits.patience, closing.clone()));
+                    connections.spawn(converse(stream, peer, router.clone(), limits.client_timeout, closing.clone()));
                 }
                 Err(error) => retry.failed(error).await,
             },
@@ -67,17 +67,23 @@ pub(super) async fn run(listener: TcpListener, router: Router, limits: Limits, c
     let _ = timeout(limits.last_requests, async { while connections.join_next().await.is_some() {} }).await;
 }
 
-async fn converse(stream: TcpStream, peer: SocketAddr, router: Router, patience: Duration, closing: CancellationToken) {
+async fn converse(
+    stream: TcpStream,
+    peer: SocketAddr,
+    router: Router,
+    client_timeout: Duration,
+    closing: CancellationToken,
+) {
     let _ = stream.set_nodelay(true);
     let router = TowerToHyperService::new(router);
     let service = service_fn(move |mut request: Request<Incoming>| {
         request.extensions_mut().insert(ConnectInfo(peer));
         router.call(request)
     });
-    let stream = TokioIo::new(Impatient { stream, patience, stalled: None });
+    let stream = TokioIo::new(Impatient { stream, client_timeout, stalled: None });
     let connection = http1::Builder::new()
         .timer(TokioTimer::new())
-        .header_read_timeout(patience)
+        .header_read_timeout(client_timeout)
         .max_buf_size(MAX_HEAD_BYTES)
         .serve_connection(stream, service);
     let mut connection = pin!(connection);
@@ -90,7 +96,7 @@ async fn converse(stream: TcpStream, peer: SocketAddr, router: Router, patience:
 /// A stream whose writes fail once the client has taken nothing for a while.
 struct Impatient {
     stream: TcpStream,
-    patience: Duration,
+    client_timeout: Duration,
     stalled: Option<Pin<Box<Sleep>>>,
 }
 
@@ -102,12 +108,12 @@ impl AsyncRead for Impatient {
 
 impl AsyncWrite for Impatient {
     fn poll_write(self: Pin<&mut Self>, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
-        let Self { stream, patience, stalled } = self.get_mut();
+        let Self { stream, client_timeout, stalled } = self.get_mut();
         if let Poll::Ready(written) = Pin::new(stream).poll_write(cx, bytes) {
             *stalled = None;
             return Poll::Ready(written);
         }
-        ready!(stalled.get_or_insert_with(|| Box::pin(sleep(*patience))).as_mut().poll(cx));
+        ready!(stalled.get_or_insert_with(|| Box::pin(sleep(*client_timeout))).as_mut().poll(cx));
         Poll::Ready(Err(io::ErrorKind::TimedOut.into()))
     }
 
@@ -129,7 +135,7 @@ mod tests {
     use super::*;
 
     const DEADLINE: Duration = Duration::from_secs(60);
-    const PATIENCE: Duration = Duration::from_millis(300);
+    const CLIENT_TIMEOUT: Duration = Duration::from_millis(300);
 
     /// A server with room for one client. `/stop` closes it, and answers a little later.
     async fn server() -> SocketAddr {
@@ -142,7 +148,7 @@ mod tests {
             "finished"
         };
         let router = Router::new().route("/stop", get(stop)).route("/endless", get(endless));
-        let limits = Limits { connections: 1, patience: PATIENCE, last_requests: DEADLINE };
+        let limits = Limits { connections: 1, client_timeout: CLIENT_TIMEOUT, last_requests: DEADLINE };
         tokio::spawn(async move { run(listener, router, limits, &closing).await });
         address
     }
@@ -163,7 +169,7 @@ mod tests {
             let mut answer = String::new();
             timeout(DEADLINE, second.read_to_string(&mut answer)).await.expect(stalling).unwrap();
             assert!(answer.ends_with("finished"), "{answer}");
-            assert!(began.elapsed() >= PATIENCE, "the second client did not wait for the only place");
+            assert!(began.elapsed() >= CLIENT_TIMEOUT, "the second client did not wait for the only place");
         }
     }
 }

@@ -29,6 +29,10 @@ impl<S: Clone + Send + Sync + 'static> Routes<S> {
         self
     }
 
+    pub fn add_all(self, permission: Permission, routes: impl IntoIterator<Item = Route<S>>) -> Self {
+        routes.into_iter().fold(self, |all, route| all.add(permission, route))
+    }
+
     /// Adds a route that anyone may call.
     pub fn add_open(mut self, route: Route<S>) -> Self {
         self.0.push((None, route));

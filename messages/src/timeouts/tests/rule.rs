@@ -81,17 +81,17 @@ fn history_keeps_the_request_and_the_newest_others() {
 
 /// Folds batch by batch, through the stored form.
 fn project(reports: &[Report], batch: usize) -> BTreeMap<String, Timeout> {
-    let (mut stored, mut markers) = (BTreeMap::new(), HashSet::new());
+    let (mut stored, mut tombstones) = (BTreeMap::new(), HashSet::new());
     for batch in reports.chunks(batch) {
         let batch: Vec<_> = batch.iter().collect();
-        let folded = fold(&batch, stored.values().cloned().collect(), markers.clone(), Ticks::default());
+        let folded = fold(&batch, stored.values().cloned().collect(), tombstones.clone(), Ticks::default());
         for Changed { timeout, .. } in folded.changed {
             let read: Timeout = serde_json::from_slice(&serde_json::to_vec(&timeout).unwrap()).unwrap();
             assert_eq!(read, timeout);
             stored.insert(timeout.id().to_owned(), read);
         }
-        markers.extend(folded.completed);
-        stored.retain(|_, timeout| !markers.contains(&timeout.saga_id()));
+        tombstones.extend(folded.completed);
+        stored.retain(|_, timeout| !tombstones.contains(&timeout.saga_id()));
     }
     stored
 }

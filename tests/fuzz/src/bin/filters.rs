@@ -4,23 +4,25 @@
 #![no_main]
 #![allow(dead_code, unexpected_cfgs)]
 
-#[path = "../../../../worker/src/errors/api/filter.rs"]
+#[path = "../../../../worker/src/features/failures/routes/filter.rs"]
 mod failures;
-#[path = "../../../../worker/src/moment.rs"]
+#[path = "../../../../worker/src/support/moment.rs"]
 mod moment;
-#[path = "../../../../worker/src/timeouts/params.rs"]
+#[path = "../../../../worker/src/features/timeouts/params.rs"]
 mod timeouts;
 
 use std::collections::BTreeMap;
 
 use ackwell_messages::failure::Status;
 use ackwell_store::{failures::Period, timeouts::Standing};
-use api::ApiResult;
 use failures::FailureFilter;
+use http::ApiResult;
 use timeouts::TimeoutFilter;
 
 /// What those files name of the worker, which is too large to build with instrumentation.
-mod api {
+mod http {
+    pub(crate) use super::access;
+
     pub type ApiResult<T> = Result<T, ApiError>;
 
     pub struct ApiError(pub String);
@@ -30,6 +32,10 @@ mod api {
             Self(detail.into())
         }
     }
+}
+
+mod support {
+    pub(crate) use super::moment;
 }
 
 mod access {
@@ -60,7 +66,7 @@ type Parts = BTreeMap<String, String>;
 libfuzzer_sys::fuzz_target!(|query: &[u8]| {
     let Ok(parts) = serde_urlencoded::from_bytes::<Parts>(query) else { return };
     for result in [of_failures(&parts), of_timeouts(query)] {
-        if let Err(api::ApiError(detail)) = result {
+        if let Err(http::ApiError(detail)) = result {
             let mut names = parts.keys().map(String::as_str).chain(["filter", "status"]);
             assert!(names.any(|name| detail.starts_with(&format!("`{name}`: "))), "{detail}");
         }

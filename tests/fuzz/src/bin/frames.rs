@@ -4,9 +4,9 @@
 #![no_main]
 #![allow(dead_code)]
 
-#[path = "../../../../worker/src/broker/frames.rs"]
+#[path = "../../../../worker/amqp/src/frames.rs"]
 mod frames;
-#[path = "../../../../worker/src/broker/inbound.rs"]
+#[path = "../../../../worker/amqp/src/inbound.rs"]
 mod inbound;
 
 use ackwell_messages::{Message, Outgoing, Route};

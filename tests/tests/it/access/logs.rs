@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use ackwell_store::event_log::{self, Entry, Severity};
+use ackwell_store::event_log::{self, NewRow, Severity};
 use ackwell_tests::{Api, Stage, until};
 use serde_json::{Value, json};
 
@@ -74,7 +74,7 @@ async fn a_flood_without_a_token_is_summed_up_and_hides_nobody() {
 async fn the_event_log_has_servicecontrols_shape() {
     let stage = Stage::new().await;
     let (_worker, api) = start(&stage, "").await;
-    let entry = |event_type, severity, description: &str| Entry {
+    let entry = |event_type, severity, description: &str| NewRow {
         event_type,
         category: "MessageFailures",
         severity,

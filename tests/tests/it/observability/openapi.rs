@@ -1,6 +1,6 @@
 //! The OpenAPI document is kept in the repository, so that a change to the API shows in review.
 
-use std::{fs, path::Path};
+use std::{collections::BTreeSet, fs, path::Path};
 
 use ackwell_tests::Stage;
 use serde_json::{Value, json};
@@ -31,4 +31,19 @@ async fn the_document_is_the_one_in_the_manual() {
     }
     let remedy = "if that is meant, run `UPDATE_OPENAPI=1 cargo test --workspace --test it openapi`";
     assert!(served == kept, "the API differs from docs/openapi.json, in {changed:?}; {remedy}");
+}
+
+#[test]
+fn operation_ids_are_unique_and_every_reference_resolves() {
+    let text = include_str!("../../../../docs/openapi.json");
+    let document: Value = serde_json::from_str(text).unwrap();
+    let mut ids = BTreeSet::new();
+    for operation in document["paths"].as_object().unwrap().values().flat_map(|item| item.as_object().unwrap().values())
+    {
+        assert!(ids.insert(operation["operationId"].as_str().unwrap()), "{operation}");
+    }
+    assert!(ids.contains("get_health_live"));
+    for name in text.split("\"#/components/schemas/").skip(1).filter_map(|rest| rest.split('"').next()) {
+        assert!(document["components"]["schemas"].get(name).is_some(), "no schema is named {name}");
+    }
 }

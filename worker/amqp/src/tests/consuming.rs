@@ -98,7 +98,7 @@ async fn nacking_the_rest_returns_what_was_handed_out_and_what_was_buffered() {
     let mut subscription = broker.subscribe(&queue, 50).await.unwrap();
     let held = take(&mut subscription, 5).await;
     subscription.handle().ack_through(held[2].tag).await.unwrap();
-    eventually(async || subscription.wire().peek().lane.inbox.unsettled_count() == 7).await;
+    eventually(async || subscription.wire().peek().messages.inbox.unsettled_count() == 7).await;
 
     assert_eq!(subscription.nack_rest_and_close().await, 7);
 

@@ -55,7 +55,7 @@ impl Heartbeat {
                     // Another worker's last heartbeat may be a tick older than this one.
                     self.health.heartbeat_written((began + valid_for - tick).into_std());
                     self.health.forget_old_refusal();
-                    self.leader_leases.granted(pulse.duties, began + valid_for);
+                    self.leader_leases.granted(pulse.leader_leases, began + valid_for);
                     let due = pulse.outbox_in.filter(|seconds| *seconds < tick.as_secs_f64());
                     if let Some(seconds) = due {
                         sleep_until(Instant::now() + Duration::from_secs_f64(seconds.max(0.0))).await;
@@ -80,7 +80,7 @@ impl Heartbeat {
             handlers: &types.all,
             unreachable: &types.unreachable,
             settings: self.fleet_settings.own,
-            duties: &self.leader_leases.offered(),
+            leader_leases: &self.leader_leases.offered(),
             valid_for,
         };
         fleet::beat(&mut *self.store.connection().await?, &heartbeat).await

@@ -11,7 +11,7 @@ use ackwell_messages::text::printable;
 
 use self::findings::{Findings, Level};
 use super::{
-    exit::{Exit, Outcome},
+    exit::{CliResult, Exit},
     json::Json,
     output::{self, CYAN, GREEN, RED, YELLOW, count, paint},
     target::Target,
@@ -30,7 +30,7 @@ pub(super) struct Args {
     json: bool,
 }
 
-pub(super) async fn run(target: &Target, args: Args) -> Outcome {
+pub(super) async fn run(target: &Target, args: Args) -> CliResult {
     let mut findings = Findings::default();
     let spinner = output::progress(None).with_message("Examining");
     if let Some(fleet) = findings.setting(spinner.suspend(|| target.find())) {

@@ -10,7 +10,7 @@ use super::{filter::Filter, look};
 use crate::cli::{
     body::{Body, Expected},
     client::segment,
-    exit::{Exit, Outcome},
+    exit::{CliResult, Exit},
     jobs::{Bulk, Order, Pace},
     json::{Answer, Json},
     listing::Session,
@@ -75,7 +75,7 @@ pub(in crate::cli) struct Edit {
     raw: bool,
 }
 
-pub(super) async fn edit(session: &Session, args: Edit) -> Outcome {
+pub(super) async fn edit(session: &Session, args: Edit) -> CliResult {
     // An edit resolves the original, so a body that its handler cannot read must not pass for one.
     let expected = match args.raw {
         true => Expected::Raw,
@@ -94,13 +94,13 @@ pub(super) async fn edit(session: &Session, args: Edit) -> Outcome {
     session.done(&answer.json, format!("Sent the edit as {sent_as}."))
 }
 
-pub(super) async fn replay(session: &Session, args: Replay) -> Outcome {
+pub(super) async fn replay(session: &Session, args: Replay) -> CliResult {
     let mut request = json!({ "queue": args.to });
     args.pace.add_to(&mut request);
     act(session, args.selection, REPLAY, request, args.wait.then_some(args.timeout)).await
 }
 
-pub(super) async fn mark(session: &Session, selection: Selection, verb: Verb) -> Outcome {
+pub(super) async fn mark(session: &Session, selection: Selection, verb: Verb) -> CliResult {
     act(session, selection, verb, json!({}), None).await
 }
 
@@ -110,7 +110,7 @@ async fn act(
     verb: Verb,
     mut request: Value,
     answers: Option<Duration>,
-) -> Outcome {
+) -> CliResult {
     if which.ids.is_empty() {
         request["filter"] = which.bulk.filter(which.filter.query(&session.client).await?, verb.name)?;
     } else {
@@ -146,7 +146,7 @@ fn details(request: &Value, plan: &FailureAction) -> String {
 }
 
 /// For named failures, which the worker has dealt with at once.
-fn report(session: &Session, verb: Verb, answer: &Answer<FailureAction>) -> Outcome {
+fn report(session: &Session, verb: Verb, answer: &Answer<FailureAction>) -> CliResult {
     if answer.count > 0 || session.json {
         session.done(&answer.json, format!("{} {}.", verb.past, count(answer.count, "failure")))?;
     }

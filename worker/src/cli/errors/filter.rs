@@ -5,7 +5,7 @@ use uuid::Uuid;
 
 use crate::cli::{
     client::{Client, Query},
-    exit::{Exit, Outcome},
+    exit::{CliResult, Exit},
     header, when,
 };
 use crate::features::failures::routes::groups::FailureGroup;
@@ -54,7 +54,7 @@ pub(super) fn statuses(text: &str) -> Result<String, std::convert::Infallible> {
 }
 
 impl Filter {
-    pub async fn query(self, client: &Client) -> Outcome<Query> {
+    pub async fn query(self, client: &Client) -> CliResult<Query> {
         let group = match self.group {
             Some(id) => Some(whole_id(client, id.trim()).await?),
             None => None,
@@ -77,7 +77,7 @@ impl Filter {
     }
 }
 
-async fn whole_id(client: &Client, start: &str) -> Outcome<String> {
+async fn whole_id(client: &Client, start: &str) -> CliResult<String> {
     if let Ok(whole) = start.parse::<Uuid>() {
         return Ok(whole.to_string());
     }

@@ -11,7 +11,7 @@ use reqwest::Method;
 use super::filter::{self, CLASSIFIERS, Filter, SHORT_ID};
 use crate::cli::{
     client::segment,
-    exit::Outcome,
+    exit::CliResult,
     json::Answer,
     listing::{Columns, Limit, Session, print_counts},
     output::{self, count},
@@ -35,7 +35,7 @@ pub(in crate::cli) struct Groups {
     limit: Limit,
 }
 
-pub(super) async fn list(session: &Session, mut filter: Filter, limit: &Limit) -> Outcome {
+pub(super) async fn list(session: &Session, mut filter: Filter, limit: &Limit) -> CliResult {
     let is_default = filter.status.is_none();
     filter.status.get_or_insert_with(|| "unresolved".into());
     let mut query = filter.query(&session.client).await?;
@@ -57,11 +57,11 @@ fn row(failure: &FailureView) -> [String; 5] {
     [failure.id.to_string(), failure.status.clone(), failed, kind, failure.summary.clone()]
 }
 
-pub(super) fn counts(counts: &BTreeMap<String, i64>) -> Outcome {
+pub(super) fn counts(counts: &BTreeMap<String, i64>) -> CliResult {
     print_counts(counts.clone())
 }
 
-pub(super) async fn groups(session: &Session, args: Groups) -> Outcome {
+pub(super) async fn groups(session: &Session, args: Groups) -> CliResult {
     let row = |group: &FailureGroup| {
         let [first, last] = [group.first, group.last].map(when::relative);
         [group.id.to_string()[..SHORT_ID].to_owned(), group.count.to_string(), first, last, group.title.clone()]
@@ -71,18 +71,18 @@ pub(super) async fn groups(session: &Session, args: Groups) -> Outcome {
     session.list(&path, &vec![("status", Some(args.status))], &args.limit, columns).await
 }
 
-pub(super) async fn find(session: &Session, id: &str) -> Outcome<Answer<FailureDetail>> {
+pub(super) async fn find(session: &Session, id: &str) -> CliResult<Answer<FailureDetail>> {
     session.client.get(&format!("errors/{}", segment(id)?)).await
 }
 
 /// By the failure's own id, as one message can have several.
-pub(super) async fn body_of(session: &Session, failure: &FailureDetail) -> Outcome<Vec<u8>> {
+pub(super) async fn body_of(session: &Session, failure: &FailureDetail) -> CliResult<Vec<u8>> {
     let client = &session.client;
     let request = client.request(Method::GET, &format!("messages/{}/body", failure.unique_message_id));
     client.bytes(client.send(request).await?).await
 }
 
-pub(super) async fn body(session: &Session, id: &str) -> Outcome {
+pub(super) async fn body(session: &Session, id: &str) -> CliResult {
     let body = body_of(session, &*find(session, id).await?).await?;
     if !stdout().is_terminal() {
         return output::write(body).map(drop);
@@ -95,7 +95,7 @@ fn hold(hold: &FailureHold) -> String {
     format!("the aggregate {}, with {waiting} waiting; replay, edit or archive it to go on", hold.aggregate)
 }
 
-pub(super) async fn show(session: &Session, id: &str) -> Outcome {
+pub(super) async fn show(session: &Session, id: &str) -> CliResult {
     let detail = find(session, id).await?;
     if session.json {
         return output::json(&detail.json);

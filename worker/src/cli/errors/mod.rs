@@ -10,7 +10,7 @@ use std::path::PathBuf;
 use clap::Subcommand;
 
 use super::{
-    exit::Outcome,
+    exit::CliResult,
     listing::{Limit, Session},
 };
 use filter::Filter;
@@ -74,7 +74,7 @@ pub(super) enum Action {
     },
 }
 
-pub(super) async fn run(session: &Session, action: Action) -> Outcome {
+pub(super) async fn run(session: &Session, action: Action) -> CliResult {
     match action {
         Action::List { filter, limit } => look::list(session, filter, &limit).await,
         Action::Groups(args) => look::groups(session, args).await,

@@ -12,7 +12,7 @@ use tempfile::NamedTempFile;
 
 use super::filter::Filter;
 use crate::cli::{
-    exit::{Exit, Outcome, Stop},
+    exit::{CliResult, Exit, Stop},
     json::Json,
     lines::{Line, Lines},
     listing::Session,
@@ -60,7 +60,7 @@ impl Destination {
     }
 }
 
-pub(super) async fn export(session: &Session, filter: Filter, path: Option<&Path>) -> Outcome {
+pub(super) async fn export(session: &Session, filter: Filter, path: Option<&Path>) -> CliResult {
     let (client, path) = (&session.client, path.unwrap_or(Path::new("-")));
     let name = if path == Path::new("-") { "standard output".into() } else { path.display().to_string() };
     let unwritable = |error| Exit::Failed.because(format!("cannot write to {name}: {error}"));
@@ -101,7 +101,7 @@ pub(super) async fn export(session: &Session, filter: Filter, path: Option<&Path
     Ok(())
 }
 
-pub(super) async fn import(session: &Session, path: &Path) -> Outcome {
+pub(super) async fn import(session: &Session, path: &Path) -> CliResult {
     let (stop, lines) = (stop_signal()?, Lines::open(path, MAX_LINE_BYTES, 1)?);
     let mut import = Import { session, lines, imported: 0, existing: 0, last_line: 0 };
     let ended = stop.run_until_cancelled(import.all()).await;
@@ -126,7 +126,7 @@ struct Import<'a> {
 }
 
 impl Import<'_> {
-    async fn all(&mut self) -> Outcome {
+    async fn all(&mut self) -> CliResult {
         let (spinner, mut batch) = (output::progress(None), Vec::<Line>::new());
         loop {
             match self.lines.next_batch().await {
@@ -140,7 +140,7 @@ impl Import<'_> {
         }
     }
 
-    async fn send(&mut self, batch: &[Line]) -> Outcome {
+    async fn send(&mut self, batch: &[Line]) -> CliResult {
         let Some(last) = batch.last() else { return Ok(()) };
         let client = &self.session.client;
         let body: String = batch.iter().flat_map(|line| [&line.text, "\n"]).collect();

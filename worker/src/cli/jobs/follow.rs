@@ -11,8 +11,8 @@ use tokio_util::sync::CancellationToken;
 use super::{handled, tally};
 use crate::bulk::JobView;
 use crate::cli::{
-    client::OUTAGE_PATIENCE,
-    exit::{Exit, Outcome, Stop},
+    client::LONGEST_OUTAGE,
+    exit::{CliResult, Exit, Stop},
     json::Answer,
     listing::Session,
     output,
@@ -33,15 +33,15 @@ pub(super) struct Follow {
 
 impl Follow {
     /// To be made before the job is started, so that no Ctrl-C is missed.
-    pub fn own_job(answers: Option<Duration>) -> Outcome<Self> {
+    pub fn own_job(answers: Option<Duration>) -> CliResult<Self> {
         Ok(Self { answers, is_ours: true, stop: stop_signal()? })
     }
 
-    pub fn any_job() -> Outcome<Self> {
+    pub fn any_job() -> CliResult<Self> {
         Ok(Self { answers: None, is_ours: false, stop: stop_signal()? })
     }
 
-    pub async fn to_the_end(&self, session: &Session, job: Answer<JobView>) -> Outcome {
+    pub async fn to_the_end(&self, session: &Session, job: Answer<JobView>) -> CliResult {
         let (id, stop) = (job.id, &self.stop);
         let command = |verb: &str| format!("{} jobs {verb} {id}", output::program());
         let goes_on = |stop: Stop| stop.note(format!("The job goes on. Follow it with: {}", command("watch")));
@@ -83,7 +83,12 @@ impl Follow {
         Err(if stop.is_cancelled() { short.with_exit(Exit::Interrupted) } else { short })
     }
 
-    async fn watch(&self, session: &Session, mut job: Answer<JobView>, bar: &ProgressBar) -> Outcome<Answer<JobView>> {
+    async fn watch(
+        &self,
+        session: &Session,
+        mut job: Answer<JobView>,
+        bar: &ProgressBar,
+    ) -> CliResult<Answer<JobView>> {
         let path = format!("jobs/{}", job.id);
         let (mut heard, mut told, mut all_sent) = (Instant::now(), Instant::now(), None);
         let mut pause = Duration::from_millis(20);
@@ -107,8 +112,8 @@ impl Follow {
             sleep(pause).await;
             pause = (pause * 2).min(Duration::from_millis(500));
             match session.client.get(&path).await {
-                Ok(news) => (job, heard) = (news, Instant::now()),
-                Err(stop) if stop.exit == Exit::Unreachable && heard.elapsed() < OUTAGE_PATIENCE => {}
+                Ok(latest) => (job, heard) = (latest, Instant::now()),
+                Err(stop) if stop.exit == Exit::Unreachable && heard.elapsed() < LONGEST_OUTAGE => {}
                 Err(stop) => return Err(stop),
             }
         }

@@ -9,7 +9,7 @@ use reqwest::Method;
 
 use super::{
     client::segment,
-    exit::Outcome,
+    exit::CliResult,
     json::Answer,
     listing::{Columns, Limit, Session},
     view::{Page, optional},
@@ -93,12 +93,12 @@ fn rate(text: &str) -> Result<f64, &'static str> {
 }
 
 impl Which {
-    fn path(&self, rest: &str) -> Outcome<String> {
+    fn path(&self, rest: &str) -> CliResult<String> {
         Ok(format!("jobs/{}{rest}", segment(self.id.trim())?))
     }
 }
 
-pub(super) async fn run(session: &Session, action: Action) -> Outcome {
+pub(super) async fn run(session: &Session, action: Action) -> CliResult {
     match action {
         Action::List { status, limit } => {
             let row = |job: &JobView| {
@@ -131,7 +131,7 @@ pub(super) async fn run(session: &Session, action: Action) -> Outcome {
     }
 }
 
-async fn steer(session: &Session, path: &str, pace: Pace) -> Outcome {
+async fn steer(session: &Session, path: &str, pace: Pace) -> CliResult {
     let job: Answer<JobView> = session.client.call(session.client.request(Method::POST, path).query(&pace)).await?;
     session.done(&job.json, format!("{:?}: {}.", job.status, tally(&job)))
 }
@@ -155,7 +155,7 @@ fn tally(job: &JobView) -> String {
     if parts.is_empty() { "no items".into() } else { parts.join(", ") }
 }
 
-fn show(job: &JobView) -> Outcome {
+fn show(job: &JobView) -> CliResult {
     Page::default()
         .fields([
             ("Id", job.id.to_string()),

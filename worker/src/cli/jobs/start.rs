@@ -9,7 +9,7 @@ use super::Follow;
 use crate::bulk::JobView;
 use crate::cli::{
     client::Query,
-    exit::{Exit, Outcome},
+    exit::{CliResult, Exit},
     json::Answer,
     listing::Session,
     output::{self, count},
@@ -59,7 +59,7 @@ pub(in crate::cli) struct Order<T> {
 
 impl Bulk {
     /// An action on everything has to be asked for in so many words.
-    pub fn filter(&self, query: Query, verb: &str) -> Outcome<Value> {
+    pub fn filter(&self, query: Query, verb: &str) -> CliResult<Value> {
         let filter: Map<_, _> =
             query.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?.into()))).collect();
         if filter.is_empty() && !self.all {
@@ -71,7 +71,11 @@ impl Bulk {
     }
 
     /// Returns the worker's answer if it needed no job, for the caller to report.
-    pub async fn run<T: DeserializeOwned>(&self, session: &Session, mut order: Order<T>) -> Outcome<Option<Answer<T>>> {
+    pub async fn run<T: DeserializeOwned>(
+        &self,
+        session: &Session,
+        mut order: Order<T>,
+    ) -> CliResult<Option<Answer<T>>> {
         let (action, is_named) = (order.verb.to_lowercase(), order.request.get("filter").is_none());
         order.request["action"] = action.as_str().into();
         if let Some(limit) = self.limit {
@@ -97,7 +101,7 @@ impl Bulk {
     }
 
     /// Makes a dry run, and says whether to go on.
-    async fn agree<T: DeserializeOwned>(&self, session: &Session, order: &mut Order<T>) -> Outcome<bool> {
+    async fn agree<T: DeserializeOwned>(&self, session: &Session, order: &mut Order<T>) -> CliResult<bool> {
         let mut trial = order.request.clone();
         trial["dry_run"] = true.into();
         let plan: Answer<T> = session.client.post(order.path, &trial).await?;

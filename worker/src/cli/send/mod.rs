@@ -13,7 +13,7 @@ use uuid::Uuid;
 
 use super::{
     body::{Body, Expected},
-    exit::{Exit, Outcome, Stop},
+    exit::{CliResult, Exit, Stop},
     header,
     json::Json,
     lines::Lines,
@@ -86,7 +86,7 @@ fn header(text: &str) -> Result<(String, String), &'static str> {
     }
 }
 
-pub(super) async fn run(target: &Target, args: Args) -> Outcome {
+pub(super) async fn run(target: &Target, args: Args) -> CliResult {
     args.check_headers()?;
     let found = target.find()?;
     args.remote.check_one_fleet(target, &found)?;
@@ -148,7 +148,7 @@ impl Args {
     }
 
     /// A header has one value, so of two, one would be dropped.
-    fn check_headers(&self) -> Outcome {
+    fn check_headers(&self) -> CliResult {
         let options = [
             (names::AGGREGATE, self.aggregate.is_some()),
             (names::DELAY, self.delay.is_some()),
@@ -187,7 +187,7 @@ impl Args {
         message
     }
 
-    fn print_ids(&self, ids: impl IntoIterator<Item = String>) -> Outcome {
+    fn print_ids(&self, ids: impl IntoIterator<Item = String>) -> CliResult {
         ids.into_iter().try_for_each(|id| match self.remote.json {
             true => output::json(&Json::of(&json!({ "id": id }))),
             false => output::print(format!("{}\n", text::printable(&id))),
@@ -212,7 +212,7 @@ impl FileSend<'_> {
         format!("{}-{}", self.id, self.skipped + index + 1)
     }
 
-    async fn send(&mut self, mut lines: Lines, outlet: &mut Outlet, stop: &CancellationToken) -> Outcome {
+    async fn send(&mut self, mut lines: Lines, outlet: &mut Outlet, stop: &CancellationToken) -> CliResult {
         let interrupted = || Exit::Interrupted.because("interrupted");
         while let Some(mut batch) = stop.run_until_cancelled(lines.next_batch()).await.ok_or_else(interrupted)?? {
             self.skipped += batch.extract_if(.., |line| line.number < self.next_line).count() as u64;

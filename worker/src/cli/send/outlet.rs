@@ -5,7 +5,7 @@ use ackwell_messages::{Message, Outgoing, Route};
 
 use crate::{
     cli::{
-        exit::{Exit, Outcome, Stop},
+        exit::{CliResult, Exit, Stop},
         output,
     },
     settings::Values,
@@ -29,7 +29,7 @@ pub(super) struct Short {
 }
 
 impl Outlet {
-    pub fn new(settings: &Values, heavy: bool) -> Outcome<Self> {
+    pub fn new(settings: &Values, heavy: bool) -> CliResult<Self> {
         let broker = settings.connect_broker("ackwell send")?;
         let (queue, kind) = match heavy {
             true => (settings.queues.heavy.clone(), QueueKind::Unlimited),
@@ -65,7 +65,7 @@ impl Outlet {
     }
 
     /// Creates the queue if no worker has yet. Doing so only after a return would let later commands overtake.
-    async fn prepare(&mut self) -> Outcome {
+    async fn prepare(&mut self) -> CliResult {
         let topology = self.broker.topology().await.map_err(|error| Exit::Unreachable.because(error))?;
         let queue = &self.queue;
         let declared = match topology.queue(queue).await {

@@ -11,9 +11,9 @@ use sha2::{Digest, Sha256};
 use tokio::time::{Instant, sleep, sleep_until};
 
 use crate::cli::{
-    client::{Client, OUTAGE_PATIENCE, segment},
+    client::{Client, LONGEST_OUTAGE, segment},
     commands,
-    exit::{Exit, Outcome},
+    exit::{CliResult, Exit},
     json::{Answer, Json},
     output::{self, count, quoted},
     view::optional,
@@ -51,13 +51,13 @@ impl<'a> Waiter<'a> {
         Self { client, sent, timeout, json }
     }
 
-    pub async fn one(&self, id: &str, body: BodyDigest) -> Outcome {
+    pub async fn one(&self, id: &str, body: BodyDigest) -> CliResult {
         let command = self.end_of(id, body, self.deadline(), &output::progress(None)).await?;
         self.report(id, body, &command, false)
     }
 
     /// Prints a line for each, in order.
-    pub async fn many(&self, sent: impl Iterator<Item = (String, BodyDigest)>, total: u64) -> Outcome {
+    pub async fn many(&self, sent: impl Iterator<Item = (String, BodyDigest)>, total: u64) -> CliResult {
         let (bar, deadline, mut failed) = (output::progress(Some(total)), self.deadline(), 0);
         for (id, body) in sent {
             let command = self.end_of(&id, body, deadline, &bar).await?;
@@ -83,7 +83,7 @@ impl<'a> Waiter<'a> {
         body: BodyDigest,
         deadline: Option<Instant>,
         bar: &ProgressBar,
-    ) -> Outcome<Answer<CommandView>> {
+    ) -> CliResult<Answer<CommandView>> {
         let sent = format!("The command was sent. Follow it with: {} commands show {}", output::program(), quoted(id));
         let path = format!("commands/{}", segment(&identifier(id)).map_err(|stop| stop.note("It was sent."))?);
         let (mut poll, mut lost_at, mut told) = (FIRST_POLL, None::<Instant>, String::new());
@@ -101,7 +101,7 @@ impl<'a> Waiter<'a> {
                 Err(stop) if stop.exit == Exit::Unreachable => {
                     // Not from the last answer, as a long poll may have used up the patience before it broke.
                     let lost_for = lost_at.get_or_insert_with(Instant::now).elapsed();
-                    if lost_for >= OUTAGE_PATIENCE || deadline.is_some_and(|deadline| Instant::now() >= deadline) {
+                    if lost_for >= LONGEST_OUTAGE || deadline.is_some_and(|deadline| Instant::now() >= deadline) {
                         return Err(stop.note(sent));
                     }
                     bar.set_message("no worker answers; trying again");
@@ -124,7 +124,7 @@ impl<'a> Waiter<'a> {
         }
     }
 
-    fn check_same(&self, id: &str, body: BodyDigest, command: &CommandView) -> Outcome {
+    fn check_same(&self, id: &str, body: BodyDigest, command: &CommandView) -> CliResult {
         let difference = match &command.r#type {
             found if !self.sent.types.contains(found) => format!("of the type {found}"),
             _ if !body.matches(command) => "with another body".to_owned(),
@@ -137,7 +137,7 @@ impl<'a> Waiter<'a> {
         Err(Exit::Failed.because(format!("the id {id} belongs to an earlier command, {difference}")).note(remedy))
     }
 
-    fn report(&self, id: &str, body: BodyDigest, command: &Answer<CommandView>, keep_lines: bool) -> Outcome {
+    fn report(&self, id: &str, body: BodyDigest, command: &Answer<CommandView>, keep_lines: bool) -> CliResult {
         self.check_same(id, body, command)?;
         if self.json {
             output::json(&command.json)?;

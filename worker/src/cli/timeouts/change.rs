@@ -12,7 +12,7 @@ use uuid::Uuid;
 use super::{Filter, path};
 use crate::{
     cli::{
-        exit::{Exit, Outcome},
+        exit::{CliResult, Exit},
         jobs::{Bulk, Order, Pace},
         json::{Answer, Json},
         listing::Session,
@@ -74,7 +74,7 @@ pub(in crate::cli) struct Reschedule {
     content_type: Option<String>,
 }
 
-pub(super) async fn reschedule(session: &Session, mut args: Reschedule) -> Outcome {
+pub(super) async fn reschedule(session: &Session, mut args: Reschedule) -> CliResult {
     let (due, by) = (args.time.or(args.to), args.by.unwrap_or_default());
     let Some(id) = args.which.id.clone() else {
         let by = args.by.map(when::signed);
@@ -105,14 +105,14 @@ pub(super) async fn reschedule(session: &Session, mut args: Reschedule) -> Outco
 }
 
 /// `verb` and `past` begin with a capital.
-pub(super) async fn simple(session: &Session, which: Which, verb: &'static str, past: &str) -> Outcome {
+pub(super) async fn simple(session: &Session, which: Which, verb: &'static str, past: &str) -> CliResult {
     match &which.id {
         Some(id) => one(session, id, &which, &verb.to_lowercase(), json!({}), format!("{past} {id}.")).await,
         None => many(session, which, verb, json!({})).await,
     }
 }
 
-async fn many(session: &Session, which: Which, verb: &'static str, mut request: Value) -> Outcome {
+async fn many(session: &Session, which: Which, verb: &'static str, mut request: Value) -> CliResult {
     request["filter"] = which.bulk.filter(which.filter.query(), verb)?;
     request["filter"]["status"] = which.filter.status().into();
     which.pace.add_to(&mut request);
@@ -134,7 +134,7 @@ fn preview(plan: &TimeoutAction) -> String {
     view::table(["ID", "TYPE", "DUE", "WOULD BE", "LEFT OUT BECAUSE"], rows)
 }
 
-async fn one(session: &Session, id: &str, which: &Which, verb: &str, mut body: Value, done: String) -> Outcome {
+async fn one(session: &Session, id: &str, which: &Which, verb: &str, mut body: Value, done: String) -> CliResult {
     let client = &session.client;
     body["expected_version"] = match which.expected_version {
         Some(version) => version.into(),
@@ -147,7 +147,7 @@ async fn one(session: &Session, id: &str, which: &Which, verb: &str, mut body: V
     }
     let operation = outcome(session, started.operation_id, which.timeout).await;
     let operation = operation.map_err(|stop| stop.note(format!("The request was sent. {follow}")))?;
-    use operations::Outcome::{Applied, Expired, Pending, Rejected, Superseded, Undeliverable};
+    use operations::OperationOutcome::{Applied, Expired, Pending, Rejected, Superseded, Undeliverable};
     let failure = match operation.outcome {
         Applied => return session.done(&operation.json, done),
         Pending => Exit::StillWaiting
@@ -164,12 +164,12 @@ async fn one(session: &Session, id: &str, which: &Which, verb: &str, mut body: V
 }
 
 /// The operation once it has ended, or as it is after `timeout`.
-async fn outcome(session: &Session, id: Uuid, timeout: Duration) -> Outcome<Answer<OperationDetail>> {
+async fn outcome(session: &Session, id: Uuid, timeout: Duration) -> CliResult<Answer<OperationDetail>> {
     let _spinner = output::progress(None).with_message("Waiting for the endpoint's answer");
     let (deadline, mut pause) = (Instant::now() + timeout, Duration::from_millis(20));
     loop {
         let operation: Answer<OperationDetail> = session.client.get(&format!("operations/{id}")).await?;
-        if operation.outcome != operations::Outcome::Pending || Instant::now() >= deadline {
+        if operation.outcome != operations::OperationOutcome::Pending || Instant::now() >= deadline {
             return Ok(operation);
         }
         sleep(pause).await;

@@ -10,7 +10,7 @@ use uuid::Uuid;
 
 use super::{
     client::{Query, segment},
-    exit::Outcome,
+    exit::CliResult,
     json::Json,
     listing::{Columns, Limit, Session, print_counts},
     view::{Page, optional},
@@ -118,7 +118,7 @@ impl Filter {
     }
 }
 
-pub(super) async fn run(session: &Session, action: Action) -> Outcome {
+pub(super) async fn run(session: &Session, action: Action) -> CliResult {
     match action {
         Action::List { filter, sort, desc, limit } => {
             let order = [("sort", sort), ("direction", desc.then(|| "desc".into()))];
@@ -151,11 +151,11 @@ pub(super) async fn run(session: &Session, action: Action) -> Outcome {
     }
 }
 
-fn path(id: &str) -> Outcome<String> {
+fn path(id: &str) -> CliResult<String> {
     Ok(format!("timeouts/{}", segment(id)?))
 }
 
-fn counts(counts: &TimeoutCounts) -> Outcome {
+fn counts(counts: &TimeoutCounts) -> CliResult {
     print_counts([("pending", counts.pending), ("overdue", counts.overdue), ("failed", counts.failed)])
 }
 
@@ -177,7 +177,7 @@ fn row(timeout: &TimeoutItem) -> [String; 6] {
     [names.timeout_id.clone(), status(timeout), due, kind, correlation, names.endpoint_name.clone()]
 }
 
-fn show(detail: &TimeoutDetail) -> Outcome {
+fn show(detail: &TimeoutDetail) -> CliResult {
     let (timeout, names) = (&detail.item, &detail.item.names);
     let history = detail.history.iter().map(|entry| {
         let detail = match entry.reason {

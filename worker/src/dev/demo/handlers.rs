@@ -1,4 +1,4 @@
-//! The demo's handlers. Some orders fail on purpose, each for one of four causes. A replay mends two of those, and the
+//! The demo's handlers. Some orders fail on purpose, each for one of four causes. A replay fixes two of those, and the
 //! others need an edit. A declined card is no failure: its command is rejected.
 
 use std::time::Duration;

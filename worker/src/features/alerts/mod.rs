@@ -66,7 +66,7 @@ async fn run(feature: Alerts, webhook: Webhook, posts: Counters) {
     let mut backoff = 1;
     loop {
         if !lease.is_held() {
-            // The worker that delivers now knows better.
+            // Another worker delivers now, and reports the state of the webhook itself.
             feature.health.set_notice(NOTICE, None);
         }
         lease.held().await;

@@ -21,7 +21,7 @@ const STALLED: &str = "stalled_backlog";
 const BLOCKED: &str = "blocked_outbox";
 const HELD: &str = "held_aggregates";
 
-/// The problems whose end is told, each with its words. A failure group ends by an operator's hand, so that is no news.
+/// The problems whose end is notified, each with its words. A failure group is left out, as an operator ends it.
 const ENDINGS: [(&str, &str); 4] = [
     (STALLED, "the backlog moves again"),
     (BLOCKED, "the outbox moves again"),
@@ -68,7 +68,7 @@ pub(super) struct State {
 }
 
 impl State {
-    /// Takes in what is wrong now, and makes a notification of the news if one may be sent.
+    /// Records what is wrong now, and makes a notification of the changes if one may be sent.
     pub fn observe(&mut self, fleet: &str, wrong: &[Alert], now: DateTime<Utc>, min_interval: Duration) {
         let has_passed = |span, since: DateTime<Utc>| (now - since).to_std().is_ok_and(|passed| passed >= span);
         let keys: std::collections::BTreeSet<_> = wrong.iter().map(Alert::key).collect();

@@ -142,11 +142,11 @@ async fn cancel(State(feature): Shared, caller: Caller, Id(id): Id) -> ApiResult
         Canceling::Ended(status) if status != "Canceled" => Some(format!("the command has ended as {status}")),
         Canceling::Canceled | Canceling::Requested | Canceling::Ended(_) => None,
     };
-    let outcome = if refusal.is_some() { audit::Outcome::Refused } else { audit::Outcome::Accepted };
+    let outcome = if refusal.is_some() { audit::AuditOutcome::Refused } else { audit::AuditOutcome::Accepted };
     let detail = refusal.as_deref();
     audit::record(
         &mut tx,
-        audit::Entry { actor: &caller.name, action: "command.cancel", target: &id, outcome, detail },
+        audit::NewRow { actor: &caller.name, action: "command.cancel", target: &id, outcome, detail },
     )
     .await?;
     tx.commit().await?;
@@ -181,8 +181,8 @@ async fn set_paused(feature: &Commands, caller: &Caller, name: &str, paused: boo
     let mut tx = feature.store.begin_request().await?;
     commands::set_paused(&mut tx, name, paused).await?;
     let (action, outcome) =
-        (if paused { "command-type.pause" } else { "command-type.resume" }, audit::Outcome::Accepted);
-    audit::record(&mut tx, audit::Entry { actor: &caller.name, action, target: name, outcome, detail: None }).await?;
+        (if paused { "command-type.pause" } else { "command-type.resume" }, audit::AuditOutcome::Accepted);
+    audit::record(&mut tx, audit::NewRow { actor: &caller.name, action, target: name, outcome, detail: None }).await?;
     tx.commit().await?;
     Ok(StatusCode::ACCEPTED)
 }

@@ -171,7 +171,7 @@ async fn set_status(feature: &Failures, db: &mut Db, mut records: Vec<Record>, s
     Ok(vec![Handled::succeeded(); records.len()])
 }
 
-/// Lets aggregates go on that wait for these failures, of which no replay is to come. Save them first.
+/// Releases the aggregates that these failures hold, as no replay will come. The failures must be saved first.
 pub(super) async fn release_holds(db: &mut Db, records: &[Record]) -> Result<()> {
     let tokens: Vec<_> = records.iter().filter_map(|record| record.token).collect();
     if tokens.is_empty() {

@@ -122,8 +122,8 @@ fn entries(
     severity: Severity,
     failures: &[(Uuid, &str)],
     summary: String,
-) -> Vec<event_log::Entry> {
-    let entry = |description, related_to| event_log::Entry {
+) -> Vec<event_log::NewRow> {
+    let entry = |description, related_to| event_log::NewRow {
         event_type,
         category: "MessageFailures",
         severity,

@@ -15,7 +15,7 @@ use ackwell_store::{
     commands,
     failures::{
         self, Record, Stored,
-        replays::{self, Outcome, Replay},
+        replays::{self, Replay, ReplayOutcome},
     },
     fleet,
     outbox::{self, Entry, Purpose},
@@ -58,7 +58,8 @@ pub(super) async fn unchanged(
             Err(reason) => {
                 handled.push(Handled::failed(&reason));
                 (record.status, record.replay_id, record.problem) = (Status::Unresolved, None, Some(reason.clone()));
-                (replay.outcome, replay.reason, replay.settled_at) = (Outcome::Undeliverable, Some(reason), Some(now));
+                (replay.outcome, replay.reason, replay.settled_at) =
+                    (ReplayOutcome::Undeliverable, Some(reason), Some(now));
                 refused.push(record.clone());
             }
         }
@@ -129,7 +130,7 @@ fn new_replay(record: &Record, actor: &str, now: DateTime<Utc>) -> Replay {
         job_position: None,
         after_attempts: record.attempts,
         edited: false,
-        outcome: Outcome::Pending,
+        outcome: ReplayOutcome::Pending,
         actor: actor.to_owned(),
         exchange: String::new(),
         routing_key: String::new(),
@@ -184,8 +185,8 @@ impl<'a> Sender<'a> {
 fn issue(record: &mut Record, replay: &mut Replay, outgoing: Outgoing) -> Entry {
     // No acknowledgement comes for a message that does not name its failure, so that is resolved by sending it.
     (record.status, replay.outcome) = match outgoing.message.headers.get(names::UNIQUE_MESSAGE_ID) {
-        Some(_) => (Status::RetryIssued, Outcome::Pending),
-        None => (Status::Resolved, Outcome::Sent),
+        Some(_) => (Status::RetryIssued, ReplayOutcome::Pending),
+        None => (Status::Resolved, ReplayOutcome::Sent),
     };
     (record.replay_id, record.problem) = (Some(replay.id), None);
     Route { exchange: replay.exchange, routing_key: replay.routing_key, .. } = outgoing.route.clone();
@@ -193,7 +194,7 @@ fn issue(record: &mut Record, replay: &mut Replay, outgoing: Outgoing) -> Entry 
 }
 
 /// Adds replays to the outbox, each in the order of its aggregate. That is the one in its header or, for a command of
-/// this fleet, the one that the intake will find in its body.
+/// this fleet, the one that ingestion will find in its body.
 async fn send(feature: &Failures, db: &mut Db, entries: Vec<Entry>) -> Result<()> {
     let own = Route::queue(&feature.queues.commands);
     let command = |entry: &Entry| (entry.outgoing.route == own).then(|| Command::decode(&entry.outgoing.message).ok());

@@ -35,7 +35,7 @@ impl Sink for ErrorSink {
     type Item = Arrival;
     type Written = ();
 
-    /// This is where the others' refusals end.
+    /// Messages that are too large for the other queues are sent here, so this one has no limit.
     const MAX_BODY_BYTES: usize = usize::MAX;
 
     fn decode(&self, message: &Message, redelivered: bool) -> Decoded<Arrival> {

@@ -20,7 +20,7 @@ use crate::http::{ApiError, ApiResult, Params, Routes, access::Permission};
 const KEPT_FOR: Duration = Duration::from_secs(24 * 3600);
 const MAX_POINTS: u32 = 1000;
 
-pub(crate) async fn sample(feature: Arc<Overview>, leader_leases: Arc<LeaderLeases>) {
+pub(super) async fn sample(feature: Arc<Overview>, leader_leases: Arc<LeaderLeases>) {
     let lease = leader_leases.offer("samples");
     let mut retry = Retry::new("sample the fleet for the charts");
     let mut ticks = tokio::time::interval(feature.sample_interval);
@@ -50,38 +50,38 @@ pub(super) fn routes() -> Routes<Arc<Overview>> {
 
 #[derive(Debug, Default, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
-pub(crate) struct SeriesQuery {
+struct SeriesQuery {
     /// How far back, up to `24h`. One hour by default.
     #[param(example = "6h")]
-    pub range: Option<String>,
+    range: Option<String>,
     /// About how many steps the range is cut into, at most. 120 by default.
     #[param(minimum = 1, maximum = 1000)]
-    pub points: Option<u32>,
+    points: Option<u32>,
 }
 
 #[derive(Debug, Serialize, ToSchema)]
-pub(crate) struct Series {
-    pub step_seconds: f64,
+struct Series {
+    step_seconds: f64,
     /// Oldest first. A step in which no sample was taken has no point.
-    pub points: Vec<SeriesPoint>,
+    points: Vec<SeriesPoint>,
 }
 
 /// Rates are the step's mean, and the other values its highest.
 #[derive(Debug, Serialize, ToSchema)]
-pub(crate) struct SeriesPoint {
+struct SeriesPoint {
     /// The time of the step's last sample.
-    pub at: DateTime<Utc>,
+    at: DateTime<Utc>,
     /// How long a time the rates cover.
-    pub seconds: f64,
-    pub completed_per_second: f64,
-    pub failed_per_second: f64,
-    pub backlog: i64,
+    seconds: f64,
+    completed_per_second: f64,
+    failed_per_second: f64,
+    backlog: i64,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub queued: Option<i64>,
-    pub running: i64,
-    pub permits_in_use: i64,
-    pub unresolved_failures: i64,
-    pub overdue_timeouts: i64,
+    queued: Option<i64>,
+    running: i64,
+    permits_in_use: i64,
+    unresolved_failures: i64,
+    overdue_timeouts: i64,
 }
 
 impl From<Step> for SeriesPoint {
@@ -106,10 +106,6 @@ impl From<Step> for SeriesPoint {
 #[utoipa::path(get, path = "/api/overview/series", tag = "overview", params(SeriesQuery),
     responses((status = 200, body = Series)))]
 async fn get(State(feature): Shared, Params(query): Params<SeriesQuery>) -> ApiResult<Json<Series>> {
-    series(&feature, &query).await.map(Json)
-}
-
-pub(crate) async fn series(feature: &Overview, query: &SeriesQuery) -> ApiResult<Series> {
     let wrong = |name, problem: String| ApiError::bad_request(format!("query parameter `{name}`: {problem}"));
     let range =
         parse_duration(query.range.as_deref().unwrap_or("1h")).map_err(|error| wrong("range", error.to_string()))?;
@@ -122,5 +118,5 @@ pub(crate) async fn series(feature: &Overview, query: &SeriesQuery) -> ApiResult
     }
     let step = (range / points).max(feature.sample_interval);
     let steps = overview::steps(&mut *feature.store.query().await?, range, step).await?;
-    Ok(Series { step_seconds: step.as_secs_f64(), points: steps.into_iter().map(Into::into).collect() })
+    Ok(Json(Series { step_seconds: step.as_secs_f64(), points: steps.into_iter().map(Into::into).collect() }))
 }

@@ -21,7 +21,7 @@ use crate::{
     http::{ApiError, ApiResult},
 };
 
-/// However many ask, the database is read once in this time.
+/// The database is read at most once in this time, however many requests there are.
 const FRESH_FOR: Duration = Duration::from_secs(2);
 /// A huge backlog is slow to count. It is counted more rarely, but at least this often.
 const STALEST: Duration = Duration::from_secs(10);
@@ -78,7 +78,7 @@ pub(crate) struct Snapshots(Mutex<Cache>);
 
 #[derive(Default)]
 struct Cache {
-    /// With the time until which it serves.
+    /// The last snapshot, with the time until which it is fresh.
     last: Option<(Instant, Arc<Snapshot>)>,
     topology: Option<Topology>,
 }
@@ -94,7 +94,7 @@ pub(crate) async fn snapshot(feature: &Overview) -> Arc<Snapshot> {
         tokio::join!(stored, timeout(READ_TIMEOUT, measure(feature, &mut cache.topology, &mut queues)));
     let stored =
         stored.unwrap_or_else(|_| Err(ApiError::new(StatusCode::SERVICE_UNAVAILABLE, "the database is silent")));
-    // No request can be at fault, not even while the tables are still being made.
+    // The request is never the cause, so every error is a 503, even while the tables are still being created.
     let stored = stored.map_err(|error| ApiError::new(StatusCode::SERVICE_UNAVAILABLE, error.detail));
     let rest = if stored.is_ok() { (took * 10).clamp(FRESH_FOR, STALEST) } else { FRESH_FOR };
     let snapshot = Arc::new(Snapshot { stored, queues });

@@ -22,50 +22,52 @@ pub(super) fn routes() -> Routes<Arc<Overview>> {
 }
 
 #[derive(Debug, Serialize, ToSchema)]
-pub(crate) struct FleetOverview {
-    pub fleet: String,
+struct FleetOverview {
+    fleet: String,
     /// When the counts were taken.
-    pub at: DateTime<Utc>,
+    at: DateTime<Utc>,
     /// Most urgent first. Empty if all is well.
-    pub attention: Vec<Attention>,
+    attention: Vec<Attention>,
     /// Those that are alive.
-    pub workers: i64,
-    pub commands: FleetCommands,
-    pub permits_in_use: i64,
-    pub permit_limit: usize,
-    pub timeouts: TimeoutCounts,
-    pub unresolved_failures: i64,
+    workers: i64,
+    commands: FleetCommands,
+    permits_in_use: i64,
+    permit_limit: usize,
+    timeouts: TimeoutCounts,
+    unresolved_failures: i64,
     /// Messages that are due to be sent.
-    pub outbox: i64,
-    pub queues: Vec<QueueDepth>,
+    outbox: i64,
+    queues: Vec<QueueDepth>,
 }
 
 #[derive(Debug, Serialize, ToSchema)]
-pub(crate) struct FleetCommands {
+struct FleetCommands {
     /// Those that are still in the broker. Left out while it does not answer.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub queued: Option<i64>,
-    pub waiting: i64,
+    queued: Option<i64>,
+    waiting: i64,
     /// The waiting ones that are neither delayed into the future nor held back.
-    pub backlog: i64,
+    backlog: i64,
     /// The waiting ones behind a failed command that holds back their aggregate.
-    pub held_back: i64,
+    held_back: i64,
     /// The longest that a command has waited for a worker or a handler.
-    pub oldest_waiting_seconds: f64,
-    pub running: i64,
-    pub completed: i64,
-    pub failed: i64,
-    pub canceled: i64,
-    pub rejected: i64,
+    oldest_waiting_seconds: f64,
+    running: i64,
+    completed: i64,
+    failed: i64,
+    canceled: i64,
+    rejected: i64,
 }
 
-async fn current(feature: &Overview) -> ApiResult<FleetOverview> {
-    let snapshot = snapshot(feature).await;
+/// What needs attention, and the fleet's counts. They may be a few seconds old.
+#[utoipa::path(get, path = "/api/overview", tag = "overview", responses((status = 200, body = FleetOverview)))]
+async fn get(State(feature): Shared) -> ApiResult<Json<FleetOverview>> {
+    let snapshot = snapshot(&feature).await;
     let (fleet, timeouts) = snapshot.stored.as_ref().map_err(Clone::clone)?;
-    Ok(FleetOverview {
+    Ok(Json(FleetOverview {
         fleet: feature.fleet.clone(),
         at: fleet.at,
-        attention: attention::list(feature, fleet, timeouts, &snapshot.queues),
+        attention: attention::list(&feature, fleet, timeouts, &snapshot.queues),
         workers: fleet.workers,
         commands: FleetCommands {
             queued: snapshot.queued_commands(),
@@ -85,11 +87,5 @@ async fn current(feature: &Overview) -> ApiResult<FleetOverview> {
         unresolved_failures: fleet.unresolved_failures,
         outbox: fleet.outbox,
         queues: snapshot.queues.clone(),
-    })
-}
-
-/// What needs attention, and the fleet's counts. They may be a few seconds old.
-#[utoipa::path(get, path = "/api/overview", tag = "overview", responses((status = 200, body = FleetOverview)))]
-async fn get(State(feature): Shared) -> ApiResult<Json<FleetOverview>> {
-    current(&feature).await.map(Json)
+    }))
 }

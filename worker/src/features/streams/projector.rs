@@ -13,7 +13,7 @@ use ackwell_store::{
     outbox,
     streams::{
         self, Head, Key, Recorded, Span,
-        backlog::{self, Entry, Progress},
+        backlog::{self, Behind, Progress},
         states::{self, Folded, Status},
     },
     within,
@@ -87,7 +87,7 @@ async fn pass(feature: &Streams, kind: &Kind, stopped: bool, goes_on: impl Fn() 
 
 /// Takes each stream a page further, and returns whether any is unfinished. It holds no lock while it folds. Done twice,
 /// it moves no state back, and publishes under the same ids.
-async fn step(feature: &Streams, kind: &Kind, entries: &[Entry]) -> Result<bool> {
+async fn step(feature: &Streams, kind: &Kind, entries: &[Behind]) -> Result<bool> {
     let mut db = feature.store.connection().await?;
     let statuses = states::read(&mut db, &Vec::from_iter(entries.iter().map(|entry| (entry.key, true)))).await?;
     let (mut begun, mut spans, mut settled) = (Vec::new(), Vec::new(), Vec::new());

@@ -230,6 +230,6 @@ async fn rebuild_kind(State(store): Shared, caller: Caller, Id(kind): Id) -> Api
 }
 
 async fn record(db: &mut Db, caller: &Caller, action: &str, target: &str, detail: &str) -> ApiResult<()> {
-    let (outcome, detail) = (audit::Outcome::Accepted, Some(detail));
-    Ok(audit::record(db, audit::Entry { actor: &caller.name, action, target, outcome, detail }).await?)
+    let (outcome, detail) = (audit::AuditOutcome::Accepted, Some(detail));
+    Ok(audit::record(db, audit::NewRow { actor: &caller.name, action, target, outcome, detail }).await?)
 }

@@ -177,7 +177,7 @@ pub(crate) async fn act(
     }
     let entries = orders.iter().zip(&verdicts).map(|(order, (outcome, detail))| {
         let action = order.action.audit_name();
-        audit::Entry { actor, action, target: &order.timeout_id, outcome: *outcome, detail: Some(detail) }
+        audit::NewRow { actor, action, target: &order.timeout_id, outcome: *outcome, detail: Some(detail) }
     });
     audit::record_all(db, &entries.collect::<Vec<_>>()).await?;
     operations::add(db, actor, &new).await?;
@@ -196,7 +196,7 @@ pub(super) async fn act_on(
 }
 
 /// What the audit log says about an order.
-fn verdict(order: &Order, plan: Result<&Plan, &Refusal>) -> (audit::Outcome, String) {
+fn verdict(order: &Order, plan: Result<&Plan, &Refusal>) -> (audit::AuditOutcome, String) {
     match plan {
         Ok(Plan { operation_id, due_time, .. }) => {
             let mut detail = format!("operation {operation_id} on version {}", order.expected_version);
@@ -205,9 +205,9 @@ fn verdict(order: &Order, plan: Result<&Plan, &Refusal>) -> (audit::Outcome, Str
                 detail.push_str(", with a new payload");
             }
             detail.extend(order.place.map(|(job, _)| format!(", in the job {job}")));
-            (audit::Outcome::Accepted, detail)
+            (audit::AuditOutcome::Accepted, detail)
         }
-        Err(refusal) => (audit::Outcome::Refused, refusal.to_string()),
+        Err(refusal) => (audit::AuditOutcome::Refused, refusal.to_string()),
     }
 }
 
@@ -223,8 +223,8 @@ pub(crate) async fn request(feature: &Timeouts, actor: &str, order: &Order) -> A
 pub(crate) async fn forget(feature: &Timeouts, actor: &str, timeout_id: &str) -> ApiResult<()> {
     let mut tx = feature.store.begin_request().await?;
     let detail = (!records::forget(&mut tx, text::key(timeout_id)).await?).then_some("there was no such timeout");
-    let outcome = audit::Outcome::Accepted;
-    audit::record(&mut tx, audit::Entry { actor, action: "timeout.forget", target: timeout_id, outcome, detail })
+    let outcome = audit::AuditOutcome::Accepted;
+    audit::record(&mut tx, audit::NewRow { actor, action: "timeout.forget", target: timeout_id, outcome, detail })
         .await?;
     Ok(tx.commit().await?)
 }

@@ -66,7 +66,7 @@ pub(crate) struct TimeoutActionRequest {
     pub limit: Option<u32>,
     /// Timeouts a second. No limit by default.
     pub rate: Option<f64>,
-    /// Pause once this many have failed; 0 for never. By default, once ten and a fifth of all have.
+    /// Pause once this many have failed; 0 for never. The default is ten or more, and 20% of those tried.
     pub pause_after: Option<u32>,
     /// Show what would happen, and change nothing.
     #[serde(default)]

@@ -55,19 +55,19 @@ async fn run(feature: &Timeouts, context: &Context, order: &Order) -> HandlerRes
         join_bookkeeping(&mut tx, &feature.store).await.map_err(of_store)?;
         match actions::act_on(feature, &mut tx, &actor, order).await.map_err(of_store)? {
             Ok(operation_id) => return result_json(&serde_json::json!({ "operation_id": operation_id })),
-            Err(refusal) => (audit::Outcome::Refused, refusal.to_string()),
+            Err(refusal) => (audit::AuditOutcome::Refused, refusal.to_string()),
         }
     } else {
         let reason = "the built-in commands need no token, and are off: use the HTTP API, or set `timeouts.commands` \
                       to true";
-        (audit::Outcome::Denied, reason.to_owned())
+        (audit::AuditOutcome::Denied, reason.to_owned())
     };
     // Nothing of a failed run commits, so the audit entry is written apart, once the saga's lock is free.
     if let Some(own) = context.take_transaction()? {
         own.tx.rollback().await?;
     }
     let (action, target) = (order.action.audit_name(), &order.timeout_id);
-    let entry = audit::Entry { actor: &actor, action, target, outcome, detail: Some(&reason) };
+    let entry = audit::NewRow { actor: &actor, action, target, outcome, detail: Some(&reason) };
     audit::record(&mut *feature.store.connection().await.map_err(of_store)?, entry).await.map_err(of_store)?;
     Err(Problem::GaveUp(Cause::new("Ackwell.TimeoutActionRefused", reason)).into_error())
 }

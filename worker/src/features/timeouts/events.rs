@@ -11,7 +11,7 @@ use ackwell_store::{
     bulk::{self, Answer},
     event_log::{self, Severity},
     outbox,
-    timeouts::operations::{Operation, Outcome},
+    timeouts::operations::{Operation, OperationOutcome},
 };
 use chrono::{DateTime, Utc};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
@@ -75,7 +75,7 @@ impl<'a> Event<'a> {
 pub(super) struct Notifications<'a> {
     feature: &'a Timeouts,
     pub outgoing: Vec<outbox::Entry>,
-    log: Vec<event_log::Entry>,
+    log: Vec<event_log::NewRow>,
     answers: Vec<Answer>,
 }
 
@@ -86,7 +86,7 @@ impl<'a> Notifications<'a> {
 
     pub async fn write(mut self, db: &mut Db) -> Result<()> {
         bulk::settle(db, &self.answers).await?;
-        // As with the operation, the endpoint's word that it was applied beats whatever came before.
+        // If the endpoint says that it applied a change, that replaces an earlier outcome, as it does for the operation.
         self.answers.retain(|answer| answer.succeeded);
         bulk::overrule(db, &self.answers).await?;
         event_log::record(db, &self.log).await?;
@@ -99,7 +99,7 @@ impl<'a> Notifications<'a> {
             ChangedEvents::Existing => from != Status::Unknown || report.operation_id().is_some(),
             ChangedEvents::Operator => report.operation_id().is_some(),
         };
-        let Some(entry) = wanted.then(|| timeouts::Entry::of(report, Ticks::default())).flatten() else { return };
+        let Some(entry) = wanted.then(|| timeouts::HistoryItem::of(report, Ticks::default())).flatten() else { return };
         let origin = report.origin();
         let change = match entry.kind {
             Kind::Requested => "Requested",
@@ -163,16 +163,18 @@ impl<'a> Notifications<'a> {
             if let (&Some(job), &Some(position)) = (job_id, job_position) {
                 let detail = reason.as_ref().map(|reason| format!("{outcome:?}: {reason}"));
                 // A job has its own list of outcomes, and would flood the event log.
-                self.answers.push(Answer { job, position, succeeded: *outcome == Outcome::Applied, detail });
+                self.answers.push(Answer { job, position, succeeded: *outcome == OperationOutcome::Applied, detail });
                 continue;
             }
             let (event_type, severity, words) = match outcome {
-                Outcome::Pending => continue,
-                Outcome::Applied => ("TimeoutChangeApplied", Severity::Info, "was applied"),
-                Outcome::Superseded => ("TimeoutChangeSuperseded", Severity::Info, "was superseded"),
-                Outcome::Rejected => ("TimeoutChangeRejected", Severity::Warning, "was rejected"),
-                Outcome::Expired => ("TimeoutChangeExpired", Severity::Warning, "expired"),
-                Outcome::Undeliverable => ("TimeoutChangeUndeliverable", Severity::Error, "did not get through"),
+                OperationOutcome::Pending => continue,
+                OperationOutcome::Applied => ("TimeoutChangeApplied", Severity::Info, "was applied"),
+                OperationOutcome::Superseded => ("TimeoutChangeSuperseded", Severity::Info, "was superseded"),
+                OperationOutcome::Rejected => ("TimeoutChangeRejected", Severity::Warning, "was rejected"),
+                OperationOutcome::Expired => ("TimeoutChangeExpired", Severity::Warning, "expired"),
+                OperationOutcome::Undeliverable => {
+                    ("TimeoutChangeUndeliverable", Severity::Error, "did not get through")
+                }
             };
             let (id, reason) = (text::truncate(timeout_id, 200), reason.as_ref().map(|reason| format!(": {reason}")));
             let description = format!(
@@ -190,7 +192,7 @@ impl<'a> Notifications<'a> {
     fn note(&mut self, event_type: &'static str, severity: Severity, description: String, timeout: Option<&str>) {
         const IN_PATH: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_');
         let related_to = timeout.map(|id| format!("/timeouts/{}", utf8_percent_encode(id, IN_PATH)));
-        self.log.push(event_log::Entry { event_type, category: "SagaTimeouts", severity, description, related_to });
+        self.log.push(event_log::NewRow { event_type, category: "SagaTimeouts", severity, description, related_to });
     }
 }
 

@@ -3,7 +3,7 @@
 use std::{cmp::Reverse, collections::BTreeMap};
 
 use ackwell_messages::time;
-use ackwell_store::timeouts::{Filter, Standing, census::Lane};
+use ackwell_store::timeouts::{Filter, Standing, census::Cohort};
 use chrono::{DateTime, TimeDelta, Utc};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
@@ -31,7 +31,7 @@ pub(crate) struct Scope {
     pub timeout_type: Option<String>,
 }
 
-async fn census(feature: &Timeouts, Scope { endpoint, saga_type, timeout_type }: Scope) -> ApiResult<Vec<Lane>> {
+async fn census(feature: &Timeouts, Scope { endpoint, saga_type, timeout_type }: Scope) -> ApiResult<Vec<Cohort>> {
     let filter = Filter { endpoint, saga_type, timeout_type, ..Filter::default() };
     let mut db = feature.store.query().await?;
     Ok(snapshot(feature, &mut db).await?.census(&filter).await?)
@@ -39,7 +39,7 @@ async fn census(feature: &Timeouts, Scope { endpoint, saga_type, timeout_type }:
 
 pub(crate) async fn counts(feature: &Timeouts, scope: Scope) -> ApiResult<TimeoutCounts> {
     let mut counts = TimeoutCounts::default();
-    census(feature, scope).await?.iter().for_each(|lane| counts.add(lane));
+    census(feature, scope).await?.iter().for_each(|cohort| counts.add(cohort));
     Ok(counts)
 }
 
@@ -72,16 +72,16 @@ pub(crate) struct TimeoutGroup {
 pub(crate) async fn groups(feature: &Timeouts, scope: Scope, grouping: &Grouping) -> ApiResult<Vec<TimeoutGroup>> {
     let by = params::choose("by", grouping.by.as_deref(), &[("endpoint", 0), ("saga_type", 1), ("timeout_type", 2)])?;
     let mut groups = BTreeMap::new();
-    for lane in census(feature, scope).await?.iter().filter(|lane| lane.count(Standing::Open) > 0) {
+    for cohort in census(feature, scope).await?.iter().filter(|cohort| cohort.count(Standing::Open) > 0) {
         let name = |place, name: &String| by.is_none_or(|by| by == place).then(|| name.clone());
-        let names = (name(0, &lane.endpoint_name), name(1, &lane.saga_type), name(2, &lane.timeout_type));
+        let names = (name(0, &cohort.endpoint_name), name(1, &cohort.saga_type), name(2, &cohort.timeout_type));
         let group = groups.entry(names).or_insert_with_key(|names| {
             let (endpoint_name, saga_type, timeout_type) = names.clone();
             TimeoutGroup { endpoint_name, saga_type, timeout_type, ..TimeoutGroup::default() }
         });
-        group.count += lane.count(Standing::Open);
-        group.counts.add(lane);
-        group.next_due_time = group.next_due_time.into_iter().chain(lane.first_due_time).min();
+        group.count += cohort.count(Standing::Open);
+        group.counts.add(cohort);
+        group.next_due_time = group.next_due_time.into_iter().chain(cohort.first_due_time).min();
     }
     let mut groups: Vec<_> = groups.into_values().collect();
     groups.sort_by_key(|group| Reverse(group.count));

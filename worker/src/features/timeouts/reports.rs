@@ -1,4 +1,4 @@
-//! Takes the reports queue into the store.
+//! Ingests the reports queue.
 
 use std::sync::Arc;
 
@@ -28,7 +28,7 @@ pub(super) struct Reports {
 pub(super) struct Arrival {
     /// None for other traffic, such as a heartbeat.
     report: Option<Report>,
-    /// If the message is a replay, the word that it has now succeeded.
+    /// If the message is a replay, the acknowledgement that it has now succeeded.
     acknowledgement: Option<Box<Entry>>,
 }
 

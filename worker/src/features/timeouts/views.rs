@@ -1,8 +1,8 @@
 //! Timeouts and operations, as the API shows them.
 
-use ackwell_messages::timeouts::{Entry, Kind, Reason, RequestedChange, Source, Status, Ticks, Timeout};
+use ackwell_messages::timeouts::{HistoryItem, Kind, Reason, RequestedChange, Source, Status, Ticks, Timeout};
 use ackwell_store::timeouts::{
-    operations::{Change, Operation, Outcome},
+    operations::{Change, Operation, OperationOutcome},
     views::View,
 };
 use chrono::{DateTime, Utc};
@@ -143,8 +143,8 @@ pub(crate) struct HistoryEntry {
     pub reason: Option<Reason>,
 }
 
-impl From<&Entry> for HistoryEntry {
-    fn from(entry: &Entry) -> Self {
+impl From<&HistoryItem> for HistoryEntry {
+    fn from(entry: &HistoryItem) -> Self {
         Self {
             kind: entry.kind,
             version: entry.version,
@@ -207,7 +207,7 @@ pub(crate) struct OperationDetail {
     pub requested_by: String,
     /// `Pending`, `Applied`, `Rejected`, `Superseded`, `Undeliverable` or `Expired`.
     #[schema(value_type = String)]
-    pub outcome: Outcome,
+    pub outcome: OperationOutcome,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -5,7 +5,7 @@ use std::{collections::HashMap, sync::Mutex, time::Duration};
 use ackwell_engine::base::lock;
 use ackwell_store::{
     Store,
-    audit::{self, ANONYMOUS, Entry, Outcome},
+    audit::{self, ANONYMOUS, AuditOutcome, NewRow},
     within,
 };
 
@@ -37,7 +37,7 @@ impl Denials {
 
     pub(super) async fn record(&self, actor: &str, action: &str, target: &str, detail: &str) {
         if self.count(actor) {
-            self.write(Entry { actor, action, target, outcome: Outcome::Denied, detail: Some(detail) }).await;
+            self.write(NewRow { actor, action, target, outcome: AuditOutcome::Denied, detail: Some(detail) }).await;
         }
     }
 
@@ -59,11 +59,11 @@ impl Denials {
         let counts = std::mem::take(&mut *lock(&self.counts));
         for (actor, count) in counts.iter().filter(|(_, count)| **count > ENTRIES_PER_PERIOD) {
             let detail = format!("{} more requests were denied within a minute", count - ENTRIES_PER_PERIOD);
-            let entry = Entry {
+            let entry = NewRow {
                 actor,
                 action: "http.flood",
                 target: &self.host,
-                outcome: Outcome::Denied,
+                outcome: AuditOutcome::Denied,
                 detail: Some(&detail),
             };
             self.write(entry).await;
@@ -71,10 +71,10 @@ impl Denials {
     }
 
     /// A denial stands whether or not the database takes it.
-    async fn write(&self, entry: Entry<'_>) {
+    async fn write(&self, entry: NewRow<'_>) {
         let insert = async { audit::record(&mut *self.store.query().await?, entry).await };
         if let Err(error) = within(Duration::from_secs(5), insert).await {
-            let Entry { actor, action, target: request, detail, .. } = entry;
+            let NewRow { actor, action, target: request, detail, .. } = entry;
             tracing::warn!(event = "audit.missed", actor, action, request, detail, %error, "cannot record a denial");
         }
     }

@@ -3,9 +3,9 @@
 import { preference } from "./storage.js";
 import { learnClock } from "./time.js";
 
-const READ_PATIENCE = 30_000;
+const READ_TIMEOUT = 30_000;
 /** Longer than the worker's own limit, so that an action's answer is not missed. */
-const ACT_PATIENCE = 80_000;
+const ACT_TIMEOUT = 80_000;
 /** A body is shown and edited from this much of it. */
 const MAX_CONTENT_BYTES = 512 * 1024;
 /** Routes that stand where a command's or a timeout's id does. */
@@ -42,7 +42,7 @@ export async function request(method, target, body) {
     method,
     headers: { "content-type": "application/json", ...(token && { authorization: `Bearer ${token}` }) },
     body: JSON.stringify(body),
-    signal: AbortSignal.timeout(method === "GET" ? READ_PATIENCE : ACT_PATIENCE),
+    signal: AbortSignal.timeout(method === "GET" ? READ_TIMEOUT : ACT_TIMEOUT),
   }).catch(() => {
     const doubt = method === "GET" ? "" : ", so this may or may not have been done";
     throw new ApiError(0, `the worker does not answer${doubt}`);

@@ -8,7 +8,7 @@ import { link } from "./parts.js";
 
 const MAX_SHOWN = 4;
 const LINGER = 8000;
-const PATIENCE = 11 * 60_000;
+const ANSWER_TIMEOUT = 11 * 60_000;
 
 /** @typedef {{label: string, href?: string, start: () => Promise<Outcome>}} Request */
 /** @typedef {{key: number, title: string, rows: (Request & {outcome: Outcome})[]}} Report */
@@ -46,7 +46,7 @@ export async function track(title, requests) {
     await new Promise((resolve) => setTimeout(resolve, Math.min(300 + (Date.now() - began) / 4, 10_000)));
     const open = report.rows.filter((row) => row.outcome.next);
     for (const row of open) {
-      if (Date.now() - began > PATIENCE) row.outcome = { tone: "warn", text: "No answer has come" };
+      if (Date.now() - began > ANSWER_TIMEOUT) row.outcome = { tone: "warn", text: "No answer has come" };
       // The request stands though a look at it fails, so it is looked at again.
       row.outcome = (await row.outcome.next?.().catch(() => undefined)) ?? row.outcome;
       redraw();

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use ackwell_messages::{failure::Status, text};
 use ackwell_store::{
     Db, audit,
-    bulk::Outcome,
+    bulk::ItemOutcome,
     failures::{self, Filter},
 };
 use axum::{
@@ -57,7 +57,7 @@ pub(crate) struct FailureResult {
     pub id: Uuid,
     /// `Sent`, `Succeeded`, `Failed` or `Skipped`.
     #[schema(value_type = String)]
-    pub outcome: Outcome,
+    pub outcome: ItemOutcome,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub detail: Option<String>,
 }
@@ -177,14 +177,14 @@ impl<'a> Request<'a> {
 
     async fn audit(&self, db: &mut Db, result: &FailureResult) -> ackwell_store::Result<()> {
         let (outcome, detail) = match (&result.detail, &self.action) {
-            (Some(why), _) => (audit::Outcome::Refused, Some(why.clone())),
+            (Some(why), _) => (audit::AuditOutcome::Refused, Some(why.clone())),
             (None, Action::Replay { queue: Some(queue), .. }) => {
-                (audit::Outcome::Accepted, Some(format!("to `{queue}`")))
+                (audit::AuditOutcome::Accepted, Some(format!("to `{queue}`")))
             }
-            (None, _) => (audit::Outcome::Accepted, None),
+            (None, _) => (audit::AuditOutcome::Accepted, None),
         };
         let (actor, action, target) = (&self.caller.name, self.action.kind().name, &result.id.to_string());
-        audit::record(db, audit::Entry { actor, action, target, outcome, detail: detail.as_deref() }).await
+        audit::record(db, audit::NewRow { actor, action, target, outcome, detail: detail.as_deref() }).await
     }
 
     async fn in_a_job(self, filter: Filter, what: &str) -> Acted {
@@ -249,7 +249,7 @@ struct FailureActionRequest {
     limit: Option<u32>,
     /// Failures a second. No limit by default.
     rate: Option<f64>,
-    /// Pause once this many have failed again; 0 for never. By default, once ten and a fifth of all have.
+    /// Pause once this many have failed again; 0 for never. The default is ten or more, and 20% of those tried.
     pause_after: Option<u32>,
     /// Count, and change nothing.
     #[serde(default)]

@@ -48,8 +48,7 @@ pub(super) fn routes() -> Routes<Arc<Failures>> {
         routes!(unarchive_with_slash),
         routes!(unarchive_group),
     ];
-    let routes = reading.into_iter().fold(Routes::default(), |all, route| all.add(VIEW, route));
-    acting.into_iter().fold(routes, |all, route| all.add(MANAGE, route))
+    Routes::default().add_all(VIEW, reading).add_all(MANAGE, acting)
 }
 
 /// What Ackwell adds to ServiceControl's replay routes. A misspelt `dry_run` must not start a replay, so any other
@@ -64,7 +63,7 @@ struct How {
     limit: Option<u32>,
     /// Failures a second. No limit by default.
     rate: Option<f64>,
-    /// Pause once this many have failed again; 0 for never. By default, once ten and a fifth of all have.
+    /// Pause once this many have failed again; 0 for never. The default is ten or more, and 20% of those tried.
     pause_after: Option<u32>,
     /// Count, and change nothing.
     dry_run: Option<bool>,

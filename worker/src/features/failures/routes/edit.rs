@@ -114,12 +114,12 @@ async fn edit(
             .map(|message_id| EditAnswer { edit_ignored: false, message_id }),
     };
     let (outcome, detail) = match &answer {
-        Ok(sent) if !sent.edit_ignored => (audit::Outcome::Accepted, format!("sent as {}", sent.message_id)),
-        Ok(_) => (audit::Outcome::Refused, "it was edited before".to_owned()),
-        Err(refusal) => (audit::Outcome::Refused, refusal.to_string()),
+        Ok(sent) if !sent.edit_ignored => (audit::AuditOutcome::Accepted, format!("sent as {}", sent.message_id)),
+        Ok(_) => (audit::AuditOutcome::Refused, "it was edited before".to_owned()),
+        Err(refusal) => (audit::AuditOutcome::Refused, refusal.to_string()),
     };
     let (actor, target) = (&caller.name, &found.id.to_string());
-    audit::record(&mut tx, audit::Entry { actor, action: "failure.edit", target, outcome, detail: Some(&detail) })
+    audit::record(&mut tx, audit::NewRow { actor, action: "failure.edit", target, outcome, detail: Some(&detail) })
         .await?;
     tx.commit().await?;
     match answer {

@@ -29,18 +29,20 @@ const GROUPS_PER_PAGE: u32 = 200;
 const MAX_COMMENT_BYTES: usize = 4000;
 
 pub(super) fn routes() -> Routes<Arc<Failures>> {
-    [
-        routes!(classifiers),
-        routes!(default_groups),
-        routes!(list_groups),
-        routes!(get_group),
-        routes!(default_archived_groups),
-        routes!(archived_groups),
-        routes!(get_archived_group),
-    ]
-    .into_iter()
-    .fold(Routes::default(), |routes, route| routes.add(VIEW, route))
-    .add(MANAGE, routes!(comment_group, uncomment_group))
+    Routes::default()
+        .add_all(
+            VIEW,
+            [
+                routes!(classifiers),
+                routes!(default_groups),
+                routes!(list_groups),
+                routes!(get_group),
+                routes!(default_archived_groups),
+                routes!(archived_groups),
+                routes!(get_archived_group),
+            ],
+        )
+        .add(MANAGE, routes!(comment_group, uncomment_group))
 }
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
@@ -265,8 +267,8 @@ async fn set_comment(feature: &Failures, caller: &Caller, target: &str, detail: 
     let (id, ..) = find(feature, target).await?;
     let mut tx = feature.store.begin_request().await?;
     failures::set_comment(&mut tx, id, detail).await?;
-    let outcome = audit::Outcome::Accepted;
-    audit::record(&mut tx, audit::Entry { actor: &caller.name, action: "group.comment", target, outcome, detail })
+    let outcome = audit::AuditOutcome::Accepted;
+    audit::record(&mut tx, audit::NewRow { actor: &caller.name, action: "group.comment", target, outcome, detail })
         .await?;
     tx.commit().await?;
     Ok(StatusCode::ACCEPTED)

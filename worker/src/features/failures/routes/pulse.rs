@@ -31,9 +31,10 @@ use crate::{
 const HISTORY_DEPTH: i64 = 10;
 
 pub(super) fn routes() -> Routes<Arc<Failures>> {
-    [routes!(search_messages), routes!(search_messages_for), routes!(replay_history), routes!(configuration)]
-        .into_iter()
-        .fold(Routes::default(), |routes, route| routes.add(VIEW, route))
+    Routes::default().add_all(
+        VIEW,
+        [routes!(search_messages), routes!(search_messages_for), routes!(replay_history), routes!(configuration)],
+    )
 }
 
 /// A failure's latest attempt, in the form that ServiceControl gives any message.

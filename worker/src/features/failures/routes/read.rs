@@ -25,17 +25,18 @@ use crate::{
 };
 
 pub(super) fn routes() -> Routes<Arc<Failures>> {
-    [
-        routes!(list_failures),
-        routes!(group_failures),
-        routes!(endpoint_failures),
-        routes!(count_failures),
-        routes!(get_failure),
-        routes!(last_attempt),
-        routes!(failure_body),
-    ]
-    .into_iter()
-    .fold(Routes::default(), |routes, route| routes.add(VIEW, route))
+    Routes::default().add_all(
+        VIEW,
+        [
+            routes!(list_failures),
+            routes!(group_failures),
+            routes!(endpoint_failures),
+            routes!(count_failures),
+            routes!(get_failure),
+            routes!(last_attempt),
+            routes!(failure_body),
+        ],
+    )
 }
 
 pub(super) type Page = ApiResult<Paged<FailureView>>;

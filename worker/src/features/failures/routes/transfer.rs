@@ -280,8 +280,8 @@ impl Import<'_> {
         let imported = failures::import(&mut tx, &batch).await?;
         let existing = batch.len() - imported;
         let detail = format!("{imported} imported and {existing} known, starting with this one");
-        let (actor, target, outcome) = (&self.caller.name, &first.record.id.to_string(), audit::Outcome::Accepted);
-        let entry = audit::Entry { actor, action: "failure.import", target, outcome, detail: Some(&detail) };
+        let (actor, target, outcome) = (&self.caller.name, &first.record.id.to_string(), audit::AuditOutcome::Accepted);
+        let entry = audit::NewRow { actor, action: "failure.import", target, outcome, detail: Some(&detail) };
         audit::record(&mut tx, entry).await?;
         tx.commit().await?;
         self.done.imported += imported;

@@ -9,7 +9,7 @@ use ackwell_messages::{
 };
 use ackwell_store::failures::{
     Hold, Record, Stored,
-    replays::{Outcome, Replay},
+    replays::{Replay, ReplayOutcome},
 };
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
@@ -275,7 +275,7 @@ pub(crate) struct ReplayView {
     job_id: Option<Uuid>,
     /// `Pending`, `Succeeded`, `FailedAgain`, `Undeliverable`, or `Sent` where no word of success can come.
     #[schema(value_type = String)]
-    pub outcome: Outcome,
+    pub outcome: ReplayOutcome,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -24,7 +24,7 @@ const FETCH_GAP: Duration = Duration::from_secs(2);
 const REFRESH_AFTER: Duration = Duration::from_secs(5 * 60);
 /// How long known keys outlast an outage of the issuer.
 const TRUSTED_FOR: Duration = Duration::from_secs(24 * 3600);
-const PATIENCE: Duration = Duration::from_secs(5);
+const FETCH_TIMEOUT: Duration = Duration::from_secs(5);
 const MAX_DOCUMENT_BYTES: usize = 1024 * 1024;
 const MAX_KEYS: usize = 100;
 
@@ -76,7 +76,7 @@ struct Fetches {
 
 impl Issuer {
     pub fn new(url: &str, allow_http: bool) -> Result<Self, String> {
-        let client = http_client::builder_for(&trusted_url(url, allow_http)?).timeout(PATIENCE).build();
+        let client = http_client::builder_for(&trusted_url(url, allow_http)?).timeout(FETCH_TIMEOUT).build();
         Ok(Self {
             url: url.trim_end_matches('/').to_owned(),
             allow_http,
@@ -91,7 +91,7 @@ impl Issuer {
         let is_old = lock(&self.known).as_ref().is_some_and(|(fetched, _)| fetched.elapsed() > REFRESH_AFTER);
         if is_old
             && let Ok(mut fetches) = self.fetches.try_lock()
-            && fetches.next_at.elapsed() > PATIENCE * 6
+            && fetches.next_at.elapsed() > FETCH_TIMEOUT * 6
         {
             let _ = self.fetch(&mut fetches).await;
         }

@@ -8,7 +8,7 @@ use uuid::Uuid;
 
 use super::{
     Record, attempts, groups, holds, identity, records,
-    replays::{self, Outcome, Replay},
+    replays::{self, Replay, ReplayOutcome},
 };
 use crate::{Db, Result, column, locks};
 
@@ -24,7 +24,7 @@ pub struct Recorded {
     pub resolved: Vec<Record>,
 }
 
-/// Takes in attempts and acknowledgements. Those that are known change nothing.
+/// Stores attempts and acknowledgements. Those that are known change nothing.
 pub async fn record(db: &mut Db, arrivals: &[Arrival]) -> Result<Recorded> {
     let (mut unplaced, mut acknowledgements) = (Vec::new(), Vec::new());
     for arrival in arrivals {
@@ -86,8 +86,8 @@ fn firsts(attempts: &[Attempt]) -> BTreeMap<Uuid, &Attempt> {
     attempts.iter().rev().map(|attempt| (attempt.failure, attempt)).collect()
 }
 
-fn failed_again(attempt: &Attempt) -> (Outcome, Option<&str>) {
-    (Outcome::FailedAgain, Some(&attempt.summary))
+fn failed_again(attempt: &Attempt) -> (ReplayOutcome, Option<&str>) {
+    (ReplayOutcome::FailedAgain, Some(&attempt.summary))
 }
 
 /// Applies attempts and acknowledgements to failures that exist, and returns those that became resolved.
@@ -96,7 +96,7 @@ async fn fold<'a>(
     attempts: &[&'a Attempt],
     acknowledgements: &[Acknowledgement],
     open: &mut HashMap<Uuid, i64>,
-    outcomes: &mut BTreeMap<Uuid, (Outcome, Option<&'a str>)>,
+    outcomes: &mut BTreeMap<Uuid, (ReplayOutcome, Option<&'a str>)>,
 ) -> Result<Vec<Record>> {
     let mut ids = column(attempts, |attempt| attempt.failure);
     ids.extend(acknowledgements.iter().map(|word| word.failure));
@@ -118,7 +118,7 @@ async fn fold<'a>(
     let mut early = Vec::new();
     for word in acknowledgements {
         match after.get_mut(&word.failure).map(|record| record.acknowledge(word.at)) {
-            Some(true) => outcomes.extend([(word.failure, (Outcome::Succeeded, None))]),
+            Some(true) => outcomes.extend([(word.failure, (ReplayOutcome::Succeeded, None))]),
             Some(false) => {}
             None => early.push(*word),
         }
