@@ -16,11 +16,13 @@ pub mod fleet_settings;
 pub mod notify;
 pub mod outbox;
 pub mod overview;
+pub mod queue;
 pub mod schema;
 pub mod streams;
 pub mod timeouts;
 
 mod error;
+mod group;
 mod locks;
 mod pools;
 mod tls;

@@ -5,7 +5,7 @@ const BASE: i32 = 0x41CB_0000;
 
 pub(crate) const SCHEMA: i32 = BASE + 1;
 /// Held while ordinary commands are recorded, so that their batches commit one after another.
-pub(crate) const COMMAND_INTAKE: i32 = BASE + 2;
+pub(crate) const COMMAND_INGEST: i32 = BASE + 2;
 pub(crate) const COMMAND_TYPES: i32 = BASE + 3;
 pub(crate) const COMMAND_LANES: i32 = BASE + 4;
 pub(crate) const PERMITS: i32 = BASE + 5;

@@ -1,18 +1,31 @@
 //! Wake-ups between workers. They may be lost, so whoever waits for one also polls.
 
+use std::collections::BTreeSet;
+
 use sqlx::postgres::PgListener;
 
-use crate::{Db, Result, Store};
+use crate::{
+    Db, Result, Store,
+    group::{Class, Group},
+};
 
 const CHANNEL: &str = "ackwell";
 
-/// What there is news of. The payload of the notification is the name in lower case.
+/// A payload may have 8,000 bytes, and a group takes up to 22.
+const MAX_GROUPS: usize = 300;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Notification {
+    Topic(Topic),
+    /// These groups have commands to claim. The payload lists them, as `type_key:class` with spaces between.
+    Runnable(Vec<Group>),
+}
+
+/// What has changed. The payload of the notification is the name in lower case.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Topic {
-    /// An ordinary command became runnable.
+    /// The queue has changed in a way that calls for a look at it, as by a pause.
     Commands,
-    /// A heavy command in the store became runnable.
-    Heavy,
     /// A running command was asked to cancel.
     Control,
     /// A permit was given back.
@@ -24,13 +37,11 @@ pub enum Topic {
 }
 
 impl Topic {
-    pub const ALL: [Self; 7] =
-        [Self::Commands, Self::Heavy, Self::Control, Self::Permits, Self::Outbox, Self::Streams, Self::Jobs];
+    pub const ALL: [Self; 6] = [Self::Commands, Self::Control, Self::Permits, Self::Outbox, Self::Streams, Self::Jobs];
 
     fn name(self) -> &'static str {
         match self {
             Self::Commands => "commands",
-            Self::Heavy => "heavy",
             Self::Control => "control",
             Self::Permits => "permits",
             Self::Outbox => "outbox",
@@ -42,8 +53,37 @@ impl Topic {
 
 /// Wakes every worker, this one too, when the transaction commits.
 pub async fn send(db: &mut Db, topic: Topic) -> Result<()> {
-    sqlx::query("select pg_notify($1, $2)").bind(CHANNEL).bind(topic.name()).execute(db).await?;
+    send_payload(db, topic.name()).await
+}
+
+/// Has every worker claim from these groups, when the transaction commits.
+pub async fn runnable(db: &mut Db, groups: &[Group]) -> Result<()> {
+    let groups = BTreeSet::from_iter(groups);
+    if groups.is_empty() {
+        return Ok(());
+    }
+    if groups.len() > MAX_GROUPS {
+        return send(db, Topic::Commands).await;
+    }
+    let words = Vec::from_iter(groups.iter().map(|group| format!("{}:{}", group.type_key, group.class.0)));
+    send_payload(db, &words.join(" ")).await
+}
+
+async fn send_payload(db: &mut Db, payload: &str) -> Result<()> {
+    sqlx::query("select pg_notify($1, $2)").bind(CHANNEL).bind(payload).execute(db).await?;
     Ok(())
+}
+
+fn parse(payload: &str) -> Option<Notification> {
+    let group = |word: &str| {
+        let (type_key, class) = word.split_once(':')?;
+        Some(Group {
+            type_key: type_key.parse().ok()?,
+            class: Class(class.parse().ok().filter(|bits| (0..4).contains(bits))?),
+        })
+    };
+    let topic = Topic::ALL.into_iter().find(|topic| topic.name() == payload).map(Notification::Topic);
+    topic.or_else(|| payload.split(' ').map(group).collect::<Option<_>>().map(Notification::Runnable))
 }
 
 pub struct Listener(PgListener);
@@ -56,12 +96,11 @@ impl Listener {
         Ok(Self(listener))
     }
 
-    /// The next topic; `None` once the connection is lost.
-    pub async fn next(&mut self) -> Option<Topic> {
+    /// `None` once the connection is lost.
+    pub async fn next(&mut self) -> Option<Notification> {
         loop {
-            let notification = self.0.try_recv().await.ok()??;
-            if let Some(topic) = Topic::ALL.into_iter().find(|topic| topic.name() == notification.payload()) {
-                return Some(topic);
+            if let Some(notification) = parse(self.0.try_recv().await.ok()??.payload()) {
+                return Some(notification);
             }
         }
     }

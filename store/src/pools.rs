@@ -100,19 +100,8 @@ impl Store {
         })
     }
 
-    /// A store on someone else's pool, for tests of handlers. It is not fit for bookkeeping.
-    pub fn on_pool(pool: PgPool) -> Self {
-        let options = Options { connections: pool.options().get_max_connections(), idle_timeout: Duration::ZERO };
-        let connect = PgConnectOptions::clone(&pool.connect_options());
-        Self {
-            bookkeeping: pool.clone(),
-            requests: pool.clone(),
-            handlers: pool,
-            connect,
-            _relay: None,
-            retired: Retired::default(),
-            options,
-        }
+    pub fn idle_timeout(&self) -> Duration {
+        self.options.idle_timeout
     }
 
     /// A bookkeeping transaction: short, and with statements that can only use indexes.

@@ -26,6 +26,8 @@ pub const CONTINUING: &str = "Test.Continuing";
 struct Script {
     /// Keeps no record of the run, which makes it as quick as a handler can be.
     unrecorded: bool,
+    /// The isolation level of its own transaction.
+    isolation: Option<String>,
     /// `buffered` or `own`: how it adds a row to `effects`.
     effect: Option<String>,
     /// One more buffered statement.
@@ -39,6 +41,8 @@ struct Script {
     gate: Option<String>,
     /// Commands of the type [`STEP`], as `[id, body]`.
     send: Vec<(String, Value)>,
+    /// A queue that gets one message, whose body is the command's id.
+    notify: Option<String>,
     /// Fails this many attempts.
     fail: u32,
     /// The text of those failures.
@@ -114,6 +118,10 @@ async fn follow<const KIND: usize>(Scripted(script): Scripted<KIND>, context: Co
 }
 
 async fn act(script: Script, context: &Context, pool: &PgPool, runs: i64) -> HandlerResult<Value> {
+    if let Some(level) = script.isolation {
+        let statement = sqlx::AssertSqlSafe(format!("set transaction isolation level {level}"));
+        sqlx::query(statement).execute(&mut *context.transaction().await?).await?;
+    }
     let effect =
         sqlx::query("insert into effects (id, aggregate) values ($1, $2)").bind(context.id()).bind(context.aggregate());
     match script.effect.as_deref() {
@@ -144,6 +152,9 @@ async fn act(script: Script, context: &Context, pool: &PgPool, runs: i64) -> Han
     }
     for (id, body) in &script.send {
         context.send(Envelope::json(STEP, body).id(id))?;
+    }
+    if let Some(queue) = script.notify {
+        context.send(Envelope::json("Test.Notice", context.id()).queue(queue))?;
     }
     if context.attempt() <= script.fail {
         return Err(script.error.unwrap_or_else(|| format!("attempt {} fails as told", context.attempt())).into());

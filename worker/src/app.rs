@@ -126,34 +126,35 @@ pub(crate) fn wire(program: Program, settings: &Values, migrate: bool) -> Result
     let offers = take(&mut parts.handlers).into_iter().chain(program.offers).chain(remote).collect();
     let handlers = Registry::new(offers, program.states, kinds, &settings.commands.defaults());
     let handlers = Arc::new(handlers.map_err(|problem| SettingsError::of("handlers", problem))?);
-    let commands = Arc::new(engine_commands::Node {
-        config: engine_commands::Config {
-            commands_source,
-            heavy_source,
-            concurrency: settings.commands.concurrency,
-            max_crashes: settings.commands.max_crashes,
-            unavailable_after: settings.commands.unavailable_after,
-            grace: settings.commands.grace,
-            shutdown_timeout: settings.commands.shutdown_timeout,
-            heavy: engine_commands::HeavyConfig {
-                cluster_limit: settings.heavy.cluster_limit,
-                concurrency: settings.heavy.concurrency,
-                queued_limit: settings.heavy.queued_limit,
-            },
+    let config = engine_commands::Config {
+        commands_source,
+        heavy_source,
+        concurrency: settings.commands.concurrency,
+        max_crashes: settings.commands.max_crashes,
+        unavailable_after: settings.commands.unavailable_after,
+        lease_duration: settings.commands.grace,
+        shutdown_timeout: settings.commands.shutdown_timeout,
+        heavy: engine_commands::HeavyConfig {
+            cluster_limit: settings.heavy.cluster_limit,
+            concurrency: settings.heavy.concurrency,
+            queued_limit: settings.heavy.queued_limit,
         },
-        identity: identity.clone(),
-        store: store.clone(),
-        handlers: handlers.clone(),
         fleet_settings: fleet_settings.clone(),
-        health: health.clone(),
-        signals: signals.clone(),
-        metrics: engine_commands::CommandMetrics::new(&mut parts.metrics),
-        stopping: stopping.clone(),
-    });
-    let shortest_age = retention.commands.min(settings.commands.unavailable_after);
-    parts.sweeps.push(Sweep::new("commands", shortest_age, commands.clone(), engine_commands::sweep));
-    let runner = commands.clone();
-    parts.work.push(Box::new(move |tasks| engine_commands::spawn(&runner, &ingest, tasks)));
+    };
+    let engine = engine_commands::Commands::new(
+        config,
+        &handlers,
+        &identity,
+        &store,
+        &health,
+        &signals,
+        &stopping,
+        &mut parts.metrics,
+    );
+    let (commands, shortest_age) =
+        (engine.sweeper.clone(), retention.commands.min(settings.commands.unavailable_after));
+    parts.sweeps.push(Sweep::new("commands", shortest_age, commands.clone(), engine_commands::Sweeper::sweep));
+    parts.work.push(Box::new(move |tasks| engine.spawn(&ingest, tasks)));
 
     let bulk = Arc::new(Bulk { store: store.clone(), kinds: take(&mut parts.job_kinds) });
     parts.serve(bulk::routes(), bulk.clone());

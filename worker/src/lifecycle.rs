@@ -104,7 +104,7 @@ pub(crate) struct Setup {
     pub migrate: bool,
     /// The application's migrations.
     pub migrator: Option<Arc<Migrator>>,
-    pub commands: Arc<commands::Node>,
+    pub commands: Arc<commands::Sweeper>,
     pub declarations: Arc<Declarations>,
 }
 

@@ -26,22 +26,20 @@
 //! ```
 
 mod finished;
+mod host;
 mod run;
 
 use std::{
-    collections::HashMap,
     fmt::{self, Display},
     sync::Arc,
 };
 
-use ackwell_engine::handler::{Carry, Database, Environment, Handler, Policy, Sender, Subject, Surroundings};
+use ackwell_engine::handler::{Carry, Connections, Environment, Invocation, Registry, RunScope};
 use ackwell_messages::Message;
-use ackwell_store::{
-    Store,
-    commands::{Routing, Seq},
-};
+use ackwell_store::queue::Seq;
 use sqlx::PgPool;
 
+use self::host::TestHost;
 use crate::{Aggregate, Context, Envelope, Settings, Worker};
 
 pub use self::{
@@ -54,7 +52,8 @@ pub use self::{
 ///
 /// Event streams are in memory, and keep what completed runs append.
 pub struct TestWorker {
-    handlers: HashMap<String, (Box<dyn Handler>, Policy)>,
+    handlers: Registry,
+    connections: Option<Arc<Connections>>,
     environment: Arc<Environment>,
     streams: Carry,
 }
@@ -73,34 +72,17 @@ impl TestWorker {
     /// handlers' own tables, and none of Ackwell's.
     #[track_caller]
     pub fn with_database(worker: Worker, pool: PgPool) -> Self {
-        Self::build(worker, Some(Database::new(Store::on_pool(pool))))
+        Self::build(worker, Some(Arc::new(Connections::new(pool))))
     }
 
     #[track_caller]
-    fn build(worker: Worker, database: Option<Database>) -> Self {
+    fn build(worker: Worker, connections: Option<Arc<Connections>>) -> Self {
         let Settings(settings) = Settings::from_toml("").expect("the defaults are valid");
-        let (mut handlers, mut routings) = (HashMap::new(), HashMap::new());
-        for offer in worker.offers {
-            let name = offer.command_type;
-            let policy = match offer.options.resolve(&settings.commands.defaults()) {
-                Ok(_) if handlers.contains_key(&name) => panic!("`{name}` has two handlers"),
-                Ok(policy) => policy,
-                Err(problem) => panic!("the handler for `{name}`: {problem}"),
-            };
-            let routing = Routing {
-                name: name.clone(),
-                heavy: policy.heavy,
-                aggregate_pointer: policy.aggregate.clone(),
-                hold_after_failure: policy.hold_after_failure,
-            };
-            routings.insert(name.clone(), routing);
-            handlers.insert(name, (offer.handler, policy));
-        }
         let kinds = settings.kinds(worker.kinds).unwrap_or_else(|error| panic!("{error}"));
-        let (commands_queue, heavy_queue) = (settings.queues.commands, settings.queues.heavy);
-        let sender = Sender { fleet: settings.fleet, commands_queue, heavy_queue, routings };
-        let environment = Environment { sender, states: worker.states, kinds, database };
-        Self { handlers, environment: Arc::new(environment), streams: Carry::default() }
+        let handlers = Registry::new(worker.offers, worker.states, kinds, &settings.commands.defaults());
+        let handlers = handlers.unwrap_or_else(|problem| panic!("{problem}"));
+        let environment = handlers.environment(&settings.fleet, &settings.queues.commands, &settings.queues.heavy);
+        Self { handlers, connections, environment: Arc::new(environment), streams: Carry::default() }
     }
 
     /// Prepares the run of a [`Command`](crate::Command), or of an [`Envelope`] with an id, an aggregate or headers.
@@ -117,29 +99,36 @@ impl TestWorker {
     /// # Panics
     /// If the worker lacks the aggregate, or an event cannot be stored.
     pub async fn given<A: Aggregate>(&self, id: impl Display, events: impl IntoIterator<Item = A::Event>) {
-        let context = self.context(Subject {
+        let command = Invocation {
             seq: Seq(0),
             id: "given".into(),
             command_type: "Given".into(),
             aggregate: None,
             attempt: 1,
             message: Message::default(),
-        });
+        };
+        let context = self.context(command, &Arc::new(TestHost::new(None, None)));
         let loaded = context.load::<A>(id).await;
         let emitted = loaded.and_then(|mut loaded| events.into_iter().try_for_each(|event| loaded.emit(event)));
         emitted.unwrap_or_else(|error| panic!("{error}"));
         self.streams.absorb(&context.effects().changes);
     }
 
-    fn context(&self, subject: Subject) -> Context {
-        let (environment, carry) = (self.environment.clone(), self.streams.clone());
-        let span = tracing::Span::current();
-        Context::new(subject, Surroundings { environment, lease: None, carry, is_ahead: false, span })
+    fn context(&self, command: Invocation, host: &Arc<TestHost>) -> Context {
+        let scope = RunScope {
+            environment: self.environment.clone(),
+            host: host.clone(),
+            cancel: host.cancel.clone(),
+            carry: self.streams.clone(),
+            is_ahead: false,
+            span: tracing::Span::current(),
+        };
+        Context::new(command, scope)
     }
 }
 
 impl fmt::Debug for TestWorker {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("TestWorker").field("handlers", &self.handlers.keys()).finish_non_exhaustive()
+        f.debug_struct("TestWorker").field("handlers", &self.handlers.types()).finish_non_exhaustive()
     }
 }

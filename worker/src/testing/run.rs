@@ -1,22 +1,24 @@
-//! One run of a handler, as a worker would make it.
+//! One run of a handler, by the worker's own executor.
 
 use std::{
-    pin::{Pin, pin},
+    any::Any,
+    panic::{AssertUnwindSafe, resume_unwind},
+    pin::Pin,
     sync::{Arc, Mutex},
-    time::Duration,
 };
 
 use ackwell_engine::{
     base::lock,
-    commands::{CLEAN_UP, timed_out},
-    handler::{Effects, Handler, OwnTransaction, Problem, Subject},
+    execute::{CLEAN_UP, RunOutcome, run},
+    handler::{Effects, Handler, Invocation, Registration},
 };
 use ackwell_messages::command::Command;
-use ackwell_store::commands::{Seq, enter_last_step};
-use tokio::time::timeout;
+use ackwell_store::queue::Seq;
+use futures_util::{FutureExt, future::BoxFuture};
+use tokio_util::sync::CancellationToken;
 
-use super::{Finished, Outcome, TestWorker};
-use crate::{Context, Envelope};
+use super::{Finished, Outcome, TestHost, TestWorker};
+use crate::{Context, Envelope, HandlerResult};
 
 /// A run that has not begun. Await it.
 #[derive(Debug)]
@@ -47,41 +49,33 @@ impl<'a> Run<'a> {
         let (worker, sender) = (self.worker, &self.worker.environment.sender);
         let entry = sender.seal(self.command, &[], None).unwrap_or_else(|problem| panic!("{problem}"));
         let command = Command::decode(&entry.outgoing.message).unwrap_or_else(|cause| panic!("{}", cause.message));
-        let types = &command.types;
-        let found = types.iter().find_map(|name| worker.handlers.get_key_value(name));
-        let (name, (handler, policy)) = found.unwrap_or_else(|| panic!("the worker has no handler for `{}`", types[0]));
+        let registered = worker.handlers.first_of(&command.types);
+        let registered = registered.unwrap_or_else(|| panic!("the worker has no handler for `{}`", command.types[0]));
+        let policy = &registered.policy;
         let aggregate = match command.aggregate_by(policy.aggregate.as_deref(), policy.heavy) {
             Ok(aggregate) => aggregate,
             Err(cause) => return Finished::new(Outcome::GaveUp(cause.message), None, &[], Effects::default(), sender),
         };
         let Command { id, message, .. } = command;
-        let (command_type, attempt) = (name.as_str().into(), self.attempt);
-        let context = worker.context(Subject { seq: Seq(0), id, command_type, aggregate, attempt, message });
+        let (command_type, attempt) = (registered.name.clone(), self.attempt);
+        let host = Arc::new(TestHost::new(worker.connections.clone(), self.cancel_after));
+        let context = worker.context(Invocation { seq: Seq(0), id, command_type, aggregate, attempt, message }, &host);
 
-        let (progress, cancel) = (Arc::new(Mutex::new(Vec::new())), context.cancel_token().clone());
-        if self.cancel_after == Some(0) {
-            cancel.cancel();
+        let handler = KeepsPanic { handler: registered.clone(), panic: Mutex::default() };
+        let outcome = run(&handler, &context, policy.timeout, CLEAN_UP, &CancellationToken::new()).await;
+        if let Some(panic) = lock(&handler.panic).take() {
+            resume_unwind(panic);
         }
-        let reports = progress.clone();
-        context.watch_progress(move |json| {
-            let mut reports = lock(&reports);
-            reports.push(json);
-            if self.cancel_after == Some(reports.len()) {
-                cancel.cancel();
+        let ended = match outcome {
+            RunOutcome::Succeeded { result, effects, transaction } => {
+                host.commit(transaction, &effects).await.map(|()| (result, effects)).map_err(Outcome::of)
             }
-        });
-
-        let ended = call(&**handler, &context, policy.timeout).await;
-        let effects = context.effects().close();
-        let transaction = context.take_transaction();
-        let ended = match (ended, transaction) {
-            (Ok(result), Ok(open)) => commit(&context, open, &effects).await.map(|()| result).map_err(Outcome::of),
-            (Ok(_), Err(in_use)) => Err(Outcome::of(*in_use.problem)),
-            (Err(outcome), _) => Err(outcome),
+            RunOutcome::Problem(problem) => Err(Outcome::of(problem)),
+            RunOutcome::Stopped => Err(Outcome::Canceled),
         };
-        let progress = std::mem::take(&mut *lock(&progress));
+        let progress = lock(&host.progress);
         match ended {
-            Ok(result) => {
+            Ok((result, effects)) => {
                 worker.streams.absorb(&effects.changes);
                 Finished::new(Outcome::Completed, result, &progress, effects, sender)
             }
@@ -99,40 +93,20 @@ impl<'a> IntoFuture for Run<'a> {
     }
 }
 
-async fn call(handler: &dyn Handler, context: &Context, limit: Duration) -> Result<Option<String>, Outcome> {
-    let (cancel, mut running) = (context.cancel_token(), pin!(handler.call(context.clone())));
-    let ended = tokio::select! {
-        biased;
-        ended = timeout(limit, &mut running) => ended.ok(),
-        () = cancel.cancelled() => None,
-    };
-    let is_canceled = cancel.is_cancelled();
-    let result = match ended {
-        Some(result) => result,
-        None => {
-            cancel.cancel();
-            let last_words = if context.heeds_cancel() { timeout(CLEAN_UP, running).await.ok() } else { None };
-            let _ = timeout(limit, context.idle()).await;
-            Err(timed_out(limit, last_words.and_then(Result::err)))
-        }
-    };
-    if is_canceled {
-        return Err(Outcome::Canceled);
-    }
-    result.map_err(|error| Outcome::of(error.into_problem(context.used_database())))
+/// The executor turns a panic into a failed attempt. This keeps it for the test.
+struct KeepsPanic {
+    handler: Arc<Registration>,
+    panic: Mutex<Option<Box<dyn Any + Send>>>,
 }
 
-async fn commit(context: &Context, open: Option<OwnTransaction>, effects: &Effects) -> Result<(), Problem> {
-    let Some(database) = &context.environment().database else { return Ok(()) };
-    let mut own = match open {
-        Some(own) => own,
-        None if effects.statements.is_empty() => return Ok(()),
-        None => OwnTransaction::begin(database, context.lease_id()).await?,
-    };
-    for statement in &effects.statements {
-        statement.execute(&mut own.tx).await.map_err(Problem::of_statement)?;
+impl Handler for KeepsPanic {
+    fn call(&self, context: Context) -> BoxFuture<'_, HandlerResult<Option<String>>> {
+        let running = AssertUnwindSafe(self.handler.handler.call(context)).catch_unwind();
+        Box::pin(running.map(|ended| {
+            ended.unwrap_or_else(|panic| {
+                *lock(&self.panic) = Some(panic);
+                Err("the handler panicked".into())
+            })
+        }))
     }
-    // The commit of a transaction that the handler has left broken would be a silent rollback.
-    enter_last_step(&mut own.tx, &database.store, None).await.map_err(Problem::of_handler)?;
-    own.tx.commit().await.map_err(Problem::of_statement)
 }

@@ -6,6 +6,7 @@ use ackwell_messages::Message;
 use ackwell_tests::Stage;
 
 use crate::{
+    fleet::instant_service,
     handlers::{BUFFERED, EMPTY, EVENT, OWN, command},
     meter::Meter,
     results::{Figures, figures},
@@ -23,6 +24,8 @@ pub fn contenders() -> Vec<Contender> {
         ("commands_own_transaction", |rig| Box::pin(drain(rig, "commands_own_transaction", OWN, 30_000, AGGREGATES))),
         ("commands_hot_aggregate", |rig| Box::pin(drain(rig, "commands_hot_aggregate", EVENT, 100_000, 1))),
         ("commands_burst_after_idling", |rig| Box::pin(burst(rig))),
+        ("commands_over_1_type", |rig| Box::pin(over_types(rig, "commands_over_1_type", 1))),
+        ("commands_over_500_types", |rig| Box::pin(over_types(rig, "commands_over_500_types", 500))),
     ]
 }
 
@@ -49,6 +52,24 @@ pub async fn drain(rig: &Rig, name: &str, command_type: &str, count: usize, aggr
         assert_eq!(rig::count(&stage, "select count(*) from inserted").await, count);
         assert_eq!(rig::count(&stage, "select count(distinct n) from inserted").await, count);
     }
+    measured
+}
+
+/// Commands with no aggregate, in turn for each type. The handlers are HTTP ones, as those can be listed in settings.
+async fn over_types(rig: &Rig, name: &str, types: usize) -> Figures {
+    const WAL_POSITION: &str = "select (pg_current_wal_insert_lsn() - '0/0')::bigint";
+    let (stage, count, (url, _server)) = (rig.prepared().await, rig.scaled(30_000), instant_service().await);
+    let one = |n| command(&uuid::Uuid::new_v4().to_string(), &format!("Bench.Type{}", n % types), None, n as i64);
+    stage.publish_all(COMMANDS, (0..count).map(one)).await;
+    rig::settle(&stage).await;
+    let handlers = String::from_iter((0..types).map(|n| format!("[[handlers]]\ntype = 'Bench.Type{n}'\n{url}\n")));
+    let (wal_before, meter) = (rig::count(&stage, WAL_POSITION).await, Meter::start());
+    let _worker = rig::worker(&stage, &handlers);
+    rig::reach(count, name, async || rig::completed(&stage).await).await;
+    let mut measured = meter.figures(name, count);
+    let wal = rig::count(&stage, WAL_POSITION).await - wal_before;
+    measured.push((format!("{name}_wal_bytes"), wal as f64 / count as f64));
+    check(&stage, count).await;
     measured
 }
 

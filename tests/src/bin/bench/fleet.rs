@@ -3,6 +3,7 @@
 use std::time::Instant;
 
 use futures_util::future::join_all;
+use tokio_util::task::AbortOnDropHandle;
 
 use crate::{
     commands::{self, AGGREGATES, backlog},
@@ -47,10 +48,7 @@ pub async fn heavy(rig: &Rig) -> Figures {
 
 /// An HTTP handler that answers 204 at once, and the program `true`.
 pub async fn remote_handlers(rig: &Rig) -> Figures {
-    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.expect("a port");
-    let url = format!("url = 'http://{}/'", listener.local_addr().expect("an address"));
-    let answer = axum::Router::new().fallback(async |_: bytes::Bytes| axum::http::StatusCode::NO_CONTENT);
-    let server = tokio::spawn(axum::serve(listener, answer).into_future());
+    let (url, _server) = instant_service().await;
     let mut measured = Figures::new();
     for (name, handler, count) in [("http_handler", url.as_str(), 30_000), ("program_handler", "exec = ['true']", 5000)]
     {
@@ -62,8 +60,15 @@ pub async fn remote_handlers(rig: &Rig) -> Figures {
         measured.extend(figures([(name, rig::rate(count, began))]));
         commands::check(&stage, count).await;
     }
-    server.abort();
     measured
+}
+
+/// Starts a service that answers at once, and returns the line of a handler's settings that leads to it.
+pub async fn instant_service() -> (String, AbortOnDropHandle<std::io::Result<()>>) {
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.expect("a port");
+    let url = format!("url = 'http://{}/'", listener.local_addr().expect("an address"));
+    let answer = axum::Router::new().fallback(async |_: bytes::Bytes| axum::http::StatusCode::NO_CONTENT);
+    (url, AbortOnDropHandle::new(tokio::spawn(axum::serve(listener, answer).into_future())))
 }
 
 /// Handlers that wait 200 ms, so that a worker with 64 slots can do at most 320 a second.

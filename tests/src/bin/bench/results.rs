@@ -38,6 +38,8 @@ const TARGETS: &[(&str, Option<&str>, Bound)] = &[
     ("commands_own_transaction", Some("dramatiq_insert"), AtLeast(1.3)),
     ("commands_hot_aggregate", Some("dramatiq_insert"), AtLeast(4.0)),
     ("commands_burst_after_idling", Some("commands_empty"), AtLeast(0.8)),
+    ("commands_over_500_types", Some("commands_over_1_type"), AtLeast(0.8)),
+    ("commands_over_500_types_wal_bytes", Some("commands_over_1_type_wal_bytes"), AtMost(1.25)),
     ("failures_taken_in", Some("batch_floor"), AtLeast(0.2)),
     ("failures_replayed", Some("batch_floor"), AtLeast(0.2)),
     ("latency_median_ms", Some("bare_latency_median_ms"), AtMost(2.0)),

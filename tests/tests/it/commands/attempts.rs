@@ -147,12 +147,11 @@ async fn after_many_postponements_the_first_failure_waits_one_retry_delay() {
 async fn an_effect_that_the_database_refuses_is_charged_to_its_own_command_in_a_run() {
     let stage = scripted::stage().await;
     let worker = start(&stage, "commands.max_attempts = 1").await;
-    sql(&stage, "alter table ackwell.outbox add check (purpose <> 'message' or position('refused' in body) = 0)").await;
+    sql(&stage, "alter table ackwell.outbox add check (purpose <> 'message' or routing_key <> 'refused')").await;
     // Only a handler that is known to be quick gets runs of followers.
     stage.publish_all(QUEUE, numbered(100..200, json!({"unrecorded": true}))).await;
     worker.api.all_ended(100).await;
-    let script =
-        |n| json!({"unrecorded": true, "send": if n == 13 { json!([["child", "refused"]]) } else { json!([]) }});
+    let script = |n| json!({"unrecorded": true, "notify": (n == 13).then_some("refused")});
     post(&worker.api, "/api/command-types/Test.Step/pause").await;
     stage.publish_all(QUEUE, (0..20).map(|n| command(&n.to_string(), STEP, Some("a"), script(n)))).await;
     waits_for(&worker.api, "19", "Order").await;
@@ -188,7 +187,7 @@ async fn a_command_that_kills_its_worker_is_found_alone() {
         .await;
         if worker.exit_status().is_some() {
             deaths += 1;
-            assert!(deaths <= 4, "two deaths make it a suspect, and two more end it");
+            assert!(deaths <= 8, "two deaths make it a suspect, up to four halve its group, and two more end it");
             worker = spawn(&stage, settings);
         }
     }

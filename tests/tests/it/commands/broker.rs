@@ -12,10 +12,10 @@ async fn commands_go_on_without_the_broker_and_the_outbox_drains_when_it_returns
     let proxy = Proxy::before(&stage.amqp_url()).await;
     let worker = start(&stage, &format!("amqp_url = '{}?heartbeat=1'", proxy.url())).await;
     let api = &worker.api;
+    stage.declare_queue("notices").await;
     for (id, fault) in ["refused", "silent"].into_iter().zip([Proxy::refuse, Proxy::stall]) {
-        let child = format!("child-of-{id}");
         shut(&stage, "g").await;
-        let script = json!({"gate": "g", "effect": "buffered", "send": [[child, {"effect": "buffered"}]]});
+        let script = json!({"gate": "g", "effect": "buffered", "notify": "notices"});
         stage.publish(QUEUE, &command(id, STEP, None, script)).await;
         at_gate(api, id).await;
         fault(&proxy);
@@ -24,12 +24,12 @@ async fn commands_go_on_without_the_broker_and_the_outbox_drains_when_it_returns
         ends_as(api, id, "Completed", 1).await;
         assert_eq!(number(&stage, "select count(*) from ackwell.outbox").await, 1);
         proxy.heal();
-        ends_as(api, &child, "Completed", 1).await;
+        assert_eq!(stage.receive("notices").await.body, json!(id).to_string());
         ready(api).await;
         until("the outbox to empty", async || number(&stage, "select count(*) from ackwell.outbox").await == 0).await;
     }
-    each_commits_once(&stage, api, 4).await;
-    assert_eq!(number(&stage, "select count(*) from runs").await, 4);
+    each_commits_once(&stage, api, 2).await;
+    assert_eq!(number(&stage, "select count(*) from runs").await, 2);
 }
 
 #[tokio::test]

@@ -128,13 +128,14 @@ async fn a_pause_stops_new_runs_of_one_type_on_every_worker_until_it_is_resumed(
 async fn the_fleet_shows_each_workers_handlers_holds_and_permits() {
     let stage = scripted::stage().await;
     let worker = start(&stage, "heavy.cluster_limit = 2").await;
-    let stock = stage.start(ackwell::Worker::new(), "").await;
     shut(&stage, "g").await;
     stage.publish_all(HEAVY_QUEUE, numbered(0..5, json!({"gate": "g"}))).await;
+    waits_for(&worker.api, "4", "Permit").await;
+    let stock = stage.start(ackwell::Worker::new(), "").await;
     stage.publish_all(QUEUE, numbered(5..6, json!({"gate": "g"}))).await;
     let shown = |one: &Value| json!([one["holds"], one["running"], one["pool"], one["permits"]]);
     let fleet = eventually("the holds to show", async || {
-        Some(get(&stock.api, "/api/workers").await).filter(|fleet| shown(&fleet[0]) == json!([6, 3, 5, 2]))
+        Some(get(&stock.api, "/api/workers").await).filter(|fleet| shown(&fleet[0]) == json!([3, 3, 5, 2]))
     })
     .await;
     let handles = |one: &Value| one["handlers"].as_array().unwrap().contains(&json!(STEP));

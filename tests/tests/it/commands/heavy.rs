@@ -11,7 +11,7 @@ async fn a_burst_stays_within_the_pools_and_the_limit_and_costs_no_attempt() {
     // The store itself notes the largest pool, at every change.
     let watch = "create table pools (size bigint);
         create function note_pools() returns trigger language plpgsql as $$ begin
-            insert into pools select count(*) from ackwell.command_queue where worker is not null group by worker;
+            insert into pools select count(*) from ackwell.command_queue where pool is not null group by pool;
             return null;
         end $$;
         create trigger note_pools after insert or update on ackwell.command_queue execute function note_pools()";

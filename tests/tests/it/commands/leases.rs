@@ -35,8 +35,8 @@ async fn renewals_that_fail_for_four_graces_cost_no_attempt() {
 #[tokio::test]
 async fn a_thousand_leases_take_one_statement_and_a_failed_batch_leaves_the_others_renewed() {
     let stage = scripted::stage().await;
-    let settings = "commands.grace = '1h'\nheavy = { cluster_limit = 1, queued_limit = 3000 }
-                    log.level = 'info,ackwell::leases=debug'";
+    let settings = "commands.grace = '1h'\nheavy = { cluster_limit = 3000, concurrency = 3000, queued_limit = 3000 }
+                    log.level = 'info,ackwell_engine::base::leases=debug'";
     let worker = spawn(&stage, settings);
     worker.ready().await;
     // The word of a cancel brings the next round forward. With this grace there are no others, once the worker listens.
@@ -47,9 +47,8 @@ async fn a_thousand_leases_take_one_statement_and_a_failed_batch_leaves_the_othe
     };
     let listening = "select count(*) from pg_stat_activity where datname = current_database() and query like 'LISTEN%'";
     until_at_least(&stage, 1, listening).await;
-    shut(&stage, "g").await;
     for (from, count, statements) in [(0, 10, 1), (10, 1000, 1), (1000, 2500, 3)] {
-        stage.publish_all(HEAVY_QUEUE, numbered(from..count, json!({"gate": "g"}))).await;
+        stage.publish_all(HEAVY_QUEUE, numbered(from..count, json!({"unrecorded": true, "sleep_ms": 600_000}))).await;
         until_at_least(&stage, count.cast_signed(), "select count(worker) from ackwell.command_queue").await;
         let whole = async || Some(round().await).filter(|line| line["count"] == count);
         assert_eq!(eventually(&format!("a round of {count}"), whole).await["statements"], statements);

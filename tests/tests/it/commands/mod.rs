@@ -8,6 +8,8 @@ mod control;
 mod database;
 mod effects;
 mod failover;
+mod fairness;
+mod fencing;
 mod heavy;
 mod holds;
 mod identity;
@@ -17,7 +19,10 @@ mod limits;
 mod migrations;
 mod order;
 mod outbox;
+mod own_sends;
+mod poison;
 mod postgres;
+mod receipts;
 mod routing;
 mod servers;
 mod stopping;
@@ -34,6 +39,12 @@ use serde_json::{Value, json};
 
 const QUEUE: &str = "ackwell.commands";
 const HEAVY_QUEUE: &str = "ackwell.heavy";
+
+/// How many runs have begun, by the handlers' own record.
+const RUNS: &str = "select count(*) from runs";
+/// How many of the database's sessions wait for a lock.
+const BLOCKED: &str =
+    "select count(*) from pg_stat_activity where datname = current_database() and wait_event_type = 'Lock'";
 
 /// A scripted worker in this process.
 async fn start(stage: &Stage, settings: &str) -> Started {
@@ -78,6 +89,11 @@ async fn shut(stage: &Stage, gate: &str) {
 
 async fn open(stage: &Stage, gate: &str) {
     sql(stage, &format!("delete from gates where name = '{gate}'")).await;
+}
+
+/// Ends every lease, as the passing of `commands.grace` would.
+async fn expire_leases(stage: &Stage) {
+    sql(stage, "update ackwell.command_queue set lease_until = now() where lease_until is not null").await;
 }
 
 /// Commands of no aggregate, whose ids are the numbers.
@@ -145,4 +161,14 @@ async fn ready(api: &Api) {
 #[track_caller]
 fn assert_says(value: &Value, part: &str) {
     assert!(value.as_str().is_some_and(|text| text.contains(part)), "{value} should say `{part}`");
+}
+
+/// Waits until the message with this id is listed as a failure, and returns the kind of that.
+async fn failure_kind(api: &Api, id: &str) -> Value {
+    eventually(&format!("{id} to be listed as a failure"), async || {
+        let failures = get(api, "/api/errors").await;
+        let failure = failures.as_array().unwrap().iter().find(|failure| failure["message_id"] == id)?;
+        Some(failure["exception"]["exception_type"].clone())
+    })
+    .await
 }

@@ -7,7 +7,12 @@ use sqlx::{AssertSqlSafe, Connection, PgConnection, Row as _};
 
 /// The columns that a migration may change or remove. Add one here when its values have moved elsewhere, and see to it
 /// that the API's answers or `finish` show them there.
-const MAY_CHANGE: &[(&str, &str)] = &[("fleet", "oldest_version")];
+const MAY_CHANGE: &[(&str, &str)] = &[
+    ("fleet", "oldest_version"),
+    // The migration gives these lanes their heads.
+    ("command_lanes_to_check", "id"),
+    ("command_lanes_to_check", "lane"),
+];
 
 /// So that a value is written the same way on every server.
 const SPELLING: &str = "set timezone = 'UTC'; set datestyle = 'ISO'; set bytea_output = 'escape'";

@@ -37,8 +37,7 @@ pub async fn all(stage: &Stage) {
     let letter = stage.receive("mail").await;
     assert_eq!((&letter.body[..], letter.headers.get("odd").unwrap().bytes()), (ODD_BYTES, Some(ODD_BYTES)));
 
-    let left =
-        "select array[(select count(*) from ackwell.outbox), (select count(*) from ackwell.command_lanes_to_check),
+    let left = "select array[(select count(*) from ackwell.outbox), (select count(*) from ackwell.command_receipts),
                              (select count(*) from ackwell.stream_backlog where error is null),
                              (select count(*) from ackwell.jobs where finished_at is null)] = '{0, 0, 0, 0}'";
     until("nothing to be left", async || sqlx::query_scalar(left).fetch_one(stage.db()).await.unwrap()).await;

@@ -45,7 +45,7 @@ struct Wish {
     /// Until the worker is repaired.
     fails: bool,
     hangs: bool,
-    /// Uses a transaction too isolated to see its followers.
+    /// Uses a transaction of its own, at repeatable read.
     isolated: bool,
     /// Sends a command, and a message that is due far ahead.
     sends: bool,

@@ -203,14 +203,15 @@ impl Work<'_> {
         self.append("account-1", "Credited", r#"{"cents":100}"#).await;
         self.append("log-1", "Logged", ODD_JSON).await;
 
-        // Any worker takes these rows within a moment, duty or not.
-        let keep = "create function keep() returns trigger language plpgsql as 'begin return null; end';
-                    create trigger keep before delete on ackwell.command_lanes_to_check
+        // Any worker would apply a receipt within a moment.
+        let keep = "create function keep() returns trigger language plpgsql as 'begin raise ''kept''; end';
+                    create trigger keep before delete on ackwell.command_receipts
                     for each row execute function keep()";
         sqlx::raw_sql(keep).execute(self.stage.db()).await.unwrap();
         let isolated = command("isolated", "Credit", json!({"account": "7", "cents": 1, "isolated": true}));
         self.stage.publish(COMMANDS, &isolated).await;
-        self.once("commands/isolated", "/status", "Completed").await;
+        let has_receipt = "select count(*) = 1 from ackwell.command_receipts";
+        until("the receipt", async || sqlx::query_scalar(has_receipt).fetch_one(self.stage.db()).await.unwrap()).await;
     }
 
     async fn act(&self, path: &str, body: Value) -> Value {

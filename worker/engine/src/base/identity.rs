@@ -1,11 +1,16 @@
 //! Who this worker is, and how it signs the failures that it reports.
 
+use std::time::Duration;
+
 use ackwell_messages::{
     Message, Outgoing, Route,
     failure::{Cause, Failed},
     text,
 };
-use ackwell_store::outbox::{Entry, Purpose};
+use ackwell_store::{
+    outbox::{Entry, Purpose},
+    queue::Holder,
+};
 use chrono::Utc;
 use uuid::Uuid;
 
@@ -23,6 +28,10 @@ impl Identity {
     pub fn new(fleet: String, failures_queue: String) -> Self {
         let host = text::storable(gethostname::gethostname().as_encoded_bytes()).into_owned();
         Self { id: Uuid::now_v7(), host, fleet, failures_queue }
+    }
+
+    pub(crate) fn holder(&self, lease_duration: Duration) -> Holder<'_> {
+        Holder { worker: self.id, host: &self.host, lease_duration }
     }
 
     /// Makes the copy of a message that failed in `queue`, addressed to the failures queue.

@@ -5,16 +5,16 @@
 //! spare later.
 
 use std::{
-    sync::{Arc, Mutex, Weak, atomic::AtomicBool},
+    sync::{Arc, Mutex, Weak},
     time::Duration,
 };
 
 use ackwell_store::{
     Db, Result, Store,
-    commands::{self, LeaseId, Seq},
+    queue::{self, Activity, LeaseId, Seq},
     within,
 };
-use sqlx::Connection;
+use sqlx::Connection as _;
 use tokio::{
     sync::Notify,
     time::{Instant, sleep, sleep_until},
@@ -24,26 +24,25 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use super::{Signal, lock};
 
 const BATCH: usize = 1000;
-const PROGRESS_INTERVAL: Duration = Duration::from_millis(500);
+const REPORT_INTERVAL: Duration = Duration::from_millis(500);
 
 /// One lease. Each `Arc` of it is a hold, and it is renewed until the last is dropped.
 pub struct Lease {
-    /// Set when its command must stop: it was canceled, the lease is lost or about to lapse, or the worker is ending.
+    /// Set when its command must stop: it was canceled, the lease is lost or about to expire, or the worker is ending.
     pub stop: CancellationToken,
-    /// Set once its command has a permit of the heavy limit.
-    pub has_permit: AtomicBool,
     state: Mutex<State>,
     trusted_for: Duration,
-    progress_reported: Arc<Notify>,
+    reported: Arc<Notify>,
 }
 
 struct State {
     id: LeaseId,
-    /// When the statement was sent that last took or renewed it. The database's expiry is at least a grace later.
+    /// When the statement was sent that last took or renewed it. The database's expiry is at least a lease's duration later.
     confirmed: Instant,
     /// A commit under way may move the lease to the next command, so a renewal that misses it proves nothing.
     settling: bool,
-    progress: Option<(Seq, String)>,
+    /// A command that is running, with its progress, if the store does not know of that yet.
+    report: Option<(Seq, Option<String>)>,
 }
 
 impl Lease {
@@ -73,33 +72,35 @@ impl Lease {
         }
     }
 
-    pub fn report(&self, seq: Seq, progress: String) {
-        lock(&self.state).progress = Some((seq, progress));
-        self.progress_reported.notify_one();
+    /// Has the store show the command as running, with this progress.
+    pub fn report(&self, seq: Seq, progress: Option<String>) {
+        let mut state = lock(&self.state);
+        let earlier = state.report.take().filter(|(earlier, _)| *earlier == seq).and_then(|(_, progress)| progress);
+        state.report = Some((seq, progress.or(earlier)));
+        self.reported.notify_one();
     }
 }
 
 pub struct Leases {
-    grace: Duration,
+    pub duration: Duration,
     held: Mutex<Vec<Weak<Lease>>>,
-    progress_reported: Arc<Notify>,
+    reported: Arc<Notify>,
     /// Stops every command.
     pub halt: CancellationToken,
 }
 
 impl Leases {
-    pub fn new(grace: Duration) -> Self {
-        Self { grace, held: Mutex::default(), progress_reported: Arc::default(), halt: CancellationToken::new() }
+    pub fn new(duration: Duration) -> Self {
+        Self { duration, held: Mutex::default(), reported: Arc::default(), halt: CancellationToken::new() }
     }
 
     /// Holds a lease whose statement was sent at `asked`.
     pub fn hold(&self, id: LeaseId, asked: Instant) -> Arc<Lease> {
         let lease = Arc::new(Lease {
             stop: self.halt.child_token(),
-            has_permit: AtomicBool::new(false),
-            state: Mutex::new(State { id, confirmed: asked, settling: false, progress: None }),
+            state: Mutex::new(State { id, confirmed: asked, settling: false, report: None }),
             trusted_for: self.trusted_for(),
-            progress_reported: self.progress_reported.clone(),
+            reported: self.reported.clone(),
         });
         let mut held = lock(&self.held);
         if held.len() == held.capacity() {
@@ -111,14 +112,16 @@ impl Leases {
         lease
     }
 
-    /// Renews until the guard is dropped. `control` brings word of cancels.
+    /// Renews until the guard is dropped. `control` is raised when a cancel is requested.
     pub fn keep(self: Arc<Self>, store: Store, control: Signal) -> std::io::Result<DropGuard> {
         let end = CancellationToken::new();
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let guard = end.clone().drop_guard();
         std::thread::Builder::new().name("ackwell-leases".into()).spawn(move || {
-            let link = Link { store, db: None };
-            runtime.block_on(end.run_until_cancelled(async { tokio::join!(self.renew(link, control), self.watch()) }));
+            let connection = Connection { store, db: None };
+            runtime.block_on(
+                end.run_until_cancelled(async { tokio::join!(self.renew(connection, control), self.watch()) }),
+            );
         })?;
         Ok(guard)
     }
@@ -128,39 +131,41 @@ impl Leases {
         lock(&self.held).iter().filter_map(Weak::upgrade).collect()
     }
 
-    async fn renew(&self, mut link: Link, mut control: Signal) {
+    async fn renew(&self, mut connection: Connection, mut control: Signal) {
         let mut next_round = Instant::now();
-        let mut next_progress = Instant::now();
+        let mut next_report = Instant::now();
         loop {
             tokio::select! {
                 biased;
                 () = control.wait(next_round.saturating_duration_since(Instant::now())) => {
                     let began = Instant::now();
-                    let all_renewed = self.round(&mut link).await;
-                    next_round = began + self.grace / if all_renewed { 3 } else { 6 };
+                    let all_renewed = self.round(&mut connection).await;
+                    next_round = began + self.duration / if all_renewed { 3 } else { 6 };
                     // Many cancels share one round.
                     sleep_until(began + Duration::from_millis(50)).await;
                 }
-                () = async { sleep_until(next_progress).await; self.progress_reported.notified().await } => {
-                    self.save_progress(&mut link).await;
-                    next_progress = Instant::now() + PROGRESS_INTERVAL;
+                () = async { sleep_until(next_report).await; self.reported.notified().await } => {
+                    self.save_reports(&mut connection).await;
+                    next_report = Instant::now() + REPORT_INTERVAL;
                 }
             }
         }
     }
 
     /// Returns whether every lease was renewed.
-    async fn round(&self, link: &mut Link) -> bool {
+    async fn round(&self, connection: &mut Connection) -> bool {
         let leases: Vec<_> = self.live().iter().map(|lease| (lease.id(), Arc::downgrade(lease))).collect();
         if leases.is_empty() {
             // The heartbeat logs an outage.
-            return link.with(self.patience(), async |db| Ok(db.ping().await?)).await.is_ok();
+            return connection.with(self.statement_timeout(), async |db| Ok(db.ping().await?)).await.is_ok();
         }
         let (mut statements, mut all_renewed) = (0, true);
         for batch in leases.chunks(BATCH) {
             let (ids, asked): (Vec<_>, _) = (batch.iter().map(|(id, _)| *id).collect(), Instant::now());
             statements += 1;
-            let renewal = match link.with(self.patience(), async |db| commands::renew(db, &ids, self.grace).await).await
+            let renewal = match connection
+                .with(self.statement_timeout(), async |db| queue::renew(db, &ids, self.duration).await)
+                .await
             {
                 Ok(renewal) => renewal,
                 Err(error) => {
@@ -193,37 +198,43 @@ impl Leases {
         all_renewed
     }
 
-    async fn save_progress(&self, link: &mut Link) {
-        let take = |lease: &Arc<Lease>| {
-            let mut state = lock(&lease.state);
-            let id = state.id;
-            // A command that runs ahead of its lane's commit has the lease in a moment.
-            let taken = state.progress.take_if(|(seq, _)| *seq == id.seq);
-            state.progress.iter().for_each(|_| self.progress_reported.notify_one());
-            Some((id, taken?.1))
+    /// A report stays until it has been saved: its row may be locked, or its command may be running ahead of its lease.
+    async fn save_reports(&self, connection: &mut Connection) {
+        let activity = |lease: &Arc<Lease>| {
+            let state = lock(&lease.state);
+            let (id, (seq, progress)) = (state.id, state.report.clone()?);
+            self.reported.notify_one();
+            (seq == id.seq).then(|| (Activity { lease: id, progress }, Arc::downgrade(lease)))
         };
-        let reports: Vec<_> = self.live().iter().filter_map(take).collect();
-        for batch in reports.chunks(BATCH) {
-            // Progress is a courtesy, and renewals log an outage.
-            let _ = link.with(self.patience() / 2, async |db| commands::save_progress(db, batch).await).await;
+        let (reports, leases): (Vec<_>, Vec<_>) = self.live().iter().filter_map(activity).unzip();
+        for (batch, leases) in reports.chunks(BATCH).zip(leases.chunks(BATCH)) {
+            // Renewals log an outage.
+            let saved =
+                connection.with(self.statement_timeout() / 2, async |db| queue::save_activity(db, batch).await).await;
+            let saved = saved.unwrap_or_default();
+            for (Activity { lease: id, progress }, lease) in batch.iter().zip(leases) {
+                if let Some(lease) = lease.upgrade().filter(|_| saved.contains(&id.seq)) {
+                    lock(&lease.state).report.take_if(|(seq, latest)| *seq == id.seq && latest == progress);
+                }
+            }
         }
     }
 
-    fn patience(&self) -> Duration {
-        (self.grace / 3).min(Duration::from_secs(10))
+    fn statement_timeout(&self) -> Duration {
+        (self.duration / 3).min(Duration::from_secs(10))
     }
 
     fn trusted_for(&self) -> Duration {
-        self.grace - self.grace / 6
+        self.duration - self.duration / 6
     }
 
-    /// Stops the commands whose leases could not be renewed, a sixth of the grace before anyone can take them over.
+    /// Stops the commands whose leases could not be renewed, a sixth of their duration before anyone can take them over.
     async fn watch(&self) {
         let trusted_for = self.trusted_for();
         loop {
             let now = Instant::now();
             // A lease that is being claimed now was asked for a moment ago.
-            let (mut next, mut count) = (now + self.grace / 6, 0);
+            let (mut next, mut count) = (now + self.duration / 6, 0);
             for lease in self.live().iter().filter(|lease| !lease.stop.is_cancelled()) {
                 let deadline = lock(&lease.state).confirmed + trusted_for;
                 if deadline <= now {
@@ -236,31 +247,31 @@ impl Leases {
             if count > 0 {
                 tracing::warn!(event = "lease.expiring", count, "stopping commands whose leases were not renewed");
             }
-            sleep((next - now).max(self.grace / 100)).await;
+            sleep((next - now).max(self.duration / 100)).await;
         }
     }
 }
 
 /// A connection that is opened again after a failure.
-struct Link {
+struct Connection {
     store: Store,
     db: Option<Db>,
 }
 
-impl Link {
-    async fn with<T>(&mut self, patience: Duration, work: impl AsyncFnOnce(&mut Db) -> Result<T>) -> Result<T> {
-        // Connecting has a limit of its own. With a short grace, it might never fit into `patience`.
+impl Connection {
+    async fn with<T>(&mut self, limit: Duration, work: impl AsyncFnOnce(&mut Db) -> Result<T>) -> Result<T> {
+        // Connecting has a limit of its own. With short leases, it might never fit into `limit`.
         let mut db = match self.db.take() {
             Some(db) => db,
             None => match self.store.for_leases().await {
                 // Another client has taken its place, so one of the worker's other connections stands in.
                 Err(error) if error.is_out_of_connections() => {
-                    return within(patience, async { work(&mut *self.store.connection().await?).await }).await;
+                    return within(limit, async { work(&mut *self.store.connection().await?).await }).await;
                 }
                 opened => opened?,
             },
         };
-        let value = within(patience, work(&mut db)).await?;
+        let value = within(limit, work(&mut db)).await?;
         self.db = Some(db);
         Ok(value)
     }
@@ -268,7 +279,7 @@ impl Link {
 
 #[cfg(test)]
 mod tests {
-    use ackwell_store::commands::Epoch;
+    use ackwell_store::queue::Epoch;
 
     use super::*;
 

@@ -5,7 +5,7 @@ mod health;
 mod heartbeat;
 mod identity;
 mod leader;
-pub mod leases;
+mod leases;
 pub mod metrics;
 #[cfg(feature = "otel")]
 mod propagation;
@@ -13,15 +13,18 @@ mod retry;
 mod signals;
 pub mod sweeps;
 pub mod telemetry;
+mod wakeups;
 
 use std::{
-    sync::{Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
     time::Duration,
 };
 
 use ackwell_amqp::BrokerError;
 use ackwell_store::StoreError;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
+pub(crate) use self::leases::{Lease, Leases};
 pub use self::{
     fleet_settings::FleetSettings,
     health::Health,
@@ -32,6 +35,9 @@ pub use self::{
     signals::{Signal, Signals},
     sweeps::{SWEEP_BATCH, Sweep},
 };
+
+/// The longest wait for one piece of bookkeeping in the database.
+pub(crate) const BOOKKEEPING_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// An error of work that needs both the broker and the database.
 #[derive(Debug, thiserror::Error)]
@@ -45,6 +51,10 @@ pub enum ServiceError {
 /// How often a worker writes its heartbeat and looks for expired leases.
 pub fn tick(lease_duration: Duration) -> Duration {
     (lease_duration / 4).min(Duration::from_secs(1))
+}
+
+pub(crate) async fn acquire(semaphore: &Arc<Semaphore>) -> OwnedSemaphorePermit {
+    semaphore.clone().acquire_owned().await.expect("no semaphore is ever closed")
 }
 
 /// Locks a mutex whose data stays valid if a holder panics.

@@ -4,27 +4,34 @@ use std::{sync::Arc, time::Duration};
 
 use ackwell_store::{
     Store,
-    notify::{Listener, Topic},
+    notify::{Listener, Notification, Topic},
     within,
 };
 use tokio::{sync::watch, time::timeout};
 
-use super::{Health, Retry};
+use super::{
+    Health, Retry,
+    wakeups::{Alarm, Runnable},
+};
 
 /// A listener that has heard nothing for this long checks its connection.
 const QUIET: Duration = Duration::from_secs(20);
 
 #[derive(Default)]
-pub struct Signals([watch::Sender<()>; Topic::ALL.len()]);
+pub struct Signals {
+    topics: [watch::Sender<()>; Topic::ALL.len()],
+    pub(crate) runnable: Runnable,
+    pub(crate) look: Alarm,
+}
 
 impl Signals {
     /// Wakes this worker alone.
     pub fn raise(&self, topic: Topic) {
-        self.0[topic as usize].send_replace(());
+        self.topics[topic as usize].send_replace(());
     }
 
     pub fn subscribe(&self, topic: Topic) -> Signal {
-        Signal(self.0[topic as usize].subscribe())
+        Signal(self.topics[topic as usize].subscribe())
     }
 }
 
@@ -61,7 +68,8 @@ impl Signals {
             Topic::ALL.into_iter().for_each(|topic| self.raise(topic));
             loop {
                 match timeout(QUIET, listener.next()).await {
-                    Ok(Some(topic)) => self.raise(topic),
+                    Ok(Some(Notification::Topic(topic))) => self.raise(topic),
+                    Ok(Some(Notification::Runnable(groups))) => self.runnable.add(groups),
                     Err(_) if within(connect_timeout, listener.ping()).await.is_ok() => {}
                     _ => break,
                 }

@@ -5,7 +5,7 @@
 
 use std::time::Duration;
 
-use ackwell_store::commands::{Probe, Seq};
+use ackwell_store::queue::{Probe, Seq};
 use tokio::time::Instant;
 
 use super::RefusalKind;

@@ -1,12 +1,12 @@
 //! A revision conflict, and the wait that follows it.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use ackwell_messages::streams::{NO_STREAM, delay};
 use ackwell_store::streams::Key;
 use tokio::time::timeout;
 
-use super::{Conflict, Environment, Problem};
+use super::{Conflict, Problem, Reader};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct StreamConflict {
@@ -23,10 +23,10 @@ impl StreamConflict {
 }
 
 /// The wait before the `retry`th run in place, from 1.
-pub async fn conflict_wait(environment: &Environment, conflict: &Conflict, retry: u32) -> Duration {
+pub async fn conflict_wait(reader: &Arc<Reader>, conflict: &Conflict, retry: u32) -> Duration {
     let own = async {
         let StreamConflict { key, actual, .. } = conflict.stream.as_ref().filter(|stream| stream.is_own)?;
-        let status = timeout(delay::BUDGET, environment.database.as_ref()?.reader.status(*key)).await.ok()?.ok()?;
+        let status = timeout(delay::BUDGET, reader.status(*key)).await.ok()?.ok()?;
         let read_model = status.and_then(|status| status.stored).filter(|stored| stored.is_read_model);
         let actual = Some(*actual).filter(|actual| *actual > NO_STREAM);
         Some(delay::Conflict::Own { actual, read_model: read_model.map(|stored| stored.revision) })

@@ -4,14 +4,14 @@ use std::{
     any::{Any, TypeId},
     borrow::Cow,
     sync::{
-        Arc, Mutex, MutexGuard, OnceLock,
+        Arc, Mutex, MutexGuard,
         atomic::{AtomicBool, Ordering::Relaxed},
     },
     time::Duration,
 };
 
 use ackwell_messages::{Message, names, text};
-use ackwell_store::commands::{Epoch, LeaseId, Seq};
+use ackwell_store::queue::Seq;
 use futures_util::FutureExt;
 use serde::Serialize;
 use sqlx::{Postgres, postgres::PgArguments, query::Query};
@@ -20,10 +20,9 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use tracing::Span;
 
 use super::{
-    Carry, Database, Effects, Envelope, Environment, HandlerError, HandlerResult, OwnTransaction, Problem, Statement,
-    Transaction,
+    Carry, Effects, Envelope, Environment, HandlerError, HandlerResult, Host, OwnTransaction, Statement, Transaction,
 };
-use crate::base::{leases::Lease, lock, telemetry};
+use crate::base::{lock, telemetry};
 
 const MAX_PROGRESS_BYTES: usize = 4096;
 
@@ -35,7 +34,7 @@ const MAX_PROGRESS_BYTES: usize = 4096;
 pub struct Context(Arc<Run>);
 
 /// The command of a run.
-pub struct Subject {
+pub struct Invocation {
     pub seq: Seq,
     pub id: String,
     pub command_type: Arc<str>,
@@ -45,10 +44,11 @@ pub struct Subject {
 }
 
 /// What a run gets from the worker.
-pub struct Surroundings {
+pub struct RunScope {
     pub environment: Arc<Environment>,
-    /// `None` in a test.
-    pub lease: Option<Arc<Lease>>,
+    pub host: Arc<dyn Host>,
+    /// Set when the run must stop.
+    pub cancel: CancellationToken,
     /// The streams as the commands before it in the lane have left them.
     pub carry: Carry,
     /// Whether earlier commands of its aggregate have yet to commit.
@@ -57,12 +57,11 @@ pub struct Surroundings {
 }
 
 struct Run {
-    subject: Subject,
-    surroundings: Surroundings,
+    command: Invocation,
+    scope: RunScope,
     effects: Mutex<Effects>,
     transaction: Arc<tokio::sync::Mutex<Option<OwnTransaction>>>,
     used_database: AtomicBool,
-    cancel: CancellationToken,
     heeds_cancel: AtomicBool,
     /// Set when the handler needs the earlier commands committed, and when they are.
     needs_commit: CancellationToken,
@@ -70,39 +69,37 @@ struct Run {
     /// The time spent waiting for a connection, and since when it is waiting now.
     waits: Mutex<(Duration, Option<Instant>)>,
     blocking: TaskTracker,
-    /// Gets the progress in a test.
-    watcher: OnceLock<Box<dyn Fn(String) + Send + Sync>>,
 }
 
 impl Context {
     /// The command's id, which is the same in every run. Use it as the idempotency key of outside calls.
     pub fn id(&self) -> &str {
-        &self.0.subject.id
+        &self.0.command.id
     }
 
     /// The command's type.
     pub fn command_type(&self) -> &str {
-        &self.0.subject.command_type
+        &self.0.command.command_type
     }
 
     /// The command's aggregate.
     pub fn aggregate(&self) -> Option<&str> {
-        self.0.subject.aggregate.as_deref()
+        self.0.command.aggregate.as_deref()
     }
 
     /// The number of this attempt, from 1. Waits and conflicts do not raise it.
     pub fn attempt(&self) -> u32 {
-        self.0.subject.attempt
+        self.0.command.attempt
     }
 
     /// The body, as it arrived. A compressed one is still compressed.
     pub fn body(&self) -> &[u8] {
-        &self.0.subject.message.body
+        &self.0.command.message.body
     }
 
     /// A header of the message, if it is text or a number.
     pub fn header(&self, name: &str) -> Option<Cow<'_, str>> {
-        self.0.subject.message.headers.text(name)
+        self.0.command.message.headers.text(name)
     }
 
     /// The correlation id of the message.
@@ -123,10 +120,7 @@ impl Context {
     /// it changes a setting. If it fails, this attempt fails. `commit`, `rollback` and the like are refused.
     pub fn sql(&self, query: Query<'_, Postgres, PgArguments>) -> HandlerResult {
         let statement = Statement::new(query)?;
-        let mut effects = self.effects();
-        effects.admit(statement.size())?;
-        effects.statements.push(statement);
-        Ok(())
+        self.effects().add_statement(statement)
     }
 
     /// The command's own transaction, for SQL whose results the handler needs. The first call opens it, and the wait
@@ -140,14 +134,11 @@ impl Context {
         self.effects().check_open()?;
         if open.is_none() {
             let _waiting = self.waiting();
-            if self.0.surroundings.is_ahead {
+            if self.0.scope.is_ahead {
                 self.0.needs_commit.cancel();
                 self.0.caught_up.cancelled().await;
             }
-            let is_heavy = self.0.surroundings.lease.as_ref().is_some_and(|lease| lease.has_permit.load(Relaxed));
-            let heavy_turn = if is_heavy { Some(self.database()?.heavy_turn().await) } else { None };
-            let own = OwnTransaction::begin(self.database()?, self.lease_id()).await.map_err(Problem::into_error)?;
-            open.insert(own).heavy_turn = heavy_turn;
+            *open = Some(self.host().begin().await?);
             self.0.used_database.store(true, Relaxed);
         }
         Ok(Transaction(OwnedMutexGuard::map(open, |open| &mut *open.as_mut().expect("it was just opened").tx)))
@@ -155,7 +146,7 @@ impl Context {
 
     /// Sends a message when the command completes: a [`Command`](super::Command) to this fleet, or an [`Envelope`].
     pub fn send(&self, message: impl Into<Envelope>) -> HandlerResult {
-        let (traceparent, incoming) = (self.traceparent(), &self.0.subject.message);
+        let (traceparent, incoming) = (self.traceparent(), &self.0.command.message);
         let tracestate = self.tracestate();
         let own_id = incoming.id().filter(|_| incoming.headers.get(names::REPLAY_AS).is_none());
         let lineage = [
@@ -182,7 +173,7 @@ impl Context {
     /// Like [`Context::send`], to the queue in the header `NServiceBus.ReplyToAddress` or the `reply_to` property. The
     /// error gives up the command if it has neither.
     pub fn reply(&self, message: impl Into<Envelope>) -> HandlerResult {
-        let incoming = &self.0.subject.message;
+        let incoming = &self.0.command.message;
         let queue = incoming.header_or(names::REPLY_TO, &incoming.properties.reply_to).ok_or_else(|| {
             HandlerError::give_up(format!("cannot reply: the command has no `reply_to` and no `{}`", names::REPLY_TO))
         })?;
@@ -192,11 +183,8 @@ impl Context {
     /// Shows how far the run has got, as the command's `progress`. The latest value is stored twice a second. One that
     /// is not JSON of at most 4 KiB is left out.
     pub fn progress(&self, progress: impl Serialize) {
-        let json = serde_json::to_string(&progress).ok().filter(|json| json.len() <= MAX_PROGRESS_BYTES);
-        match (json, &self.0.surroundings.lease, self.0.watcher.get()) {
-            (Some(json), Some(lease), _) => lease.report(self.0.subject.seq, json),
-            (Some(json), None, Some(watcher)) => watcher(json),
-            _ => {}
+        if let Some(json) = serde_json::to_string(&progress).ok().filter(|json| json.len() <= MAX_PROGRESS_BYTES) {
+            self.host().report(self.0.command.seq, json);
         }
     }
 
@@ -204,14 +192,14 @@ impl Context {
     /// it will commit.
     pub fn is_cancelled(&self) -> bool {
         self.0.heeds_cancel.store(true, Relaxed);
-        self.0.cancel.is_cancelled()
+        self.0.scope.cancel.is_cancelled()
     }
 
     /// Completes when the run must stop. A handler that asks has up to half a second to clean up; any other is dropped
     /// at once, at its next `await`.
     pub async fn cancelled(&self) {
         self.0.heeds_cancel.store(true, Relaxed);
-        self.0.cancel.cancelled().await;
+        self.0.scope.cancel.cancelled().await;
     }
 
     /// Runs CPU-bound or blocking work on a thread of its own, so that other commands go on.
@@ -224,7 +212,7 @@ impl Context {
         // Not one of tokio's threads: a runtime waits for those, so work that never ends would keep the process alive.
         std::thread::spawn(move || {
             let (_tracked, _runtime) = (tracked, runtime.enter());
-            let work = std::panic::AssertUnwindSafe(|| context.0.surroundings.span.in_scope(|| work(&context)));
+            let work = std::panic::AssertUnwindSafe(|| context.0.scope.span.in_scope(|| work(&context)));
             let _ = done.send(std::panic::catch_unwind(work));
         });
         outcome.await.expect("the thread answers").unwrap_or_else(|panic| std::panic::resume_unwind(panic))
@@ -234,54 +222,40 @@ impl Context {
 /// The worker's side.
 impl Context {
     #[doc(hidden)]
-    pub fn new(subject: Subject, surroundings: Surroundings) -> Self {
-        let cancel = surroundings.lease.as_ref().map_or_else(CancellationToken::new, |lease| lease.stop.child_token());
+    pub fn new(command: Invocation, scope: RunScope) -> Self {
         Self(Arc::new(Run {
-            subject,
-            surroundings,
+            command,
+            scope,
             effects: Mutex::default(),
             transaction: Arc::default(),
             used_database: AtomicBool::new(false),
-            cancel,
             heeds_cancel: AtomicBool::new(false),
             needs_commit: CancellationToken::new(),
             caught_up: CancellationToken::new(),
             waits: Mutex::default(),
             blocking: TaskTracker::new(),
-            watcher: OnceLock::new(),
         }))
     }
 
     #[doc(hidden)]
-    pub fn watch_progress(&self, watcher: impl Fn(String) + Send + Sync + 'static) {
-        let _ = self.0.watcher.set(Box::new(watcher));
-    }
-
-    #[doc(hidden)]
-    pub fn lease_id(&self) -> LeaseId {
-        let unleased = LeaseId { seq: self.0.subject.seq, epoch: Epoch(0) };
-        self.0.surroundings.lease.as_ref().map_or(unleased, |lease| lease.id())
-    }
-
-    #[doc(hidden)]
     pub fn message(&self) -> &Message {
-        &self.0.subject.message
+        &self.0.command.message
     }
 
-    #[doc(hidden)]
-    pub fn environment(&self) -> &Environment {
-        &self.0.surroundings.environment
+    pub(crate) fn environment(&self) -> &Environment {
+        &self.0.scope.environment
     }
 
-    pub(crate) fn surroundings(&self) -> &Surroundings {
-        &self.0.surroundings
+    pub(crate) fn host(&self) -> &dyn Host {
+        &*self.0.scope.host
     }
 
-    pub(crate) fn database(&self) -> HandlerResult<&Database> {
-        let database = self.environment().database.as_ref();
-        database.ok_or_else(|| {
-            HandlerError::failed("Ackwell.NoDatabase", "this test has no database; use `TestWorker::with_database`")
-        })
+    pub(crate) fn carry(&self) -> &Carry {
+        &self.0.scope.carry
+    }
+
+    pub(crate) fn span(&self) -> &Span {
+        &self.0.scope.span
     }
 
     #[doc(hidden)]
@@ -292,8 +266,7 @@ impl Context {
     /// The `traceparent` for what the handler calls or sends: this run's span if that is exported, else the message's.
     #[doc(hidden)]
     pub fn traceparent(&self) -> Option<String> {
-        telemetry::traceparent(&self.0.surroundings.span)
-            .or_else(|| self.header(names::TRACEPARENT).map(Cow::into_owned))
+        telemetry::traceparent(&self.0.scope.span).or_else(|| self.header(names::TRACEPARENT).map(Cow::into_owned))
     }
 
     /// The `tracestate` that goes with [`Context::traceparent`].
@@ -326,18 +299,15 @@ impl Context {
         total + since.map_or(Duration::ZERO, |since| since.elapsed())
     }
 
-    #[doc(hidden)]
-    pub fn cancel_token(&self) -> &CancellationToken {
-        &self.0.cancel
+    pub(crate) fn cancel_token(&self) -> &CancellationToken {
+        &self.0.scope.cancel
     }
 
-    #[doc(hidden)]
-    pub fn heeds_cancel(&self) -> bool {
+    pub(crate) fn heeds_cancel(&self) -> bool {
         self.0.heeds_cancel.load(Relaxed)
     }
 
-    #[doc(hidden)]
-    pub fn used_database(&self) -> bool {
+    pub(crate) fn used_database(&self) -> bool {
         self.0.used_database.load(Relaxed)
     }
 
@@ -351,8 +321,7 @@ impl Context {
     }
 
     /// Completes when no blocking work is left.
-    #[doc(hidden)]
-    pub async fn idle(&self) {
+    pub(crate) async fn idle(&self) {
         self.0.blocking.close();
         self.0.blocking.wait().await;
     }

@@ -16,6 +16,8 @@ pub struct Effects {
     pub changes: Changes,
     /// Their share of the memory for remote handlers' effects. It must stay with them until they have committed.
     pub memory: Option<OwnedSemaphorePermit>,
+    /// Whether its statements cannot run in a transaction with other commands'.
+    pub(crate) needs_own_transaction: bool,
     count: usize,
     bytes: usize,
     /// Set once the run has ended and its effects have been taken.
@@ -49,6 +51,13 @@ impl Effects {
         Ok(())
     }
 
+    pub(crate) fn add_statement(&mut self, statement: Statement) -> HandlerResult {
+        self.admit(statement.size())?;
+        self.needs_own_transaction |= !statement.is_shareable;
+        self.statements.push(statement);
+        Ok(())
+    }
+
     /// Adds a message of Ackwell's own, which no bound refuses.
     pub fn add_own(&mut self, entry: outbox::Entry) {
         self.bytes += entry.outgoing.message.size();
@@ -66,7 +75,7 @@ pub struct Statement {
     pub sql: SqlStr,
     arguments: PgArguments,
     /// Whether it can run in a transaction with other commands' statements, which a change of settings would reach.
-    pub is_shareable: bool,
+    is_shareable: bool,
 }
 
 const SHAREABLE: [&str; 7] = ["insert", "update", "delete", "merge", "select", "with", "call"];

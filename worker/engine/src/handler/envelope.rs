@@ -9,8 +9,8 @@ use ackwell_messages::{
 };
 use ackwell_store::{
     StoreError,
-    commands::{self, Routing},
     outbox::{self, Entry, Purpose},
+    queue::{self, Routing},
 };
 use bytes::Bytes;
 use chrono::{DateTime, SecondsFormat, Utc};
@@ -144,6 +144,14 @@ pub struct Sender {
 }
 
 impl Sender {
+    /// Whether the message is for this fleet's commands queue, so that it can be recorded with no broker in between.
+    pub(crate) fn is_own_command(&self, entry: &Entry) -> bool {
+        let Route { exchange, routing_key, .. } = &entry.outgoing.route;
+        exchange.is_empty()
+            && *routing_key == self.commands_queue
+            && (entry.purpose, entry.due) == (Purpose::Message, Due::Now)
+    }
+
     /// `lineage` has headers that the envelope's own override. A message with no aggregate of its own keeps its order
     /// with the others that were sent for `ordered_by`.
     pub fn seal(
@@ -240,10 +248,10 @@ async fn add_to_outbox(db: &mut PgConnection, mut envelope: Envelope) -> Result<
         other => EnqueueError::Invalid(other.to_string()),
     };
     let id = envelope.id.get_or_insert_with(|| Uuid::now_v7().to_string()).clone();
-    let (fleet, commands_queue, heavy_queue) = commands::fleet_queues(db).await.map_err(failed)?;
+    let (fleet, commands_queue, heavy_queue) = queue::fleet_queues(db).await.map_err(failed)?;
     // With its type's pointer, a command keeps the order of the aggregate in its body while it is in the outbox.
     let routing = match (&envelope.queue, &envelope.aggregate) {
-        (None, None) => commands::routings(db, &[&envelope.message_type]).await.map_err(failed)?.pop(),
+        (None, None) => queue::routings(db, &[&envelope.message_type]).await.map_err(failed)?.pop(),
         _ => None,
     };
     let routings = routing.into_iter().map(|routing| (routing.name.clone(), routing)).collect();

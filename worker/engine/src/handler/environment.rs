@@ -1,4 +1,4 @@
-//! What all runs of one worker share. It knows no broker, so a test can make one.
+//! What a run gets from outside its command.
 
 use std::{
     any::{Any, TypeId},
@@ -6,38 +6,38 @@ use std::{
     sync::Arc,
 };
 
-use ackwell_store::Store;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use ackwell_store::queue::Seq;
+use futures_util::future::BoxFuture;
 
-use super::{Kinds, Reader, Sender, turns::Turns};
+use super::{Context, HandlerResult, Kind, Kinds, OwnTransaction, Sender, Stored};
 
 /// The values that handlers share, by type.
 pub type States = HashMap<TypeId, Arc<dyn Any + Send + Sync>>;
 
+/// What all runs of one worker share.
 pub struct Environment {
     pub sender: Sender,
     pub states: States,
     pub kinds: Arc<Kinds>,
-    pub database: Option<Database>,
 }
 
-pub struct Database {
-    pub store: Store,
-    pub reader: Arc<Reader>,
-    pub turns: Turns,
-    /// The share of the connections that heavy commands may have, which leaves some for ordinary ones.
-    heavy_share: Arc<Semaphore>,
-}
+/// Whoever runs a command, as the way to the database and to those who watch. A run keeps it alive until its last
+/// thread has ended, and a worker renews the lease for as long.
+pub trait Host: Send + Sync {
+    /// Opens the command's own transaction.
+    fn begin(&self) -> BoxFuture<'_, HandlerResult<OwnTransaction>>;
 
-impl Database {
-    pub fn new(store: Store) -> Self {
-        let connections = store.handler_pool().options().get_max_connections() as usize;
-        let heavy_share = Arc::new(Semaphore::new((connections - (connections / 4).max(1)).max(1)));
-        Self { reader: Reader::new(store.clone()), store, turns: Turns::new(connections), heavy_share }
-    }
+    /// Ends that transaction from outside, as a statement of a dropped handler would run on and keep its locks.
+    fn end_transaction(&self) -> BoxFuture<'_, ackwell_store::Result<()>>;
 
-    /// What a heavy command waits for before its turn.
-    pub async fn heavy_turn(&self) -> OwnedSemaphorePermit {
-        self.heavy_share.clone().acquire_owned().await.expect("the semaphore is never closed")
-    }
+    /// Reads the state of a stream, if it exists.
+    fn load<'a>(
+        &'a self,
+        run: &'a Context,
+        kind: &'a Kind,
+        stream: &'a str,
+    ) -> BoxFuture<'a, HandlerResult<Option<Stored>>>;
+
+    /// `progress` is JSON.
+    fn report(&self, command: Seq, progress: String);
 }

@@ -21,6 +21,12 @@ const PAGE: i64 = 1000;
 /// A load that has folded this many events stores the result, so that the next need not.
 const SAVE_AFTER: i64 = 100;
 
+/// The state of a stream that exists, and its size in the database.
+pub struct Stored {
+    seen: Seen,
+    size: usize,
+}
+
 impl Context {
     /// Loads the aggregate with this id: `7` for the stream `account-7`. One with no events has its default state.
     ///
@@ -56,9 +62,15 @@ impl Context {
         if let Some(touch) = self.effects().changes.touch_mut(stream) {
             return position(touch);
         }
-        let (Seen { key, head, state }, size) = match self.surroundings().carry.get(stream) {
+        let (Seen { key, head, state }, size) = match self.carry().get(stream) {
             Some(seen) => (seen, 0),
-            None => Box::pin(self.fetch(kind, stream)).await?,
+            None => match self.host().load(self, kind, stream).await? {
+                Some(Stored { seen, size }) => (seen, size),
+                None => {
+                    let head = Head { revision: NO_STREAM, generation: 0 };
+                    (Seen { key: text::key(stream), head, state: (kind.initial)() }, 0)
+                }
+            },
         };
         let (expected, generation, state) = (Some(head.revision), Some(head.generation), Some(state));
         let touch = Touch { key, expected, generation, is_own: false, events: Vec::new(), state };
@@ -67,16 +79,9 @@ impl Context {
         position(effects.changes.touch(self, stream.clone(), touch))
     }
 
-    /// Also returns the size of the stored state.
-    async fn fetch(&self, kind: &Kind, stream: &str) -> HandlerResult<(Seen, usize)> {
-        let key = text::key(stream);
-        let empty = || (Seen { key, head: Head { revision: NO_STREAM, generation: 0 }, state: (kind.initial)() }, 0);
-        // A test has no lease, and all its streams are in the carry.
-        if self.surroundings().lease.is_none() {
-            return Ok(empty());
-        }
-        let (reader, _waiting) = (&self.database()?.reader, self.waiting());
-        let Some(status) = reader.status(key).await.map_err(Problem::into_error)? else { return Ok(empty()) };
+    pub(crate) async fn fetch(&self, reader: &Arc<Reader>, kind: &Kind, stream: &str) -> HandlerResult<Option<Stored>> {
+        let (key, _waiting) = (text::key(stream), self.waiting());
+        let Some(status) = reader.status(key).await.map_err(Problem::into_error)? else { return Ok(None) };
         let (actual, stored) = (status.head.revision, status.stored.as_ref());
         let resumed = kind.resume(&status).and_then(Result::ok);
         // The projector is about to close the gap, unless it knows of none, has stopped or has far to go.
@@ -96,7 +101,7 @@ impl Context {
         let position = catch_up(reader, kind, &status, resumed.unwrap_or_else(|| kind.start()));
         let state = position.await.map_err(Problem::into_error)?.state;
         let size = stored.and_then(|stored| stored.state.as_ref()).map_or(0, String::len);
-        Ok((Seen { key, head: status.head, state }, size))
+        Ok(Some(Stored { seen: Seen { key, head: status.head, state }, size }))
     }
 }
 

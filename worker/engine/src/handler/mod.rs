@@ -4,6 +4,7 @@ mod aggregate;
 mod changes;
 mod circuit;
 mod conflict;
+mod connections;
 mod context;
 mod effects;
 mod envelope;
@@ -15,7 +16,6 @@ mod options;
 mod reader;
 mod registry;
 mod transaction;
-mod turns;
 
 use std::marker::PhantomData;
 
@@ -37,16 +37,17 @@ pub use self::{
 pub use self::{
     changes::{Carry, Changes},
     conflict::StreamConflict,
-    context::{Subject, Surroundings},
+    connections::{Connections, OwnTransaction},
+    context::{Invocation, RunScope},
     effects::{Effects, Statement},
     envelope::Sender,
-    environment::{Database, Environment, States},
+    environment::{Environment, Host, States},
     error::{Conflict, Problem, RefusalKind},
     kind::{Cause as EventCause, Kind, Kinds, MAX_LINEAGE_BYTES, Position, decode_event},
+    load::Stored,
     options::{Defaults, Policy},
     reader::Reader,
     registry::{Offer, Registration, Registry},
-    transaction::OwnTransaction,
 };
 
 /// The body of a command, as JSON.

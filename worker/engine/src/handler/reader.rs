@@ -23,7 +23,7 @@ use super::Problem;
 use crate::base::lock;
 
 /// The longest wait for a turn and an answer.
-const PATIENCE: Duration = Duration::from_secs(15);
+const READ_TIMEOUT: Duration = Duration::from_secs(15);
 
 const MAX_BATCH: usize = 100;
 
@@ -53,9 +53,9 @@ impl Reader {
             // A task of its own, as the others must get their answers even if this run is dropped.
             tokio::spawn(self.clone().answer());
         }
-        match timeout(PATIENCE, answered).await {
+        match timeout(READ_TIMEOUT, answered).await {
             Ok(Ok(answer)) => answer.map_err(Problem::Outage),
-            _ => Err(Problem::Outage(format!("the database did not answer within {PATIENCE:?}"))),
+            _ => Err(Problem::Outage(format!("the database did not answer within {READ_TIMEOUT:?}"))),
         }
     }
 
@@ -65,7 +65,8 @@ impl Reader {
         while !asked.is_empty() {
             let batch: Vec<_> = asked.drain(..asked.len().min(MAX_BATCH)).filter(|(_, to)| !to.is_closed()).collect();
             let wanted = Vec::from_iter(batch.iter().map(|(key, _)| (*key, true)).collect::<HashSet<_>>());
-            let found = within(PATIENCE, async { states::read(&mut *self.store.connection().await?, &wanted).await });
+            let found =
+                within(READ_TIMEOUT, async { states::read(&mut *self.store.connection().await?, &wanted).await });
             let found = found.await;
             for (key, answer) in batch {
                 let _ = answer.send(found.as_ref().map(|found| found.get(&key).cloned()).map_err(ToString::to_string));
@@ -83,7 +84,7 @@ impl Reader {
     }
 
     async fn in_turn<T>(&self, work: impl AsyncFnOnce(&mut Db) -> Result<T>) -> Result<T, Problem> {
-        let done = within(PATIENCE, async {
+        let done = within(READ_TIMEOUT, async {
             let _turn = self.turn.lock().await;
             work(&mut *self.store.connection().await?).await
         });

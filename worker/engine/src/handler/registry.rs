@@ -1,14 +1,18 @@
-//! The handlers of one worker.
+//! The handlers of one worker, and what it has learnt of them.
 
 use std::{
-    collections::BTreeMap,
-    sync::{Arc, Mutex, MutexGuard},
+    collections::{BTreeMap, HashMap},
+    sync::{
+        Arc, Mutex, MutexGuard,
+        atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
+    },
+    time::Duration,
 };
 
 use ackwell_messages::{command::MAX_NAME_BYTES, text, type_name};
-use ackwell_store::commands::Routing;
+use ackwell_store::queue::Routing;
 
-use super::{Defaults, Handler, HandlerOptions, Kinds, Policy, States, circuit::Circuit};
+use super::{Defaults, Environment, Handler, HandlerOptions, Kinds, Policy, Sender, States, circuit::Circuit};
 use crate::base::lock;
 
 /// A handler that has not been checked yet.
@@ -30,24 +34,79 @@ pub struct Registration {
     pub handler: Box<dyn Handler>,
     pub policy: Policy,
     circuit: Mutex<Circuit>,
+    /// A moving average of how long its runs keep a slot, in microseconds. It is 0 until one has ended.
+    pace: AtomicU64,
+    /// Whether its last success had SQL.
+    has_sql: AtomicBool,
+    /// As of the last look at the queue.
+    is_paused: AtomicBool,
 }
 
 impl Registration {
-    pub fn circuit(&self) -> MutexGuard<'_, Circuit> {
+    pub(crate) fn circuit(&self) -> MutexGuard<'_, Circuit> {
         lock(&self.circuit)
+    }
+
+    /// Whether its handler is unavailable, so that only probes start.
+    pub(crate) fn is_resting(&self) -> bool {
+        self.circuit().is_resting()
+    }
+
+    pub(crate) fn is_paused(&self) -> bool {
+        self.is_paused.load(Relaxed)
+    }
+
+    pub(crate) fn set_paused(&self, is_paused: bool) {
+        self.is_paused.store(is_paused, Relaxed);
+    }
+
+    pub(crate) fn can_start(&self) -> bool {
+        !self.is_paused() && !self.is_resting()
+    }
+
+    pub(crate) fn is_built_in(&self) -> bool {
+        self.name.starts_with("Ackwell.")
+    }
+
+    pub(crate) fn pace(&self) -> Option<Duration> {
+        Some(Duration::from_micros(self.pace.load(Relaxed))).filter(|pace| !pace.is_zero())
+    }
+
+    pub(crate) fn note_run(&self, took: Duration) {
+        let pace = self.pace().map_or(took, |pace| (pace * 7 + took) / 8);
+        self.pace.store((pace.as_micros() as u64).max(1), Relaxed);
+    }
+
+    pub(crate) fn note_sql(&self, has_sql: bool) {
+        self.has_sql.store(has_sql, Relaxed);
+    }
+
+    /// Whether its commands usually start before those in front of them have committed.
+    pub(crate) fn runs_ahead(&self) -> bool {
+        self.handler.is_in_process() && !self.has_sql.load(Relaxed)
+    }
+
+    pub(crate) fn routing(&self) -> Routing {
+        Routing {
+            name: self.name.to_string(),
+            heavy: self.policy.heavy,
+            aggregate_pointer: self.policy.aggregate.clone(),
+            hold_after_failure: self.policy.hold_after_failure,
+        }
     }
 }
 
 pub struct Registry {
-    pub handlers: BTreeMap<String, Arc<Registration>>,
-    pub states: States,
-    pub kinds: Arc<Kinds>,
+    by_name: BTreeMap<String, Arc<Registration>>,
+    by_key: HashMap<i64, Arc<Registration>>,
+    states: States,
+    kinds: Arc<Kinds>,
 }
 
 impl Registry {
     /// Checks the handlers, or says what is wrong with one.
     pub fn new(offers: Vec<Offer>, states: States, kinds: Arc<Kinds>, defaults: &Defaults) -> Result<Self, String> {
-        let mut handlers = BTreeMap::new();
+        let mut by_name = BTreeMap::new();
         for Offer { command_type, handler, options } in offers {
             let wrong = |problem| format!("the handler for `{command_type}`: {problem}");
             let is_full_name = type_name::full_names(&command_type).next() == Some(&command_type);
@@ -62,30 +121,65 @@ impl Registry {
                 handler,
                 policy: options.resolve(defaults).map_err(wrong)?,
                 circuit: Mutex::default(),
+                pace: 0.into(),
+                has_sql: false.into(),
+                is_paused: false.into(),
             };
-            if handlers.insert(name, Arc::new(registration)).is_some() {
+            if by_name.insert(name, Arc::new(registration)).is_some() {
                 return Err(wrong("that type has a handler already"));
             }
         }
-        Ok(Self { handlers, states, kinds })
+        let by_key = by_name.values().map(|handler| (handler.key, handler.clone())).collect();
+        Ok(Self { by_name, by_key, states, kinds })
+    }
+
+    /// What the runs of these handlers share, in a fleet with this name and these queues.
+    pub fn environment(&self, fleet: &str, commands_queue: &str, heavy_queue: &str) -> Environment {
+        let routings = self.iter().map(|handler| (handler.name.to_string(), handler.routing())).collect();
+        let sender = Sender {
+            fleet: fleet.into(),
+            commands_queue: commands_queue.into(),
+            heavy_queue: heavy_queue.into(),
+            routings,
+        };
+        Environment { sender, states: self.states.clone(), kinds: self.kinds.clone() }
     }
 
     pub fn types(&self) -> Vec<String> {
-        self.handlers.keys().cloned().collect()
+        self.by_name.keys().cloned().collect()
     }
 
     pub fn unreachable_types(&self) -> Vec<String> {
-        let unreachable = self.handlers.iter().filter(|(_, handler)| handler.circuit().is_resting());
-        unreachable.map(|(name, _)| name.clone()).collect()
+        self.iter().filter(|handler| handler.is_resting()).map(|handler| handler.name.to_string()).collect()
     }
 
-    pub fn routings(&self) -> Vec<Routing> {
-        let routing = |(name, handler): (&String, &Arc<Registration>)| Routing {
-            name: name.clone(),
-            heavy: handler.policy.heavy,
-            aggregate_pointer: handler.policy.aggregate.clone(),
-            hold_after_failure: handler.policy.hold_after_failure,
-        };
-        self.handlers.iter().map(routing).collect()
+    /// The handler of the first of a message's types that has one.
+    pub fn first_of(&self, types: &[String]) -> Option<&Arc<Registration>> {
+        types.iter().find_map(|name| self.named(name))
+    }
+
+    pub(crate) fn named(&self, name: &str) -> Option<&Arc<Registration>> {
+        self.by_name.get(name)
+    }
+
+    pub(crate) fn get(&self, type_key: i64) -> Option<&Arc<Registration>> {
+        self.by_key.get(&type_key)
+    }
+
+    pub(crate) fn iter(&self) -> impl Iterator<Item = &Registration> {
+        self.by_name.values().map(Arc::as_ref)
+    }
+
+    pub(crate) fn keys(&self, is_wanted: impl Fn(&Registration) -> bool) -> Vec<i64> {
+        self.iter().filter(|handler| is_wanted(handler)).map(|handler| handler.key).collect()
+    }
+
+    /// Whether this worker would claim a command of that type, given room.
+    pub(crate) fn can_start(&self, type_key: i64) -> bool {
+        self.get(type_key).is_some_and(|handler| handler.can_start())
+    }
+
+    pub(crate) fn routings(&self) -> Vec<Routing> {
+        self.iter().map(Registration::routing).collect()
     }
 }

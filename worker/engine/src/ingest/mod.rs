@@ -1,8 +1,13 @@
 //! The one loop that takes messages from any queue into the database, and acknowledges them once they are committed.
 
+mod commands;
 mod declare;
+mod pool;
+mod record;
 mod requeue;
+pub(crate) mod set_aside;
 mod source;
+mod twins;
 mod write;
 
 use std::{sync::Arc, time::Duration};
@@ -23,6 +28,11 @@ use crate::base::{
     metrics::{Counters, Registry, register},
 };
 
+pub(crate) use self::{
+    commands::CommandSink,
+    pool::Pool,
+    record::{Incoming, Recorder, Recording},
+};
 pub use self::{
     declare::{Declarations, Declarer},
     source::{Owner, RequeueRule, Source},
@@ -50,6 +60,11 @@ pub trait Sink: Send + Sync + 'static {
 
     /// A message with a larger body is set aside unread.
     const MAX_BODY_BYTES: usize = MAX_INCOMING_BYTES;
+
+    /// Called before the deliveries of a batch are decoded.
+    fn before_batch(&self) -> impl Future<Output = ()> + Send {
+        async {}
+    }
 
     /// Called once for each delivery, so an id that it generates stays the same while the write is retried.
     /// `redelivered` is the broker's flag: the message may have been recorded before, and its acknowledgement lost.
@@ -240,6 +255,7 @@ impl<S: Sink> Consumer<S> {
                     }
                 },
                 taken = subscription.next_batch(MAX_BATCH_COUNT, MAX_BATCH_BYTES), if end.is_none() && writes.len() < at_once => {
+                    self.sink.before_batch().await;
                     match taken.map(|deliveries| Batch::decode(&self.sink, &self.source, deliveries)) {
                         Ok((batch, full)) => {
                             if let Some(batch) = batch {

@@ -1,0 +1,90 @@
+//! The command queue: recording, claiming and ending commands. `0002_commands.sql` explains the tables.
+//!
+//! Locks are taken in this order: ingest, types, a handler's own rows, streams, command ids, lanes, queue rows. A lease
+//! that passes from a head to its follower takes no lane lock, as no snapshot shows that lane empty or without a head.
+//! A statement that ends a lease deletes its row or locks it `for update`, which is what fences out a late receipt. One
+//! that keeps the lease locks it `for no key update` at most.
+//!
+//! Statements join a batch to a table with `between x and x`, or through a lateral subquery. With `=`, a planner that
+//! takes the table for empty may read its whole index once for each batch; these forms leave it only look-ups.
+
+mod cancel;
+mod claim;
+mod enqueue;
+mod lanes;
+mod leases;
+mod limits;
+mod receipts;
+mod record;
+mod reroute;
+mod settle;
+mod transactions;
+mod types;
+mod upkeep;
+
+use std::time::Duration;
+
+use uuid::Uuid;
+
+pub use self::{
+    cancel::{Canceling, cancel, release_holds},
+    claim::{Claim, ClaimRequest, Probe, Queued, SUSPECT_BUDGET, Wanted, claim, load_message},
+    lanes::admit_due,
+    leases::{Activity, Renewal, end_transactions, expired, is_held, renew, save_activity, take_over},
+    limits::{Permit, Permits, lock_permits, pool_size},
+    receipts::{Receipt, abandoned_receipts, write_receipt},
+    record::{Arrival, Recorded, Recording, are_recorded, lock_ingest, note_acknowledged, recent_twins, record},
+    reroute::{Rerouted, reroute},
+    settle::{End, Settled, Step, WaitReason, settle},
+    transactions::{begin_own, begin_shared, commit_and_begin, enter_last_step, join_bookkeeping, was_made_read_only},
+    types::{
+        Routing, fleet_queues, hold_registrations, note_states_effects, note_types, reassert, register, routings,
+        set_paused, states_effects,
+    },
+    upkeep::{Outlook, Unavailable, Unleased, expire, look, merge_tally, unavailable, vacuum_queue},
+};
+pub use crate::group::{Class, Group};
+
+/// A command's number in the store.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, sqlx::Type)]
+#[sqlx(transparent)]
+pub struct Seq(pub i64);
+
+/// Tells one lease on a command from every other. A write by the holder of another one changes nothing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, sqlx::Type)]
+#[sqlx(transparent)]
+pub struct Epoch(pub i64);
+
+impl Epoch {
+    /// It is random, because after a failover or a restore the database gives out its own numbers a second time.
+    fn fresh() -> Self {
+        let (high, low) = Uuid::new_v4().as_u64_pair();
+        Self(((high ^ low) >> 1).cast_signed())
+    }
+}
+
+/// The ordinary commands of one aggregate, in order. The first is its head, and the others are followers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, sqlx::Type)]
+#[sqlx(transparent)]
+pub struct Lane(pub i64);
+
+impl Lane {
+    pub fn of(aggregate: &str) -> Self {
+        Self(ackwell_messages::text::short_key(aggregate))
+    }
+}
+
+/// One lease on one command.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, sqlx::FromRow)]
+pub struct LeaseId {
+    pub seq: Seq,
+    pub epoch: Epoch,
+}
+
+/// The worker on whose behalf a statement runs.
+#[derive(Clone, Copy, Debug)]
+pub struct Holder<'a> {
+    pub worker: Uuid,
+    pub host: &'a str,
+    pub lease_duration: Duration,
+}

@@ -1,0 +1,339 @@
+//! Records a batch of commands from a queue: new ones, duplicates, and replays of failed ones.
+
+use std::collections::{HashMap, HashSet};
+
+use ackwell_messages::{
+    command::{Command, Due},
+    text,
+};
+use sha2::{Digest, Sha256};
+use sqlx::FromRow;
+use uuid::Uuid;
+
+use super::{
+    Class, Group, Lane, Seq, Step,
+    enqueue::{FRONT, NewRow, enqueue},
+    lanes, load_message,
+    settle::lanes_to_lock,
+};
+use crate::{Db, Result, column, locks};
+
+/// A command, with what its type's registration adds.
+#[derive(Debug)]
+pub struct Arrival<'a> {
+    pub command: &'a Command,
+    pub command_type: &'a str,
+    pub type_key: i64,
+    pub aggregate: Option<String>,
+    /// For a message with no id.
+    pub fingerprint: Option<Uuid>,
+    pub heavy: bool,
+    /// Whether its type is registered.
+    pub routed: bool,
+    /// The worker against whose pool it counts.
+    pub pool: Option<Uuid>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Recorded {
+    /// New, or restarted by the token of its failure.
+    Queued(Seq),
+    Duplicate {
+        /// Whether its handler has completed or rejected it.
+        handled: bool,
+    },
+    /// Its id belongs to a command with another body or aggregate.
+    OtherBody,
+    /// Its id belongs to a command of this other type.
+    OtherType(String),
+}
+
+#[derive(Debug)]
+pub struct Recording {
+    /// One for each arrival.
+    pub recorded: Vec<Recorded>,
+    /// The groups in which commands may have become runnable.
+    pub runnable: Vec<Group>,
+}
+
+/// Makes batches of ordinary commands commit one after another, even while the active consumer changes.
+pub async fn lock_ingest(db: &mut Db) -> Result<()> {
+    locks::take(db, locks::COMMAND_INGEST, [0]).await
+}
+
+/// `settling` has the steps that the same transaction will settle. Their lanes are locked together with those of the
+/// arrivals, as two rounds of locking could deadlock.
+pub async fn record(db: &mut Db, queue: &str, arrivals: &[Arrival<'_>], settling: &[&Step]) -> Result<Recording> {
+    let keys = column(arrivals, |arrival| text::key(&arrival.command.id));
+    let aggregates = column(arrivals, |arrival| arrival.aggregate.as_deref().map(Lane::of));
+    let (numbers, inserted) = insert(db, queue, arrivals, &keys, &aggregates).await?;
+    let inserted: HashSet<Seq> = inserted.into_iter().collect();
+    let repeated: Vec<Uuid> =
+        (keys.iter().zip(&numbers)).filter(|(_, seq)| !inserted.contains(seq)).map(|(key, _)| *key).collect();
+    let mut known = known(db, &repeated).await?;
+
+    let (mut recorded, mut entries, mut restarts) = (Vec::new(), Vec::new(), Vec::new());
+    for (index, arrival) in arrivals.iter().enumerate() {
+        let token = arrival.command.failure_token;
+        let seq = match known.get_mut(&keys[index]).filter(|_| !inserted.contains(&numbers[index])) {
+            None if inserted.contains(&numbers[index]) => Ok(numbers[index]),
+            // It expired between the two statements, and was a duplicate when it arrived.
+            None => Err(Recorded::Duplicate { handled: false }),
+            Some(old) if !arrival.command.types.contains(&old.r#type) => Err(Recorded::OtherType(old.r#type.clone())),
+            Some(old) if token.is_some() && old.failure_token == token => {
+                // A second copy in this batch is a duplicate.
+                (old.failure_token, old.digest) = (None, Sha256::digest(&arrival.command.message.body).to_vec());
+                restarts.push((old.seq, arrival));
+                Ok(old.seq)
+            }
+            Some(old) => {
+                Err(match has_same_aggregate(old, arrival.command) && has_same_body(db, old, arrival.command).await? {
+                    true => {
+                        Recorded::Duplicate { handled: matches!(old.status.as_deref(), Some("Completed" | "Rejected")) }
+                    }
+                    false => Recorded::OtherBody,
+                })
+            }
+        };
+        if let Ok(seq) = seq {
+            let entry = NewRow {
+                seq,
+                lane: aggregates[index].filter(|_| !arrival.heavy),
+                position: numbers[index].0,
+                type_key: arrival.type_key,
+                heavy: arrival.heavy,
+                routed: arrival.routed,
+                size: arrival.command.message.size(),
+                // A replay has waited for its time before. An edit has a delay only if the operator gave it one.
+                due: if token.is_some() && arrival.command.edit_of.is_none() { Due::Now } else { arrival.command.due },
+                pool: arrival.pool,
+            };
+            entries.push((entry, token));
+        }
+        recorded.push(seq.map_or_else(|other| other, Recorded::Queued));
+    }
+
+    let tokens: Vec<Uuid> = entries.iter().filter_map(|(_, token)| *token).collect();
+    let holds = holds(db, &tokens).await?;
+    let held_lanes: Vec<Lane> = holds.iter().map(|hold| hold.lane).collect();
+    let joined: Vec<Lane> = entries.iter().filter_map(|(entry, _)| entry.lane).collect();
+    lanes::lock(db, &[&joined[..], &held_lanes, &lanes_to_lock(settling)].concat()).await?;
+    remove_holds(db, &holds).await?;
+    restart(db, queue, &restarts).await?;
+    let mut postponed = Vec::new();
+    let mut entries: Vec<NewRow> = (entries.into_iter())
+        .map(|(entry, token)| {
+            if !holds.iter().any(|hold| Some(hold.token) == token && Some(hold.lane) == entry.lane) {
+                return entry;
+            }
+            postponed.extend((entry.due != Due::Now).then_some((entry.seq, entry.due)));
+            NewRow { position: FRONT, due: Due::Now, ..entry }
+        })
+        .collect();
+    entries.sort_by_key(|entry| entry.position);
+    enqueue(db, &entries).await?;
+    let mut runnable = lanes::promote(db, &held_lanes).await?;
+    runnable
+        .extend(entries.iter().map(|entry| Group { type_key: entry.type_key, class: Class::new(entry.heavy, false) }));
+    postpone_heads(db, &postponed).await?;
+    Ok(Recording { recorded, runnable })
+}
+
+/// An edit that has a due time and takes the place of a failed command waits at the head of its lane.
+async fn postpone_heads(db: &mut Db, heads: &[(Seq, Due)]) -> Result<()> {
+    if heads.is_empty() {
+        return Ok(());
+    }
+    sqlx::query(
+        "update ackwell.command_queue q set state = 'delayed', queued_at = due, available_at = due
+         from unnest($1::bigint[], $2::timestamptz[], $3::float8[]) as head (seq, at, delay),
+              greatest(now(), coalesce(at, now() + make_interval(secs => delay))) as due
+         where q.seq between head.seq and head.seq and q.position = 0",
+    )
+    .bind(column(heads, |(seq, _)| *seq))
+    .bind(column(heads, |(_, due)| if let Due::At(at) = due { Some(*at) } else { None }))
+    .bind(column(heads, |(_, due)| if let Due::After(delay) = due { Some(delay.as_secs_f64()) } else { None }))
+    .execute(db)
+    .await?;
+    Ok(())
+}
+
+/// An aggregate that a pointer finds follows from the body.
+fn has_same_aggregate(old: &Known, command: &Command) -> bool {
+    command.aggregate.is_none() || command.aggregate == old.aggregate
+}
+
+/// Compressing one body twice can give different bytes, as gzip notes the time.
+async fn has_same_body(db: &mut Db, old: &Known, command: &Command) -> Result<bool> {
+    let is_equal = old.digest == Sha256::digest(&command.message.body)[..];
+    if is_equal || !command.message.is_compressed() {
+        return Ok(is_equal);
+    }
+    let old_body = load_message(db, &command.id).await?.and_then(|old| old.decoded_body().ok());
+    Ok(old_body.is_some() && old_body == command.message.decoded_body().ok())
+}
+
+/// For each id, whether a command has it.
+pub async fn are_recorded(db: &mut Db, ids: &[&str]) -> Result<Vec<bool>> {
+    let statement = "select (select true from ackwell.commands where key = given.key) is not null
+                     from unnest($1::uuid[]) with ordinality as given (key, n) order by n";
+    Ok(sqlx::query_scalar(statement).bind(column(ids, |id| text::key(id))).fetch_all(db).await?)
+}
+
+/// For each of these fingerprints that a recent command from `queue` has, that command's id. Recent is within the last
+/// hour or, as the fleet may have been down for longer, among the last 10,000. The ids in `batch` are left out: equal
+/// deliveries of one batch are different messages, and a write that is tried again may find its own rows. So
+/// are the commands from `own_from` on, and those that [`note_acknowledged`] has ruled out.
+pub async fn recent_twins(
+    db: &mut Db,
+    queue: &str,
+    fingerprints: &[Uuid],
+    batch: &[&str],
+    own_from: Option<Seq>,
+) -> Result<HashMap<Uuid, String>> {
+    let twins: Vec<(Uuid, String)> = sqlx::query_as(
+        "select given.fingerprint, twin.id from (select distinct unnest($2::uuid[]) as fingerprint) given
+         cross join lateral (
+             select id, seq, received_at from ackwell.commands
+             where fingerprint = given.fingerprint and queue = $1 and key <> all($3) and seq < $4
+               and seq > coalesce((select acknowledged_through from ackwell.command_queues where commands = $1), 0)
+             order by seq desc limit 1) twin
+         where twin.received_at > now() - interval '1 hour' or twin.seq > (select max(seq) from ackwell.commands) - 10000",
+    )
+    .bind(queue)
+    .bind(fingerprints)
+    .bind(column(batch, |id| text::key(id)))
+    .bind(own_from.unwrap_or(Seq(i64::MAX)))
+    .fetch_all(db)
+    .await?;
+    Ok(twins.into_iter().collect())
+}
+
+/// Notes that the broker will deliver no command of the commands queue again, up to this one.
+pub async fn note_acknowledged(db: &mut Db, through: Seq) -> Result<()> {
+    sqlx::query("update ackwell.command_queues set acknowledged_through = $1").bind(through).execute(db).await?;
+    Ok(())
+}
+
+/// Numbers every arrival, in order, and inserts those with a new id. Returns all the numbers, and those inserted.
+async fn insert(
+    db: &mut Db,
+    queue: &str,
+    arrivals: &[Arrival<'_>],
+    keys: &[Uuid],
+    aggregates: &[Option<Lane>],
+) -> Result<(Vec<Seq>, Vec<Seq>)> {
+    Ok(sqlx::query_as(
+        "with numbers as materialized (
+             select array(select nextval('ackwell.command_order') from generate_series(1, cardinality($2::uuid[]))) as seqs
+         ), inserted as (
+             insert into ackwell.commands
+                 (queue, seq, key, aggregate_key, heavy, id, type, aggregate, parent_id, correlation_id, properties, body,
+                  fingerprint)
+             select $1, unnest(seqs), unnest($2), unnest($3::bigint[]), unnest($4::bool[]), unnest($5::text[]),
+                    unnest($6::text[]), unnest($7::text[]), unnest($8::text[]), unnest($9::text[]),
+                    unnest($10::bytea[]), unnest($11::bytea[]), unnest($12::uuid[])
+             from numbers
+             on conflict (key) do nothing returning seq)
+         select seqs, array(select seq from inserted) from numbers",
+    )
+    .bind(queue)
+    .bind(keys)
+    .bind(column(aggregates, |aggregate| aggregate.map(|lane| lane.0)))
+    .bind(column(arrivals, |arrival| arrival.heavy))
+    .bind(column(arrivals, |arrival| arrival.command.id.as_str()))
+    .bind(column(arrivals, |arrival| arrival.command_type))
+    .bind(column(arrivals, |arrival| arrival.aggregate.as_deref()))
+    .bind(column(arrivals, |arrival| arrival.command.parent_id.as_deref()))
+    .bind(column(arrivals, |arrival| arrival.command.correlation_id.as_deref()))
+    .bind(column(arrivals, |arrival| arrival.command.message.encode_properties()))
+    .bind(column(arrivals, |arrival| &arrival.command.message.body[..]))
+    .bind(column(arrivals, |arrival| arrival.fingerprint))
+    .fetch_one(db)
+    .await?)
+}
+
+#[derive(FromRow)]
+struct Known {
+    key: Uuid,
+    seq: Seq,
+    r#type: String,
+    aggregate: Option<String>,
+    /// The SHA-256 of its body.
+    digest: Vec<u8>,
+    status: Option<String>,
+    failure_token: Option<Uuid>,
+}
+
+/// Locks the outcomes, so that of two workers with copies of one replay, the second sees none.
+async fn known(db: &mut Db, keys: &[Uuid]) -> Result<HashMap<Uuid, Known>> {
+    if keys.is_empty() {
+        return Ok(HashMap::new());
+    }
+    let rows: Vec<Known> = sqlx::query_as(
+        "select c.key, c.seq, c.type, c.aggregate, sha256(c.body) as digest, o.status, o.failure_token
+         from ackwell.commands c
+         left join lateral (select status, failure_token from ackwell.command_outcomes where seq = c.seq for update) o
+             on true
+         where c.key = any($1)",
+    )
+    .bind(keys)
+    .fetch_all(db)
+    .await?;
+    Ok(rows.into_iter().map(|row| (row.key, row)).collect())
+}
+
+/// A failed command that holds back its lane.
+#[derive(FromRow)]
+pub(super) struct Hold {
+    seq: Seq,
+    pub lane: Lane,
+    token: Uuid,
+}
+
+pub(super) async fn holds(db: &mut Db, tokens: &[Uuid]) -> Result<Vec<Hold>> {
+    if tokens.is_empty() {
+        return Ok(Vec::new());
+    }
+    Ok(sqlx::query_as(
+        "select o.seq, q.lane, o.failure_token as token from ackwell.command_outcomes o
+         cross join lateral (select lane from ackwell.command_queue where seq = o.seq and state = 'held' limit 1) q
+         where o.failure_token = any($1)",
+    )
+    .bind(tokens)
+    .fetch_all(db)
+    .await?)
+}
+
+pub(super) async fn remove_holds(db: &mut Db, holds: &[Hold]) -> Result<()> {
+    if !holds.is_empty() {
+        let statement = "delete from ackwell.command_queue where seq = any($1) and state = 'held'";
+        sqlx::query(statement).bind(column(holds, |hold| hold.seq)).execute(db).await?;
+    }
+    Ok(())
+}
+
+/// Forgets the outcomes, and keeps the replayed messages: their headers say whom to tell of a success.
+async fn restart(db: &mut Db, queue: &str, restarts: &[(Seq, &Arrival<'_>)]) -> Result<()> {
+    if restarts.is_empty() {
+        return Ok(());
+    }
+    sqlx::query(
+        "with forgotten as (delete from ackwell.command_outcomes where seq = any($2))
+         update ackwell.commands c
+         set queue = $1, heavy = r.heavy, aggregate = r.aggregate, aggregate_key = ackwell.short_key(r.aggregate),
+             properties = r.properties, body = r.body
+         from unnest($2::bigint[], $3::bool[], $4::text[], $5::bytea[], $6::bytea[])
+              as r (seq, heavy, aggregate, properties, body)
+         where c.seq between r.seq and r.seq",
+    )
+    .bind(queue)
+    .bind(column(restarts, |(seq, _)| *seq))
+    .bind(column(restarts, |(_, arrival)| arrival.heavy))
+    .bind(column(restarts, |(_, arrival)| arrival.aggregate.as_deref()))
+    .bind(column(restarts, |(_, arrival)| arrival.command.message.encode_properties()))
+    .bind(column(restarts, |(_, arrival)| &arrival.command.message.body[..]))
+    .execute(db)
+    .await?;
+    Ok(())
+}

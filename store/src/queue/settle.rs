@@ -1,0 +1,278 @@
+//! The only writer of outcomes: it writes what became of commands, if they are still the caller's.
+
+use std::{collections::HashSet, time::Duration};
+
+use uuid::Uuid;
+
+use super::{Epoch, Group, Holder, Lane, Seq, lanes};
+use crate::{Db, Result, column};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Step {
+    pub seq: Seq,
+    pub lane: Option<Lane>,
+    /// The epoch that the row must have: the lease's for a head, none for a follower.
+    pub fence: Option<Epoch>,
+    /// What to add to the command's counts.
+    pub attempts: u32,
+    pub conflicts: u32,
+    /// How long the handler ran, if it did.
+    pub ran_for: Option<Duration>,
+    /// Whether it applies the command's receipt. A command that has one can take no other step.
+    pub has_receipt: bool,
+    pub end: End,
+}
+
+impl Step {
+    /// For a command that has no lease and has not run.
+    pub fn new(seq: Seq, lane: Option<Lane>, end: End) -> Self {
+        Self { seq, lane, fence: None, attempts: 0, conflicts: 0, ran_for: None, has_receipt: false, end }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum End {
+    /// With its result as JSON.
+    Completed(Option<String>),
+    /// Its handler said no, for this reason.
+    Rejected(String),
+    /// With `hold`, it stays at the head of its lane.
+    Failed { error: String, token: Uuid, hold: bool },
+    /// Only applies if a cancel was requested, and nothing else applies then. A command that had failed keeps the token
+    /// of its failure, so that it can still be replayed.
+    Canceled { token: Option<Uuid> },
+    Wait {
+        reason: WaitReason,
+        delay: Duration,
+        note: Option<String>,
+        /// Whether its handler refused it or could not be reached.
+        refused: bool,
+    },
+    /// Back to where it was.
+    Release,
+    /// It is next, and takes over this lease of its lane.
+    Keep { epoch: Epoch, is_running: bool },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum WaitReason {
+    Retry,
+    Later,
+    Conflict,
+    Unreachable,
+    Outage,
+}
+
+impl End {
+    pub fn is_keep(&self) -> bool {
+        matches!(self, Self::Keep { .. })
+    }
+
+    /// The status of an end that removes the command from the queue.
+    fn final_status(&self) -> Option<&'static str> {
+        match self {
+            Self::Completed(_) => Some("Completed"),
+            Self::Failed { hold: false, .. } => Some("Failed"),
+            Self::Rejected(_) => Some("Rejected"),
+            Self::Canceled { .. } => Some("Canceled"),
+            Self::Failed { hold: true, .. } | Self::Wait { .. } | Self::Release | Self::Keep { .. } => None,
+        }
+    }
+
+    /// The state of a command that stays in the queue.
+    fn state(&self) -> &'static str {
+        match self {
+            Self::Failed { .. } => "held",
+            Self::Wait { reason: WaitReason::Retry, .. } => "retry",
+            Self::Wait { reason: WaitReason::Later, .. } => "later",
+            Self::Wait { reason: WaitReason::Conflict, .. } => "conflict",
+            Self::Wait { reason: WaitReason::Unreachable, .. } => "unreachable",
+            Self::Wait { reason: WaitReason::Outage, .. } => "outage",
+            Self::Keep { is_running: true, .. } => "running",
+            Self::Keep { is_running: false, .. } => "claimed",
+            Self::Completed(_) | Self::Rejected(_) | Self::Canceled { .. } | Self::Release => "ready",
+        }
+    }
+
+    fn note(&self) -> Option<&str> {
+        match self {
+            Self::Failed { error, .. } | Self::Rejected(error) => Some(error),
+            Self::Wait { note, .. } => note.as_deref(),
+            Self::Completed(_) | Self::Canceled { .. } | Self::Release | Self::Keep { .. } => None,
+        }
+    }
+
+    fn token(&self) -> Option<Uuid> {
+        match self {
+            Self::Failed { token, .. } => Some(*token),
+            Self::Canceled { token } => *token,
+            Self::Completed(_) | Self::Rejected(_) | Self::Wait { .. } | Self::Release | Self::Keep { .. } => None,
+        }
+    }
+
+    pub fn result(&self) -> Option<&str> {
+        if let Self::Completed(result) = self { result.as_deref() } else { None }
+    }
+}
+
+#[derive(Debug)]
+pub enum Settled {
+    /// With the groups of the followers that became heads, and of the commands that were given back.
+    Done(Vec<Group>),
+    /// These were taken over, canceled or ended before. The transaction must be rolled back.
+    FencedOut(HashSet<Seq>),
+}
+
+/// Applies all the steps, or none, and frees their permits. A lane's steps start with its head. There is no `holder` if
+/// an operator acts.
+pub async fn settle(db: &mut Db, holder: Option<Holder<'_>>, steps: &[&Step]) -> Result<Settled> {
+    lanes::lock(db, &lanes_to_lock(steps)).await?;
+    let (leaving, staying): (Vec<&Step>, Vec<&Step>) = steps.iter().partition(|step| step.end.final_status().is_some());
+    let mut applied: HashSet<Seq> = finish(db, holder, &leaving).await?.into_iter().collect();
+    let requeued = requeue(db, holder, &staying).await?;
+    applied.extend(requeued.iter().map(|row| row.seq));
+    let receipts = remove_receipts(db, steps, &applied).await?;
+    let is_fenced_out =
+        |step: &&&Step| !applied.contains(&step.seq) || receipts.contains(&step.seq) != step.has_receipt;
+    let fenced_out: HashSet<Seq> = steps.iter().filter(is_fenced_out).map(|step| step.seq).collect();
+    if !fenced_out.is_empty() {
+        return Ok(Settled::FencedOut(fenced_out));
+    }
+    note_runs(db, holder, steps).await?;
+    let with_head: HashSet<Lane> = staying.iter().filter_map(|step| step.lane).collect();
+    let mut headless: Vec<Lane> =
+        leaving.iter().filter_map(|step| step.lane).filter(|lane| !with_head.contains(lane)).collect();
+    headless.dedup();
+    let mut runnable = lanes::promote(db, &headless).await?;
+    runnable.extend(requeued.iter().filter(|row| row.is_released).map(|row| row.group));
+    Ok(Settled::Done(runnable))
+}
+
+pub(super) fn lanes_to_lock(steps: &[&Step]) -> Vec<Lane> {
+    let kept: HashSet<Lane> = steps.iter().filter_map(|step| step.lane.filter(|_| step.end.is_keep())).collect();
+    steps.iter().filter_map(|step| step.lane).filter(|lane| !kept.contains(lane)).collect()
+}
+
+/// This must be a later statement than those that lock the rows, so that it sees a receipt that they waited for.
+async fn remove_receipts(db: &mut Db, steps: &[&Step], locked: &HashSet<Seq>) -> Result<HashSet<Seq>> {
+    let leased = steps.iter().filter(|step| step.fence.is_some() && locked.contains(&step.seq));
+    let statement = "delete from ackwell.command_receipts where seq = any($1) returning seq";
+    let removed = sqlx::query_scalar(statement).bind(Vec::from_iter(leased.map(|step| step.seq))).fetch_all(db).await?;
+    Ok(removed.into_iter().collect())
+}
+
+async fn finish(db: &mut Db, holder: Option<Holder<'_>>, steps: &[&Step]) -> Result<Vec<Seq>> {
+    if steps.is_empty() {
+        return Ok(Vec::new());
+    }
+    Ok(sqlx::query_scalar(
+        "with gone as (
+             delete from ackwell.command_queue q
+             using unnest($3::bigint[], $4::bigint[], $5::int[], $6::int[], $7::float8[], $8::text[], $9::text[],
+                          $10::text[], $11::uuid[])
+                   as s (seq, fence, attempts, conflicts, ran_for, status, result, error, token)
+             where q.seq between s.seq and s.seq and q.epoch is not distinct from s.fence
+               and q.cancel_requested = (s.status = 'Canceled')
+             returning coalesce(q.worker, $1),
+                       case when q.worker <> $1 then (select host from ackwell.workers where id = q.worker) else $2 end,
+                       statement_timestamp(), q.seq, q.attempts + s.attempts, q.conflicts + s.conflicts, q.crashes,
+                       statement_timestamp() - make_interval(secs => s.ran_for), s.status, s.result, s.error, s.token
+         ), outcomes as (
+             insert into ackwell.command_outcomes (worker, host, finished_at, seq, attempts, conflicts, crashes,
+                                                   started_at, status, result, error, failure_token)
+             select * from gone)
+         select array(select seq from gone)",
+    )
+    .bind(holder.map(|holder| holder.worker))
+    .bind(holder.map(|holder| holder.host))
+    .bind(column(steps, |step| step.seq))
+    .bind(column(steps, |step| step.fence.map(|epoch| epoch.0)))
+    .bind(column(steps, |step| step.attempts.cast_signed()))
+    .bind(column(steps, |step| step.conflicts.cast_signed()))
+    .bind(column(steps, |step| step.ran_for.map(|time| time.as_secs_f64())))
+    .bind(column(steps, |step| step.end.final_status()))
+    .bind(column(steps, |step| step.end.result()))
+    .bind(column(steps, |step| step.end.note()))
+    .bind(column(steps, |step| step.end.token()))
+    .fetch_one(db)
+    .await?)
+}
+
+#[derive(sqlx::FromRow)]
+struct Requeued {
+    seq: Seq,
+    #[sqlx(flatten)]
+    group: Group,
+    is_released: bool,
+}
+
+/// Each of these becomes, or stays, the head of its lane.
+async fn requeue(db: &mut Db, holder: Option<Holder<'_>>, steps: &[&Step]) -> Result<Vec<Requeued>> {
+    if steps.is_empty() {
+        return Ok(Vec::new());
+    }
+    Ok(sqlx::query_as(
+        "with kept as (
+             update ackwell.command_queue q
+             set position = 0, state = s.state, note = s.note, progress = null, permit = null, permit_slot = null,
+                 attempts = q.attempts + s.attempts, conflicts = q.conflicts + s.conflicts,
+                 pool = case when s.state = 'ready' then q.pool end,
+                 unreachable_since = case when s.refused or s.state = 'outage' then coalesce(q.unreachable_since, now())
+                                          when s.state = 'ready' then q.unreachable_since end,
+                 refused_at = case when s.refused then now() when s.state = 'ready' then q.refused_at end,
+                 available_at = case when s.state = 'ready' then q.queued_at
+                                     else statement_timestamp() + make_interval(secs => s.delay) end,
+                 epoch = s.keep, worker = case when s.keep is not null then $1::uuid end,
+                 lease_until = case when s.keep is not null then statement_timestamp() + make_interval(secs => $3) end,
+                 started_at = statement_timestamp(), run_length = case when s.keep is not null then 1000 else 0 end
+             from unnest($4::bigint[], $5::bigint[], $6::int[], $7::int[], $8::text[], $9::text[], $10::float8[],
+                         $11::bigint[], $12::uuid[], $13::bool[])
+                  as s (seq, fence, attempts, conflicts, state, note, delay, keep, token, refused)
+             cross join lateral (select from ackwell.command_queue where seq = s.seq for update) locked
+             where q.seq between s.seq and s.seq and q.epoch is not distinct from s.fence and not q.cancel_requested
+               and q.state <> 'held'
+             returning q.seq, q.attempts, q.conflicts, q.crashes, s.note, s.token, q.type_key, q.class, q.state
+         ), outcomes as (
+             insert into ackwell.command_outcomes (worker, host, status, seq, attempts, conflicts, crashes, error,
+                                                   failure_token)
+             select $1, $2, 'Failed', seq, attempts, conflicts, crashes, note, token from kept where token is not null)
+         select seq, type_key, class, state = 'ready' as is_released from kept",
+    )
+    .bind(holder.map(|holder| holder.worker))
+    .bind(holder.map(|holder| holder.host))
+    .bind(holder.map(|holder| holder.lease_duration.as_secs_f64()))
+    .bind(column(steps, |step| step.seq))
+    .bind(column(steps, |step| step.fence.map(|epoch| epoch.0)))
+    .bind(column(steps, |step| step.attempts.cast_signed()))
+    .bind(column(steps, |step| step.conflicts.cast_signed()))
+    .bind(column(steps, |step| step.end.state()))
+    .bind(column(steps, |step| step.end.note()))
+    .bind(column(steps, |step| if let End::Wait { delay, .. } = step.end { Some(delay.as_secs_f64()) } else { None }))
+    .bind(column(steps, |step| if let End::Keep { epoch, .. } = step.end { Some(epoch.0) } else { None }))
+    .bind(column(steps, |step| step.end.token()))
+    .bind(column(steps, |step| matches!(step.end, End::Wait { refused: true, .. })))
+    .fetch_all(db)
+    .await?)
+}
+
+/// Keeps the runs that failed. Waits are not kept, as there is no bound on their number.
+async fn note_runs(db: &mut Db, holder: Option<Holder<'_>>, steps: &[&Step]) -> Result<()> {
+    let failed = |step: &&&Step| matches!(step.end, End::Failed { .. } | End::Wait { reason: WaitReason::Retry, .. });
+    let runs: Vec<_> = steps.iter().filter(failed).filter_map(|step| Some((step, step.ran_for?))).collect();
+    if runs.is_empty() {
+        return Ok(());
+    }
+    sqlx::query(
+        "insert into ackwell.command_runs (worker, host, outcome, seq, started_at, error)
+         select $1, $2, 'Failed', seq, now() - make_interval(secs => ran_for), error
+         from unnest($3::bigint[], $4::float8[], $5::text[]) as run (seq, ran_for, error)",
+    )
+    .bind(holder.map(|holder| holder.worker))
+    .bind(holder.map(|holder| holder.host))
+    .bind(column(&runs, |(step, _)| step.seq))
+    .bind(column(&runs, |(_, ran_for)| ran_for.as_secs_f64()))
+    .bind(column(&runs, |(step, _)| step.end.note()))
+    .execute(db)
+    .await?;
+    Ok(())
+}

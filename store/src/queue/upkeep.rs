@@ -1,0 +1,203 @@
+//! What the passing of time does to commands.
+
+use std::time::Duration;
+
+use ackwell_messages::{Message, failure::Cause};
+use sqlx::FromRow;
+use uuid::Uuid;
+
+use super::{Class, Group, Lane, Seq, receipts::ABANDONED_AFTER};
+use crate::{Db, Result, locks};
+
+/// What there is for a worker to do, now and next.
+#[derive(Debug, FromRow)]
+pub struct Outlook {
+    /// The groups that have a command to claim, as two columns.
+    type_keys: Vec<i64>,
+    classes: Vec<Class>,
+    /// Those of its types that are paused.
+    pub paused: Vec<i64>,
+    /// How many heavy commands count against its pool.
+    pub pool: i64,
+    pub has_expired_lease: bool,
+    pub has_abandoned_receipt: bool,
+    /// A delayed command is due to join its lane.
+    pub has_due: bool,
+    /// Seconds until the next command becomes available or falls due, or a lease could expire.
+    pub next_in: Option<f64>,
+}
+
+impl Outlook {
+    pub fn runnable(&self) -> impl Iterator<Item = Group> {
+        self.type_keys.iter().zip(&self.classes).map(|(&type_key, &class)| Group { type_key, class })
+    }
+}
+
+/// Looks at the queue for a worker with handlers for `types`. It also notes that those in `reachable` are served, and
+/// takes back the crashes that were put down to this worker, which is evidently alive.
+pub async fn look(db: &mut Db, worker: Uuid, types: &[i64], reachable: &[i64], tick: Duration) -> Result<Outlook> {
+    Ok(sqlx::query_as(
+        "with served as (
+             update ackwell.command_types set served_at = now() where key = any(array(
+                 select key from ackwell.command_types
+                 where key = any($3) and served_at < now() - make_interval(secs => $4) for update skip locked))
+         ), blamed as materialized (
+             select r.seq, r.id from ackwell.command_runs r where r.worker = $1 and r.outcome = 'Crashed'
+             for update skip locked
+         ), forgiven as (
+             update ackwell.command_runs r set outcome = 'Lapsed' from blamed
+             where r.seq between blamed.seq and blamed.seq and r.id = blamed.id
+         ), in_queue as (
+             update ackwell.command_queue q
+             set crashes = greatest(0, crashes - (select count(*) from blamed where seq = q.seq))
+             where seq = any(array(select seq from blamed))
+         ), in_outcomes as (
+             update ackwell.command_outcomes o
+             set crashes = greatest(0, crashes - (select count(*) from blamed where seq = o.seq))
+             where seq = any(array(select seq from blamed)) and status = 'Completed'
+         ), backlogged as materialized (
+             select key from ackwell.command_types t
+             where key = any($2) and not paused
+               and (select true from ackwell.command_queue where type_key = t.key and available_at is not null
+                    order by class, available_at limit 1)
+         ), claimable as materialized (
+             select key, class::smallint,
+                    (select available_at from ackwell.command_queue q where type_key = t.key and q.class = c.class::smallint
+                     and available_at <= now() order by available_at desc limit 1) is not null as available,
+                    (select available_at from ackwell.command_queue q where type_key = t.key and q.class = c.class::smallint
+                     and available_at > now() order by available_at limit 1) as next
+             from backlogged t, generate_series(0, 3) as c (class)
+         ), leases as materialized (
+             select min(lease_until) as first_end from ackwell.command_queue where worker is not null
+         ), delayed as materialized (
+             select (select queued_at from ackwell.command_queue where joins_lane is not null
+                     order by queued_at limit 1) as first_due
+         )
+         select array(select key from claimable where available) as type_keys,
+                array(select class from claimable where available) as classes,
+                array(select key from ackwell.command_types where paused and key = any($2)) as paused,
+                (select count(*) from ackwell.command_queue where pool = $1) as pool,
+                coalesce(first_end < now(), false) as has_expired_lease, coalesce(first_due <= now(), false) as has_due,
+                exists (select from ackwell.command_receipts
+                        where seq > 0 and written_at < now() - make_interval(secs => $5)) as has_abandoned_receipt,
+                extract(epoch from least((select min(next) from claimable), case when first_end >= now() then first_end end,
+                                         case when first_due > now() then first_due end) - now())::float8 as next_in
+         from leases, delayed",
+    )
+    .bind(worker)
+    .bind(types)
+    .bind(reachable)
+    .bind(tick.as_secs_f64())
+    .bind(ABANDONED_AFTER.as_secs_f64())
+    .fetch_one(db)
+    .await?)
+}
+
+/// A command that no worker holds, and that fails with no run.
+#[derive(Debug)]
+pub struct Unleased {
+    pub seq: Seq,
+    pub lane: Option<Lane>,
+    pub hold: bool,
+    pub id: String,
+    pub queue: String,
+    pub message: Message,
+    pub cause: Cause,
+}
+
+/// A command that has waited too long for a handler.
+#[derive(Debug, FromRow)]
+pub struct Unavailable {
+    pub seq: Seq,
+    pub lane: Option<Lane>,
+    pub id: String,
+    pub command_type: String,
+    pub queue: String,
+    pub hold_after_failure: bool,
+    /// Why the handler could not be reached, if that was tried.
+    pub note: Option<String>,
+}
+
+/// Unleased heads that have waited for `longest`, of types that no worker has served for that long. Their messages come
+/// to about 16 MiB at most.
+pub async fn unavailable(db: &mut Db, longest: Duration, limit: i64) -> Result<Vec<Unavailable>> {
+    Ok(sqlx::query_as(
+        "select seq, lane, c.id, command_type, c.queue, hold_after_failure, note
+         from (select *, sum(size) over (order by seq) - size as bytes_before from (
+                   select q.*, t.name as command_type, t.hold_after_failure or not t.registered as hold_after_failure
+                   from ackwell.command_types t, generate_series(0, 3) as c (class)
+                   cross join lateral (
+                       select seq, lane, size, note from ackwell.command_queue q
+                       where type_key = t.key and q.class = c.class::smallint and available_at <= now()
+                         and queued_at < now() - make_interval(secs => $1) and not cancel_requested
+                       order by available_at limit $2) q
+                   where t.key >= 0 and not t.paused and t.served_at < now() - make_interval(secs => $1)
+                     and not exists (select from ackwell.workers where alive_until > now()
+                                     and t.name = any(handlers) and t.name <> all(unreachable))
+                   limit $2) found) q
+         cross join lateral (select id, queue from ackwell.commands where seq = q.seq limit 1) c
+         where bytes_before < 16 * 1024 * 1024",
+    )
+    .bind(longest.as_secs_f64())
+    .bind(limit)
+    .fetch_all(db)
+    .await?)
+}
+
+/// Deletes commands that ended more than `retention` ago, but for those that hold back their aggregate. Returns how
+/// many.
+pub async fn expire(db: &mut Db, retention: Duration, limit: i64) -> Result<u64> {
+    let deleted = sqlx::query(
+        "with old as materialized (
+             select array(
+                 select seq from ackwell.command_outcomes o where finished_at < now() - make_interval(secs => $1)
+                   and (status <> 'Failed' or (select true from ackwell.command_queue where seq = o.seq) is null)
+                 order by finished_at limit $2 for update skip locked) as seqs
+         ), outcomes as (delete from ackwell.command_outcomes where seq = any((select seqs from old)::bigint[])),
+         runs as (delete from ackwell.command_runs where seq = any((select seqs from old)::bigint[]))
+         delete from ackwell.commands where seq = any((select seqs from old)::bigint[])",
+    )
+    .bind(retention.as_secs_f64())
+    .bind(limit)
+    .execute(db)
+    .await?;
+    Ok(deleted.rows_affected())
+}
+
+/// Merges the tally into one row for each status, and forgets types that were only ever sent and have no commands left.
+pub async fn merge_tally(db: &mut Db) -> Result<()> {
+    sqlx::query(
+        "with merged as (
+             delete from ackwell.command_tally where (select count(*) > 16 from ackwell.command_tally) returning *)
+         insert into ackwell.command_tally select status, sum(count) from merged group by status",
+    )
+    .execute(&mut *db)
+    .await?;
+    let statement = "select pg_try_advisory_xact_lock($1, 0)";
+    if sqlx::query_scalar(statement).bind(locks::COMMAND_TYPES).fetch_one(&mut *db).await? {
+        sqlx::query(
+            "delete from ackwell.command_types where not registered and not paused
+               and key not in (select type_key from ackwell.command_queue where not routed)",
+        )
+        .execute(db)
+        .await?;
+    }
+    Ok(())
+}
+
+/// Vacuums the queue, the receipts and the outbox if many of their rows are dead. Autovacuum comes once a minute at most, and by then
+/// a busy lane's look-ups would wade through a million dead entries.
+pub async fn vacuum_queue(db: &mut Db) -> Result<()> {
+    let tables: Vec<String> = sqlx::query_scalar(
+        "select t::text from unnest('{ackwell.command_queue, ackwell.command_receipts, ackwell.outbox}'::regclass[]) t
+         where pg_stat_get_dead_tuples(t) > 50000 + pg_stat_get_live_tuples(t) / 2",
+    )
+    .fetch_all(&mut *db)
+    .await?;
+    for table in tables {
+        sqlx::query(sqlx::AssertSqlSafe(format!("vacuum (skip_locked, index_cleanup on) {table}")))
+            .execute(&mut *db)
+            .await?;
+    }
+    Ok(())
+}

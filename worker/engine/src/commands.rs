@@ -1,0 +1,176 @@
+//! Wires up the parts that run commands, and starts and stops them.
+
+use std::{sync::Arc, time::Duration};
+
+use ackwell_store::{Store, notify::Topic};
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+
+use crate::{
+    base::{
+        FleetSettings, Health, Identity, Leases, Signals,
+        metrics::{self, register},
+    },
+    commit::{BatchLoop, Batcher, Receipts, Writer},
+    execute::{Conclusions, Executor, RunMetrics},
+    handler::{Connections, Reader, Registry},
+    ingest::{CommandSink, Ingest, Pool, Recorder, Source},
+    schedule::{Limits, Scheduler, Upkeep},
+};
+
+pub use crate::schedule::Sweeper;
+
+pub struct Config {
+    pub commands_source: Source,
+    pub heavy_source: Source,
+    pub concurrency: usize,
+    pub max_crashes: u32,
+    pub unavailable_after: Duration,
+    pub lease_duration: Duration,
+    pub shutdown_timeout: Duration,
+    pub heavy: HeavyConfig,
+    pub fleet_settings: FleetSettings,
+}
+
+pub struct HeavyConfig {
+    pub cluster_limit: usize,
+    pub concurrency: usize,
+    pub queued_limit: usize,
+}
+
+/// The parts that run commands, before they have started.
+pub struct Commands {
+    pub sweeper: Arc<Sweeper>,
+    sinks: [(Source, CommandSink); 2],
+    scheduler: Scheduler,
+    upkeep: Upkeep,
+    batch_loops: [BatchLoop; 2],
+    leases: Arc<Leases>,
+    shutdown_timeout: Duration,
+    stopping: CancellationToken,
+}
+
+impl Commands {
+    #[allow(clippy::too_many_arguments, reason = "it hands each part the few of them that it uses")]
+    pub fn new(
+        config: Config,
+        registry: &Arc<Registry>,
+        identity: &Arc<Identity>,
+        store: &Store,
+        health: &Arc<Health>,
+        signals: &Arc<Signals>,
+        stopping: &CancellationToken,
+        metrics: &mut metrics::Registry,
+    ) -> Self {
+        let Config { commands_source, heavy_source, lease_duration, heavy, fleet_settings, .. } = config;
+        let environment = Arc::new(registry.environment(&identity.fleet, &commands_source.queue, &heavy_source.queue));
+        let connections = Arc::new(Connections::new(store.handler_pool().clone()));
+        let (leases, run_metrics) =
+            (Arc::new(Leases::new(lease_duration)), Arc::new(RunMetrics::new(registry, metrics)));
+
+        let duplicates = register(metrics, "command_duplicates", "Commands whose id was known");
+        let recorder = Arc::new(Recorder {
+            registry: registry.clone(),
+            identity: identity.clone(),
+            signals: signals.clone(),
+            duplicates,
+        });
+        let pool = Pool {
+            limit: heavy.queued_limit,
+            worker: identity.id,
+            store: store.clone(),
+            registry: registry.clone(),
+            signals: signals.clone(),
+            nacks: register(metrics, "heavy_nacks", "Deliveries that a full pool gave back"),
+            size: 0.into(),
+        };
+        let sinks = [(commands_source, None), (heavy_source, Some(pool))].map(|(source, pool)| {
+            let sink = CommandSink::new(&source.queue, pool, recorder.clone(), store.clone(), stopping.clone());
+            (source, sink)
+        });
+
+        let writer =
+            Arc::new(Writer { environment: environment.clone(), recorder, lease_duration, stopping: stopping.clone() });
+        let (batcher, batch_loops) = Batcher::new(&writer, store, health, connections.clone());
+        let receipts = Receipts { store: store.clone(), connections, environment };
+
+        let executor = Arc::new(Executor {
+            registry: registry.clone(),
+            leases: leases.clone(),
+            reader: Reader::new(store.clone()),
+            batcher: batcher.clone(),
+            receipts: receipts.clone(),
+            conclusions: Conclusions {
+                identity: identity.clone(),
+                health: health.clone(),
+                signals: signals.clone(),
+                metrics: run_metrics.clone(),
+            },
+            max_crashes: config.max_crashes,
+            stopping: stopping.clone(),
+        });
+        let limits = Limits {
+            concurrency: config.concurrency,
+            heavy_concurrency: heavy.concurrency,
+            heavy_limit: heavy.cluster_limit,
+        };
+        let scheduler =
+            Scheduler::new(executor, store.clone(), identity.clone(), health.clone(), signals.clone(), &limits);
+        let upkeep = Upkeep {
+            store: store.clone(),
+            identity: identity.clone(),
+            registry: registry.clone(),
+            signals: signals.clone(),
+            batcher,
+            receipts,
+            lease_duration,
+            metrics: run_metrics,
+            taken_over: register(metrics, "leases_taken_over", "Expired leases that this worker ended"),
+            pool: register(metrics, "heavy_pool", "Heavy commands in this worker's pool, running or waiting"),
+        };
+        let (store, identity, health, unavailable_after) =
+            (store.clone(), identity.clone(), health.clone(), config.unavailable_after);
+        let sweeper = Arc::new(Sweeper { store, identity, health, fleet_settings, writer, unavailable_after });
+        Self {
+            sweeper,
+            sinks,
+            scheduler,
+            upkeep,
+            batch_loops,
+            leases,
+            shutdown_timeout: config.shutdown_timeout,
+            stopping: stopping.clone(),
+        }
+    }
+
+    /// Starts tasks that end by themselves once the worker is stopping. Call [`Sweeper::register`] first.
+    pub fn spawn(self, ingest: &Ingest, tasks: &mut JoinSet<()>) {
+        let Self { sinks, scheduler, upkeep, batch_loops, leases, shutdown_timeout, stopping, .. } = self;
+        for (source, sink) in sinks {
+            ingest.spawn(tasks, source, sink);
+        }
+        tasks.spawn(async move {
+            let cancels = upkeep.signals.subscribe(Topic::Control);
+            let _renewing = leases.clone().keep(upkeep.store.clone(), cancels).expect("a thread for renewals");
+            let mut support = JoinSet::new();
+            support.spawn(upkeep.run());
+            for batch_loop in batch_loops {
+                support.spawn(batch_loop.run());
+            }
+            support.spawn(async move {
+                stopping.cancelled().await;
+                tokio::time::sleep(shutdown_timeout).await;
+                leases.halt.cancel();
+            });
+            let panicked = async {
+                while let Some(ended) = support.join_next().await {
+                    ended.unwrap_or_else(|error| panic!("running commands: {error}"));
+                }
+            };
+            tokio::select! {
+                () = scheduler.run() => {}
+                () = panicked => {}
+            }
+        });
+    }
+}

@@ -1,0 +1,72 @@
+//! Commits the ends of commands with their effects.
+//!
+//! [`write`] has the one function that does so, and [`batch`] gathers many commands for each call of it. A handler that
+//! has a transaction of its own commits that with a [`receipt`] first, and then ends like any other.
+
+mod append;
+mod batch;
+mod receipt;
+mod repeats;
+mod write;
+
+use ackwell_store::queue::Step;
+
+pub(crate) use self::{
+    batch::{BatchLoop, Batcher},
+    receipt::Receipts,
+    write::Writer,
+};
+use crate::handler::{Effects, Problem};
+
+/// The end of one command.
+pub(crate) struct Ending {
+    pub step: Step,
+    pub effects: Effects,
+}
+
+impl Ending {
+    /// Whether it has done something that the next command could only learn from the database.
+    pub fn has_sql(&self) -> bool {
+        self.step.has_receipt || !self.effects.statements.is_empty()
+    }
+}
+
+impl From<Step> for Ending {
+    fn from(step: Step) -> Self {
+        Self { step, effects: Effects::default() }
+    }
+}
+
+/// Endings that commit together or not at all. Those of one aggregate are in order, and at most one has SQL.
+pub(crate) struct Submission {
+    endings: Vec<Ending>,
+    /// Whether the commands that they send to this fleet go through the broker, as the database has refused one of them.
+    /// Ingest then sets that one aside.
+    relays_commands: bool,
+}
+
+impl From<Vec<Ending>> for Submission {
+    fn from(endings: Vec<Ending>) -> Self {
+        Self { endings, relays_commands: false }
+    }
+}
+
+pub(crate) enum Verdict {
+    Committed,
+    /// Nothing has committed, because of the ending with this index.
+    Refused(usize, Refusal),
+    /// It cannot be committed now. Its lease will expire, or another worker will apply its receipt.
+    Abandoned,
+}
+
+pub(crate) enum Refusal {
+    /// The command is not this lease's, or it was asked to cancel.
+    FencedOut,
+    /// Its run counts as if it had ended in this way.
+    Problem(Problem),
+    /// The database has refused one of the endings. Those before this one are to be tried first, to find out which.
+    Split,
+    /// A statement failed in the shared transaction. Another command in the batch may be the cause, so it is to be
+    /// tried in a transaction of its own.
+    Alone,
+}

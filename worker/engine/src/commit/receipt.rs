@@ -1,0 +1,146 @@
+//! Commits a handler's own transaction with a receipt.
+//!
+//! All that can refuse the command runs in that transaction: its buffered statements, its appends, and its messages to
+//! others. The receipt holds the rest, which is the result and the commands for its own fleet. Once it has committed, the
+//! command completes in a later batch, of this worker or of any other.
+
+use std::{sync::Arc, time::Duration};
+
+use ackwell_messages::{Outgoing, Route, failure::Cause};
+use ackwell_store::{
+    Fault, Result, Store, StoreError,
+    outbox::{self, Entry, Purpose},
+    queue::{self, LeaseId, Receipt, Step},
+    within,
+};
+use tokio::time::timeout;
+
+use super::{
+    Ending,
+    append::{Objection, append},
+};
+use crate::{
+    base::{BOOKKEEPING_TIMEOUT, Lease},
+    handler::{Connections, Effects, Environment, OwnTransaction, Problem},
+};
+
+#[derive(Clone)]
+pub(crate) struct Receipts {
+    pub store: Store,
+    pub connections: Arc<Connections>,
+    pub environment: Arc<Environment>,
+}
+
+impl Receipts {
+    /// Commits a success in the handler's `open` transaction, or in a new one. It consumes both, so that no result can
+    /// outlive a transaction that was rolled back. Returns the ending that applies the receipt, or `None` if the command
+    /// has to stop. `time_limit` is for its buffered statements.
+    pub async fn commit(
+        &self,
+        lease: &Lease,
+        open: Option<OwnTransaction>,
+        ending: Ending,
+        time_limit: Duration,
+    ) -> Result<Option<Ending>, Problem> {
+        let statements = async {
+            let mut own = match open {
+                Some(own) => own,
+                None => self.connections.begin(lease.id(), false).await?,
+            };
+            let ended = timeout(time_limit, own.run_statements(&ending.effects)).await;
+            ended.ok().transpose().map(|ended| ended.map(|()| own))
+        };
+        let ended = tokio::select! {
+            biased;
+            ended = statements => Some(ended?),
+            () = lease.stop.cancelled() => None,
+        };
+        let Some(Some(own)) = ended else {
+            self.end_transaction(lease.id()).await.map_err(Problem::of_store)?;
+            let problem = format!("its statements did not end within {}", humantime::format_duration(time_limit));
+            return ended.map_or(Ok(None), |_| Err(Problem::Failed(Cause::new("Ackwell.Timeout", problem))));
+        };
+        let silent = |_| Problem::Outage(format!("the database did not answer within {BOOKKEEPING_TIMEOUT:?}"));
+        let written = timeout(BOOKKEEPING_TIMEOUT, self.write(lease.id(), own, ending)).await.map_err(silent).flatten();
+        match written {
+            // A transaction with an old snapshot learns of a cancel or a take-over only as a failure to serialize.
+            Err(Problem::Conflict(_)) if !self.is_held(lease.id()).await => Ok(None),
+            // It may have committed, and then the receipt refuses any other end. If it is still open, it would block that.
+            Err(outage @ Problem::Outage(_)) => {
+                let _ = self.end_transaction(lease.id()).await;
+                Err(outage)
+            }
+            written => written,
+        }
+    }
+
+    async fn write(&self, lease: LeaseId, mut own: OwnTransaction, ending: Ending) -> Result<Option<Ending>, Problem> {
+        let Ending { step, effects } = ending;
+        let (commands, messages): (Vec<Entry>, Vec<Entry>) =
+            effects.outgoing.into_iter().partition(|entry| self.environment.sender.is_own_command(entry));
+        let written = async {
+            // The handler's own statement timeout is not for these.
+            if !(effects.changes.is_empty() && messages.is_empty() && commands.is_empty()) {
+                queue::enter_last_step(&mut own.tx, self.store.idle_timeout()).await?;
+            }
+            let objection = append(&self.environment.kinds, &mut own.tx, &[((0, 0), &effects.changes)]).await?.pop();
+            if let Some((_, objection)) = objection {
+                return Ok(Err(objection));
+            }
+            outbox::add(&mut own.tx, &messages).await?;
+            let sent = Vec::from_iter(commands.iter().map(|entry| &entry.outgoing.message));
+            queue::write_receipt(&mut own.tx, &self.store, lease, &step, &sent).await.map(Ok)
+        };
+        match written.await {
+            Ok(Ok(true)) => {}
+            Ok(Ok(false)) => return Ok(None),
+            Ok(Err(Objection::Problem(problem))) => return Err(problem),
+            Ok(Err(Objection::Crowded)) => unreachable!("it is alone in its transaction"),
+            Err(error) => return Err(blame(own, error).await),
+        }
+        // This fails if one of the handler's deferred constraints does not hold.
+        self.connections.commit(own).await.map_err(|error| match StoreError::from(error) {
+            // By now the timeout is Ackwell's own, and only a frozen worker or a stalled link can run into it.
+            error if error.is_transaction_timeout() => Problem::of_store(error),
+            error => Problem::of_handler(error),
+        })?;
+        Ok(Some(with_commands(Step { has_receipt: true, ..step }, commands)))
+    }
+
+    /// The ending that applies a receipt from the store.
+    pub fn ending_of(&self, Receipt { step, sent, .. }: Receipt) -> Ending {
+        let (route, order) = (Route::queue(&self.environment.sender.commands_queue), step.seq.0.to_string());
+        let entry =
+            |message| Entry::new(Outgoing { route: route.clone(), message }, Purpose::Message).in_order_of(&order);
+        with_commands(step, sent.into_iter().map(entry))
+    }
+
+    pub async fn end_transaction(&self, lease: LeaseId) -> Result<()> {
+        let end = async { queue::end_transactions(&mut *self.store.connection().await?, &[lease]).await };
+        within(Duration::from_secs(5), end).await
+    }
+
+    async fn is_held(&self, lease: LeaseId) -> bool {
+        let is_held = async { queue::is_held(&mut *self.store.connection().await?, lease).await };
+        within(BOOKKEEPING_TIMEOUT, is_held).await.unwrap_or(false)
+    }
+}
+
+fn with_commands(step: Step, commands: impl IntoIterator<Item = Entry>) -> Ending {
+    let mut effects = Effects::default();
+    commands.into_iter().for_each(|entry| effects.add_own(entry));
+    Ending { step, effects }
+}
+
+/// Ackwell's statements find the session as the handler has left it. One that it has kept idle for too long, or made
+/// read-only, would otherwise pass for an outage in every run.
+async fn blame(mut own: OwnTransaction, error: StoreError) -> Problem {
+    if error.is_transaction_timeout() {
+        return Problem::of_fault(Fault::Data, error);
+    }
+    if error.is_read_only() && queue::was_made_read_only(&mut own.tx).await.unwrap_or(false) {
+        let problem = format!("the handler made its transaction read-only, but the command completes in it: {error}");
+        return Problem::of_fault(Fault::Data, problem);
+    }
+    Problem::of_store(error)
+}

@@ -1,0 +1,210 @@
+//! Turns the outcome of a run into the ending that is to be committed, and reports it once it is.
+
+use std::{sync::Arc, time::Duration};
+
+use ackwell_messages::{
+    Message,
+    failure::{self, Cause},
+    names, text,
+};
+use ackwell_store::{
+    outbox::{Entry, Purpose},
+    queue::{End, Queued, Seq, Step, WaitReason},
+};
+use chrono::Utc;
+use tokio::{sync::OwnedSemaphorePermit, time::Instant};
+use uuid::Uuid;
+
+use super::{
+    Event, RunMetrics,
+    decide::{Next, Past, decide},
+    turn::{Member, Turn},
+};
+use crate::{
+    base::{Health, Identity, Signals},
+    commit::Ending,
+    handler::{Conflict, Effects, Problem, Registration},
+    ingest::set_aside,
+};
+
+/// A command under a lease.
+pub(super) struct Leased {
+    pub queued: Queued,
+    pub handler: Arc<Registration>,
+    /// Those under this lease.
+    pub conflicts: u32,
+    /// The conflict that it has to wait out before it runs again.
+    pub conflict: Option<Conflict>,
+    /// When its handler last refused it, if that is how its last run ended.
+    pub refused_at: Option<Instant>,
+    /// Set while a large message is loaded.
+    pub memory: Option<OwnedSemaphorePermit>,
+}
+
+impl Leased {
+    pub fn message(&self) -> &Message {
+        self.queued.message.as_ref().expect("a message is loaded before its command runs")
+    }
+
+    /// If it is a replay, tells whoever replayed it that it has now been handled.
+    pub fn acknowledge_replay(&self, effects: &mut Effects) {
+        if let Some(reply) = failure::acknowledgement(self.message(), Utc::now()) {
+            effects.add_own(Entry::new(reply, Purpose::Message));
+        }
+    }
+}
+
+impl Member for Leased {
+    fn seq(&self) -> Seq {
+        self.queued.seq
+    }
+
+    fn conflicts(&self) -> u32 {
+        self.conflicts
+    }
+}
+
+pub(crate) struct Conclusions {
+    pub identity: Arc<Identity>,
+    pub health: Arc<Health>,
+    pub signals: Arc<Signals>,
+    pub metrics: Arc<RunMetrics>,
+}
+
+impl Conclusions {
+    /// Ends the turn's current command as the problem calls for, or has it run again.
+    pub(super) fn problem(&self, turn: &mut Turn<Leased>, problem: Problem, ran_for: Option<Duration>) {
+        let command = turn.current_mut().expect("a command has run");
+        self.tell_circuit(command, Some(&problem), ran_for);
+        let Leased { queued, handler, .. } = &*command;
+        let past = Past {
+            type_is_resting: handler.is_resting(),
+            others_have_succeeded: command.refused_at.is_some_and(|time| handler.circuit().has_succeeded_since(time)),
+            database_well_for: self.health.writable_for(),
+            attempts: queued.attempts,
+            conflicts: queued.conflicts.saturating_add(command.conflicts),
+            conflicts_in_place: command.conflicts,
+            unreachable_for: queued.unreachable_for,
+        };
+        let decision = decide(&handler.policy, past, problem, 0.75 + fastrand::f64() / 2.0);
+        if decision.is_conflict {
+            self.metrics.count(handler.key, Event::Conflict);
+            command.conflicts += 1;
+        }
+        let mut effects = Effects::default();
+        let end = match decision.next {
+            Next::RunAgain(conflict) => return command.conflict = Some(conflict),
+            Next::Fail(cause) => self.failure(turn, cause, &mut effects),
+            Next::Reject(reason) => {
+                command.acknowledge_replay(&mut effects);
+                End::Rejected(reason)
+            }
+            Next::Wait { reason, delay, note } => End::Wait { reason, delay, note, refused: decision.is_refusal },
+        };
+        turn.end(Ending { step: Step { attempts: decision.is_attempt.into(), ran_for, ..turn.step(end) }, effects });
+    }
+
+    /// The end for a current command that fails for good. Its copy is added to `effects`.
+    pub(super) fn failure(&self, turn: &Turn<Leased>, cause: Cause, effects: &mut Effects) -> End {
+        let (command, token) = (turn.current().expect("there is a command to fail"), Uuid::new_v4());
+        let Queued { queue, id, .. } = &command.queued;
+        effects.add_own(failure_copy(&self.identity, queue, id, command.message(), token, &cause));
+        End::Failed { error: cause.message, token, hold: command.handler.policy.hold_after_failure && turn.has_lane() }
+    }
+
+    /// Tells the circuit of the command's type how its run has ended. `None` is a success.
+    pub(super) fn tell_circuit(&self, command: &Leased, problem: Option<&Problem>, ran_for: Option<Duration>) {
+        let (command_type, mut circuit, now) = (&*command.handler.name, command.handler.circuit(), Instant::now());
+        let began = now - ran_for.unwrap_or_default();
+        let (was_resting, mut reason) = (circuit.is_resting(), "");
+        match problem {
+            None | Some(Problem::Rejected(_)) => circuit.answered(true, began, now),
+            Some(Problem::Failed(_) | Problem::GaveUp(_) | Problem::Later(_) | Problem::Conflict(_)) => {
+                circuit.answered(false, began, now);
+            }
+            Some(Problem::Refused(kind, cause)) => {
+                circuit.refused(command.queued.seq, *kind, now);
+                reason = &cause.message;
+            }
+            Some(Problem::Unreachable(note)) => {
+                circuit.unreachable(now);
+                reason = note;
+            }
+            Some(Problem::Outage(_)) => {}
+        }
+        let (is_resting, next_probe_in) = (circuit.is_resting(), circuit.next_probe_in(now));
+        drop(circuit);
+        if is_resting && !was_resting {
+            tracing::warn!(event = "handler.unreachable", command_type, reason, "its commands wait");
+        } else if was_resting && !is_resting {
+            tracing::info!(event = "handler.reachable", command_type, "its commands go on");
+        }
+        if is_resting || was_resting {
+            self.signals.look.ring_in(next_probe_in.unwrap_or_default());
+        }
+    }
+
+    /// Logs and counts an ending that has committed.
+    pub(super) fn announce(&self, Leased { queued, handler, .. }: &Leased, step: &Step) {
+        let (command_id, command_type) = (text::truncate(&queued.id, 256), &*handler.name);
+        let attempt = queued.attempts.saturating_add(step.attempts);
+        let event = match &step.end {
+            End::Completed(_) => {
+                tracing::debug!(event = "command.completed", command_id, command_type, attempt, "completed");
+                Event::Completed
+            }
+            End::Failed { error, .. } => {
+                let error = text::truncate(error, 2000);
+                tracing::warn!(event = "command.failed", command_id, command_type, attempt, error, "failed for good");
+                Event::Failed
+            }
+            End::Rejected(reason) => {
+                let reason = text::truncate(reason, 2000);
+                tracing::debug!(event = "command.rejected", command_id, command_type, reason, "its handler said no");
+                Event::Rejected
+            }
+            End::Canceled { .. } => {
+                tracing::info!(event = "command.canceled", command_id, command_type, "stopped and canceled");
+                Event::Canceled
+            }
+            End::Wait { reason, delay, note, .. } => {
+                self.signals.look.ring_in(*delay);
+                let (wait_ms, error) =
+                    (delay.as_millis() as u64, note.as_deref().map(|note| text::truncate(note, 2000)));
+                if *reason == WaitReason::Retry {
+                    let event = "command.retrying";
+                    tracing::info!(event, command_id, command_type, attempt, wait_ms, error, "the attempt failed");
+                    Event::Retried
+                } else {
+                    let event = "command.postponed";
+                    tracing::debug!(event, command_id, command_type, ?reason, wait_ms, error, "waits at no cost");
+                    Event::Postponed
+                }
+            }
+            End::Release | End::Keep { .. } => {
+                tracing::debug!(event = "command.released", command_id, command_type, "given back at no cost");
+                Event::Released
+            }
+        };
+        self.metrics.count(handler.key, event);
+    }
+}
+
+/// The copy of a failed command for the error queue. It has the id that the command was recorded under, and the token
+/// that lets it restart the command.
+pub(crate) fn failure_copy(
+    identity: &Identity,
+    queue: &str,
+    id: &str,
+    message: &Message,
+    token: Uuid,
+    cause: &Cause,
+) -> Entry {
+    let mut message = message.clone();
+    if message.id().is_none() {
+        message.headers.set(names::MESSAGE_ID, id);
+        message.properties.message_id = Some(id.to_owned().into());
+    }
+    message.headers.set(names::FAILURE_TOKEN, token.to_string());
+    set_aside::copy(identity, queue, message, cause)
+}

@@ -1,0 +1,341 @@
+//! Takes the commands of one lease through their runs and commits, as its turn says.
+
+use std::{pin::pin, sync::Arc, time::Duration};
+
+use ackwell_messages::{failure::Cause, text};
+use ackwell_store::{
+    queue::{self, Claim, End, Queued, Step},
+    within,
+};
+use futures_util::future::maybe_done;
+use tokio::time::{Instant, sleep, sleep_until};
+
+use super::{
+    CLEAN_UP, Executor, RunOutcome, Slots,
+    conclude::Leased,
+    host::LeaseHost,
+    run,
+    slots::Slot,
+    turn::{Action, Start, Turn},
+};
+use crate::{
+    base::{BOOKKEEPING_TIMEOUT, Lease, telemetry},
+    commit::{Ending, Verdict},
+    handler::{Carry, Conflict, Context, Effects, Invocation, OwnTransaction, Problem, RunScope, conflict_wait},
+};
+
+/// The longest that a command which has ended waits to share a commit with the next.
+const COMMIT_WITHIN: Duration = Duration::from_millis(20);
+
+/// After this long, a lease leaves its followers to the next claim, which gives other aggregates a turn.
+const LONGEST_TURN: Duration = Duration::from_secs(1);
+
+/// A command that has waited this long for its slot goes back to the store, where another worker can have it.
+const LONGEST_WAIT_FOR_SLOT: Duration = Duration::from_millis(400);
+
+/// A run that has lasted this long is shown as running, and nothing more is lined up behind it.
+const SLOW: Duration = Duration::from_millis(100);
+
+pub(crate) struct Runner {
+    executor: Arc<Executor>,
+    lease: Arc<Lease>,
+    host: Arc<LeaseHost>,
+    slots: Slots,
+    turn: Turn<Leased>,
+    began: Instant,
+    /// When the first of the uncommitted commands ended.
+    ahead_since: Instant,
+    carry: Carry,
+    /// Whether the store shows the lease's command as running.
+    is_shown_running: bool,
+    gives_back: bool,
+}
+
+impl Runner {
+    /// Holds the lease, which was asked for at `asked`.
+    pub fn new(executor: Arc<Executor>, claim: Claim, asked: Instant, slots: Slots) -> Self {
+        let now = Instant::now();
+        let commands = claim.commands.into_iter().map_while(|queued| {
+            let handler = executor.registry.get(queued.type_key)?.clone();
+            // From now and not from `asked`, so that a success just before the refusal is never taken for one after it.
+            let refused_at = queued.refused_ago.and_then(|ago| now.checked_sub(ago));
+            Some(Leased { queued, handler, conflicts: 0, conflict: None, refused_at, memory: None })
+        });
+        let turn = Turn::new(claim.lease.epoch, claim.lane, commands.collect());
+        let lease = executor.leases.hold(claim.lease, asked);
+        let host = LeaseHost { executor: executor.clone(), lease: lease.clone(), is_heavy: claim.permit.is_some() };
+        Self {
+            executor,
+            lease,
+            host: Arc::new(host),
+            slots,
+            turn,
+            began: now,
+            ahead_since: now,
+            carry: Carry::default(),
+            is_shown_running: claim.is_running,
+            gives_back: false,
+        }
+    }
+
+    /// Ends with the lease.
+    pub async fn run(mut self) {
+        loop {
+            match self.turn.next(self.may_start()) {
+                Action::Run => self.start().await,
+                Action::Conclude(problem, ran_for) => self.conclude(problem, ran_for),
+                Action::CommitAlone(ending) => Box::pin(self.commit_with_receipt(None, *ending)).await,
+                Action::Commit(endings) => _ = self.commit(endings, self.slots.idle() > 0).await,
+                Action::Over => return,
+            }
+            tokio::task::coop::consume_budget().await;
+        }
+    }
+
+    fn may_start(&self) -> Start {
+        let must_stop = self.gives_back || self.lease.is_over() || self.executor.stopping.is_cancelled();
+        let Some(next) = self.turn.current().filter(|next| !must_stop && !next.handler.is_paused()) else {
+            return Start::Never;
+        };
+        let Some((last, _)) = self.turn.uncommitted().next_back() else { return Start::Now };
+        // A command may run ahead only if it can learn through its context all that the ones before it did.
+        let may_run_ahead = [last, next].iter().all(|one| one.handler.handler.is_in_process() && one.memory.is_none())
+            && next.queued.message.is_some()
+            && next.conflict.is_none()
+            && self.ahead_since.elapsed() < COMMIT_WITHIN;
+        match (self.began.elapsed() < LONGEST_TURN, may_run_ahead) {
+            (false, _) => Start::Never,
+            (true, false) => Start::AfterCommit,
+            (true, true) => Start::Now,
+        }
+    }
+
+    fn current(&self) -> &Leased {
+        self.turn.current().expect("the turn has a command to run")
+    }
+
+    fn current_mut(&mut self) -> &mut Leased {
+        self.turn.current_mut().expect("the turn has a command to run")
+    }
+
+    /// Takes the current command one step towards its run, or through it.
+    async fn start(&mut self) {
+        if let Some(conflict) = self.current_mut().conflict.take() {
+            return Box::pin(self.wait_out(conflict)).await;
+        }
+        if self.current().queued.message.is_none() {
+            return Box::pin(self.load_message()).await;
+        }
+        let slot = match self.slots.try_take(self.current().handler.key) {
+            Some(slot) => Some(slot),
+            // Commands that have ended do not wait with it.
+            None if self.turn.is_ahead() => {
+                self.commit_those_ahead(false).await;
+                return;
+            }
+            None => Box::pin(self.wait_for_slot()).await,
+        };
+        let Leased { queued: Queued { refused_ago, crashes, .. }, handler, .. } = self.current();
+        let is_due = |_: &Slot| handler.circuit().try_start(refused_ago.is_some(), Instant::now());
+        let Some(slot) = slot.filter(is_due) else { return self.gives_back = true };
+        if *crashes > 0 && *crashes >= self.executor.max_crashes {
+            let cause = Cause::new(
+                "Ackwell.Crashed",
+                format!("{crashes} workers died while it ran; it may be what kills them"),
+            );
+            let mut effects = Effects::default();
+            let end = self.executor.conclusions.failure(&self.turn, cause, &mut effects);
+            return self.turn.end(Ending { step: self.turn.step(end), effects });
+        }
+        self.run_handler(slot).await;
+    }
+
+    async fn wait_for_slot(&self) -> Option<Slot> {
+        let slot = tokio::time::timeout(LONGEST_WAIT_FOR_SLOT, self.slots.take(self.current().handler.key));
+        self.unless_stopped(slot).await?.ok().filter(|_| self.may_start() != Start::Never)
+    }
+
+    async fn load_message(&mut self) {
+        self.slots.note_slow();
+        let Some(memory) = self.unless_stopped(self.slots.reserve_memory(self.current().queued.size)).await else {
+            return;
+        };
+        let (store, id) = (&self.executor.receipts.store, &self.current().queued.id);
+        let loaded =
+            within(BOOKKEEPING_TIMEOUT, async { queue::load_message(&mut *store.connection().await?, id).await });
+        match self.unless_stopped(loaded).await {
+            Some(Ok(Some(message))) => {
+                let command = self.current_mut();
+                (command.queued.message, command.memory) = (Some(Box::new(message)), memory);
+            }
+            Some(Ok(None)) => self.conclude(Problem::Outage("its record is gone".into()), None),
+            Some(Err(error)) => self.conclude(Problem::Outage(error.to_string()), None),
+            None => {}
+        }
+    }
+
+    async fn wait_out(&mut self, conflict: Conflict) {
+        self.carry = Carry::default();
+        let (retry, command_id) = (self.current().conflicts, &self.current().queued.id);
+        let wait = conflict_wait(&self.executor.reader, &conflict, retry).await;
+        let (wait_ms, reason) = (wait.as_secs_f64() * 1000.0, text::truncate(&conflict.note, 1000));
+        tracing::debug!(event = "command.conflict", command_id, retry, wait_ms, reason, "running it again");
+        if !wait.is_zero() {
+            self.unless_stopped(sleep(wait)).await;
+        }
+    }
+
+    async fn unless_stopped<T>(&self, work: impl Future<Output = T>) -> Option<T> {
+        self.lease.stop.run_until_cancelled(self.executor.stopping.run_until_cancelled(work)).await.flatten()
+    }
+
+    /// If the command runs ahead, those before it commit meanwhile: when it needs them to, or they have waited enough.
+    async fn run_handler(&mut self, slot: Slot) {
+        let (executor, context, began) = (self.executor.clone(), self.context(), Instant::now());
+        let (handler, seq) = (self.current().handler.clone(), self.current().queued.seq);
+        let clean_up = CLEAN_UP.min(executor.leases.duration / 8);
+        let mut running = pin!(maybe_done(async {
+            let outcome =
+                run(&*handler.handler, &context, handler.policy.timeout, clean_up, &executor.leases.halt).await;
+            drop(slot);
+            (outcome, began.elapsed())
+        }));
+        let must_commit = self.turn.is_ahead()
+            && tokio::select! {
+                biased;
+                () = &mut running => false,
+                () = context.needs_commit() => true,
+                () = sleep_until(self.ahead_since + COMMIT_WITHIN) => true,
+            };
+        if must_commit {
+            let mut commit = pin!(self.commit_those_ahead(true));
+            let run_counts = tokio::select! {
+                run_counts = &mut commit => run_counts,
+                () = &mut running => commit.await,
+            };
+            if !run_counts {
+                context.cancel_token().cancel();
+                return running.await;
+            }
+            context.catch_up();
+        }
+        tokio::select! {
+            biased;
+            () = &mut running => {}
+            () = async { sleep_until(began + SLOW).await } => {
+                self.slots.note_slow();
+                if !std::mem::replace(&mut self.is_shown_running, true) {
+                    self.lease.report(seq, None);
+                }
+                running.as_mut().await;
+            }
+        }
+        let (outcome, took) = running.take_output().expect("the run has ended");
+        executor.conclusions.metrics.observe(handler.key, took.saturating_sub(context.waited()));
+        handler.note_run(took);
+        if !self.turn.is_ahead() {
+            self.ahead_since = Instant::now();
+        }
+        match outcome {
+            RunOutcome::Succeeded { result, effects, transaction } => {
+                self.succeed(result, effects, transaction, took).await
+            }
+            RunOutcome::Problem(problem) => self.conclude(problem, Some(took)),
+            RunOutcome::Stopped => self.gives_back = true,
+        }
+    }
+
+    fn context(&self) -> Context {
+        let Leased { queued, handler, .. } = self.current();
+        let (message, attempt) = (self.current().message().clone(), queued.attempts.saturating_add(1));
+        let scope = RunScope {
+            environment: self.executor.receipts.environment.clone(),
+            host: self.host.clone(),
+            cancel: self.lease.stop.child_token(),
+            carry: self.carry.clone(),
+            is_ahead: self.turn.is_ahead(),
+            span: telemetry::command_span(&queued.id, &handler.name, attempt, &message),
+        };
+        let (id, command_type, aggregate) = (queued.id.clone(), handler.name.clone(), queued.aggregate.clone());
+        Context::new(Invocation { seq: queued.seq, id, command_type, aggregate, attempt, message }, scope)
+    }
+
+    async fn succeed(
+        &mut self,
+        result: Option<String>,
+        mut effects: Effects,
+        open: Option<OwnTransaction>,
+        took: Duration,
+    ) {
+        let command = self.current();
+        self.executor.conclusions.tell_circuit(command, None, Some(took));
+        command.handler.note_sql(open.is_some() || !effects.statements.is_empty());
+        command.acknowledge_replay(&mut effects);
+        self.carry.absorb(&effects.changes);
+        let ending = Ending {
+            step: Step { attempts: 1, ran_for: Some(took), ..self.turn.step(End::Completed(result)) },
+            effects,
+        };
+        match open {
+            Some(open) => Box::pin(self.commit_with_receipt(Some(open), ending)).await,
+            None => self.turn.end(ending),
+        }
+    }
+
+    fn conclude(&mut self, problem: Problem, ran_for: Option<Duration>) {
+        self.executor.conclusions.problem(&mut self.turn, problem, ran_for);
+    }
+
+    async fn commit_with_receipt(&mut self, open: Option<OwnTransaction>, ending: Ending) {
+        let (ran_for, time_limit) = (ending.step.ran_for, self.current().handler.policy.timeout);
+        match self.executor.receipts.commit(&self.lease, open, ending, time_limit).await {
+            Ok(Some(ending)) => self.turn.end(ending),
+            Ok(None) => self.gives_back = true,
+            Err(problem) => {
+                self.carry = Carry::default();
+                self.conclude(problem, ran_for);
+            }
+        }
+    }
+
+    /// Commits all that have ended. Returns whether a run of the current command still counts.
+    async fn commit_those_ahead(&mut self, is_running: bool) -> bool {
+        while self.turn.is_ahead() {
+            let endings = self.turn.commit_now();
+            if !self.commit(endings, is_running).await {
+                return false;
+            }
+        }
+        true
+    }
+
+    /// `next_runs` says whether the command that takes over the lease is running, or can start at once.
+    async fn commit(&mut self, mut endings: Vec<Ending>, next_runs: bool) -> bool {
+        let mut kept = None;
+        if let Some(Step { seq, end: End::Keep { is_running, .. }, .. }) = endings.last_mut().map(|last| &mut last.step)
+        {
+            (*is_running, kept) = (next_runs, Some((*seq, Instant::now())));
+        }
+        self.lease.begin_settling();
+        let (endings, verdict) = self.executor.batcher.commit(endings).await;
+        let is_committed = matches!(verdict, Verdict::Committed);
+        self.lease.end_settling(kept.filter(|_| is_committed));
+        let answer = self.turn.answer(endings, verdict);
+        answer.committed.iter().for_each(|(command, ending)| self.executor.conclusions.announce(command, &ending.step));
+        if let Some((command, _)) = answer.lost.filter(|(_, ending)| ending.step.ran_for.is_some()) {
+            let command_id = text::truncate(&command.queued.id, 256);
+            tracing::warn!(
+                event = "lease.lost",
+                command_id,
+                "the command is no longer this worker's; its run is dropped"
+            );
+        }
+        if is_committed {
+            self.is_shown_running = next_runs;
+        } else if !answer.run_counts {
+            self.carry = Carry::default();
+            self.turn.uncommitted().for_each(|(_, ending)| self.carry.absorb(&ending.effects.changes));
+        }
+        answer.run_counts
+    }
+}
