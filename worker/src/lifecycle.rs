@@ -220,7 +220,7 @@ async fn prepare_database(setup: &Setup) -> Result<(), StoreError> {
         within(Duration::from_secs(30), schema::check(&mut db, fleet)).await?;
         drop(db);
     }
-    commands::register(&setup.commands).await
+    setup.commands.register().await
 }
 
 fn mismatch_remedy(queue: &str, detail: &str) -> String {
