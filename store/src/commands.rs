@@ -5,9 +5,6 @@ use chrono::{DateTime, Utc};
 use sqlx::{FromRow, Postgres, QueryBuilder};
 use uuid::Uuid;
 
-pub use crate::queue::{
-    Canceling, cancel, join_bookkeeping, note_states_effects, release_holds, routings, set_paused, states_effects,
-};
 use crate::{Db, Result, queue::Seq};
 
 #[derive(Debug, FromRow)]

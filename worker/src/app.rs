@@ -8,7 +8,7 @@ use ackwell_engine::{
         sweeps, tick,
     },
     commands as engine_commands,
-    handler::{Kind, Offer, Registry, States},
+    handler::{HandlerSpec, Kind, Registry, States},
     ingest::{Declarations, Declarer, Ingest},
     outbox::{self, Outbox, Undeliverable},
 };
@@ -39,7 +39,7 @@ use crate::{
 
 /// What a program brings to its worker.
 pub(crate) struct Program {
-    pub offers: Vec<Offer>,
+    pub handler_specs: Vec<HandlerSpec>,
     pub states: States,
     pub kinds: Vec<Kind>,
     pub migrator: Option<Arc<Migrator>>,
@@ -120,11 +120,11 @@ pub(crate) fn wire(program: Program, settings: &Values, migrate: bool) -> Result
         read_fleet: callback(&overview, |overview| async move { overview::snapshot(&overview).await.stored.clone() }),
     }
     .install(&mut parts)?;
-    let remote = remote::offers(&settings.handlers, settings.commands.timeout, &store, &stopping)?;
+    let remote = remote::handler_specs(&settings.handlers, settings.commands.timeout, &store, &stopping)?;
 
     // The engine runs the features' handlers and the program's.
-    let offers = take(&mut parts.handlers).into_iter().chain(program.offers).chain(remote).collect();
-    let handlers = Registry::new(offers, program.states, kinds, &settings.commands.defaults());
+    let handler_specs = take(&mut parts.handlers).into_iter().chain(program.handler_specs).chain(remote).collect();
+    let handlers = Registry::new(handler_specs, program.states, kinds, &settings.commands.defaults());
     let handlers = Arc::new(handlers.map_err(|problem| SettingsError::of("handlers", problem))?);
     let config = engine_commands::Config {
         commands_source,

@@ -5,7 +5,9 @@ use std::{
     sync::Arc,
 };
 
-use ackwell_engine::handler::{Aggregate, Command, Context, HandlerOptions, HandlerResult, Kind, Offer, States, Typed};
+use ackwell_engine::handler::{
+    Aggregate, Command, Context, HandlerOptions, HandlerResult, HandlerSpec, Kind, States, Typed,
+};
 use futures_util::future::BoxFuture;
 use serde::{Serialize, de::DeserializeOwned};
 use sqlx::migrate::Migrator;
@@ -41,7 +43,7 @@ use crate::{
 #[derive(Default)]
 #[must_use]
 pub struct Worker {
-    pub(crate) offers: Vec<Offer>,
+    pub(crate) handler_specs: Vec<HandlerSpec>,
     pub(crate) states: States,
     pub(crate) kinds: Vec<Kind>,
     pub(crate) migrator: Option<Arc<Migrator>>,
@@ -72,7 +74,7 @@ impl Worker {
         Run: Future<Output = HandlerResult<T>> + Send + 'static,
         T: Serialize,
     {
-        self.offers.push(Offer::new(C::TYPE, Typed::new(handler), options));
+        self.handler_specs.push(HandlerSpec::new(C::TYPE, Typed::new(handler), options));
         self
     }
 
@@ -109,15 +111,15 @@ impl Worker {
         settings: Settings,
         migrate: bool,
     ) -> BoxFuture<'static, Result<Running, StartError>> {
-        let Self { offers, states, kinds, migrator } = self;
-        let program = Program { offers, states, kinds, migrator };
+        let Self { handler_specs, states, kinds, migrator } = self;
+        let program = Program { handler_specs, states, kinds, migrator };
         Box::pin(async move { lifecycle::start(app::wire(program, &settings.0, migrate)?).await })
     }
 }
 
 impl std::fmt::Debug for Worker {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let types: Vec<_> = self.offers.iter().map(|offer| &offer.command_type).collect();
+        let types: Vec<_> = self.handler_specs.iter().map(|spec| &spec.command_type).collect();
         f.debug_struct("Worker").field("handlers", &types).finish_non_exhaustive()
     }
 }

@@ -2,7 +2,7 @@
 
 use ackwell_engine::{
     base::{Sweep, metrics::Registry},
-    handler::Offer,
+    handler::HandlerSpec,
     ingest::{Ingest, Sink, Source},
 };
 use futures_util::{FutureExt, future::BoxFuture};
@@ -25,7 +25,7 @@ pub(crate) struct Parts {
     pub routes: Routes,
     pub sweeps: Vec<Sweep>,
     pub job_kinds: Kinds,
-    pub handlers: Vec<Offer>,
+    pub handlers: Vec<HandlerSpec>,
     pub metrics: Registry,
     /// The fleet's queues, each with the role under which the overview lists it.
     pub queues: Vec<(&'static str, Source)>,

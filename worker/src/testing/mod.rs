@@ -79,7 +79,7 @@ impl TestWorker {
     fn build(worker: Worker, connections: Option<Arc<Connections>>) -> Self {
         let Settings(settings) = Settings::from_toml("").expect("the defaults are valid");
         let kinds = settings.kinds(worker.kinds).unwrap_or_else(|error| panic!("{error}"));
-        let handlers = Registry::new(worker.offers, worker.states, kinds, &settings.commands.defaults());
+        let handlers = Registry::new(worker.handler_specs, worker.states, kinds, &settings.commands.defaults());
         let handlers = handlers.unwrap_or_else(|problem| panic!("{problem}"));
         let environment = handlers.environment(&settings.fleet, &settings.queues.commands, &settings.queues.heavy);
         Self { handlers, connections, environment: Arc::new(environment), streams: Carry::default() }

@@ -124,7 +124,7 @@ async fn a_run_that_ends_after_a_take_over_is_fenced_out() {
 #[tokio::test]
 async fn five_connections_serve_fifty_handlers_that_keep_a_transaction_longer_than_the_grace() {
     let stage = scripted::stage().await;
-    let settings = "database_connections = 5\ncommands = { concurrency = 50, grace = '2s', max_attempts = 1 }";
+    let settings = "database_connections = 5\ncommands = { concurrency = 64, grace = '2s', max_attempts = 1 }";
     let worker = start(&stage, settings).await;
     shut(&stage, "g").await;
     stage.publish_all(QUEUE, numbered(0..50, json!({"effect": "own", "gate": "g"}))).await;

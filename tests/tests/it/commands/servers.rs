@@ -15,12 +15,13 @@ async fn commands_outlast_the_acknowledgement_timeout_and_a_killed_broker_and_ru
     let worker = start(stage, "heavy.cluster_limit = 1").await;
     let api = &worker.api;
     stage.declare_queue("control").await;
+    stage.declare_queue("notices").await;
     // A broker that is killed can forget a queue that it has only just declared.
     stage.services().restart(Service::RabbitMq).await.unwrap();
 
     shut(stage, "g").await;
     let slow = json!({"gate": "g", "effect": "buffered"});
-    let sending = json!({"gate": "g", "effect": "own", "send": [["child", {"effect": "buffered"}]]});
+    let sending = json!({"gate": "g", "effect": "own", "notify": "notices"});
     let ordered = [command("head", STEP, Some("a"), sending), command("follower", STEP, Some("a"), slow.clone())];
     stage.publish_all(QUEUE, ordered).await;
     stage.publish_all(HEAVY_QUEUE, numbered(0..2, slow)).await;
@@ -43,9 +44,9 @@ async fn commands_outlast_the_acknowledgement_timeout_and_a_killed_broker_and_ru
     each_commits_once(stage, api, 4).await;
     assert_eq!(number(stage, "select count(*) from ackwell.outbox").await, 1);
     stage.services().restart(Service::RabbitMq).await.unwrap();
-    each_commits_once(stage, api, 5).await;
+    until("the outbox to empty", async || number(stage, "select count(*) from ackwell.outbox").await == 0).await;
     ready(api).await;
-    assert_eq!(number(stage, "select count(*) from runs").await, 5);
+    assert_eq!(number(stage, "select count(*) from runs").await, 4);
 }
 
 #[tokio::test]

@@ -13,7 +13,7 @@ use tokio::{
     time::{Instant, sleep},
 };
 
-use super::{Ending, Refusal, Submission, Verdict, Writer, write::Refused};
+use super::{Ending, Refusal, Verdict, Writer, write::Refused};
 use crate::{
     base::{BOOKKEEPING_TIMEOUT, Health, Retry, lock},
     handler::{Connections, Problem},
@@ -45,13 +45,13 @@ pub(crate) struct Batcher {
 }
 
 struct Waiting {
-    submission: Submission,
+    endings: Vec<Ending>,
     answer: oneshot::Sender<(Vec<Ending>, Verdict)>,
 }
 
 impl Waiting {
     fn answer(self, verdict: Verdict) {
-        let _ = self.answer.send((self.submission.endings, verdict));
+        let _ = self.answer.send((self.endings, verdict));
     }
 }
 
@@ -85,12 +85,12 @@ impl Batcher {
         (Self { plain, with_sql }, [first, second])
     }
 
-    /// Gives the endings back with the verdict.
+    /// Commits the endings together or not at all, and gives them back with the verdict. Those of one aggregate are in
+    /// order, and at most one has SQL.
     pub async fn commit(&self, endings: Vec<Ending>) -> (Vec<Ending>, Verdict) {
         let has_statements = endings.iter().any(|ending| !ending.effects.statements.is_empty());
         let (answer, answered) = oneshot::channel();
-        let _ = if has_statements { &self.with_sql } else { &self.plain }
-            .send(Waiting { submission: endings.into(), answer });
+        let _ = if has_statements { &self.with_sql } else { &self.plain }.send(Waiting { endings, answer });
         match answered.await {
             Ok(answer) => answer,
             // The loops end only with the worker, which drops this future too.
@@ -124,7 +124,7 @@ async fn gather(receiver: &mut mpsc::UnboundedReceiver<Waiting>, most: usize) ->
     tokio::task::yield_now().await;
     let (mut batch, mut endings, mut bytes) = (Vec::new(), 0, 0);
     while let Some(waiting) = next {
-        for Ending { step, effects } in &waiting.submission.endings {
+        for Ending { step, effects } in &waiting.endings {
             (endings, bytes) = (endings + 1, bytes + effects.bytes() + step.end.result().map_or(0, str::len));
         }
         batch.push(waiting);
@@ -152,7 +152,7 @@ impl Batches {
             if batch.is_empty() {
                 continue;
             }
-            let tried = self.try_commit(&Vec::from_iter(batch.iter().map(|waiting| &waiting.submission))).await;
+            let tried = self.try_commit(&Vec::from_iter(batch.iter().map(|waiting| &waiting.endings[..]))).await;
             smooth &= matches!(tried, Ok(Tried::Committed(_)));
             if tried.is_ok() {
                 lock(&self.retry).succeeded();
@@ -175,7 +175,7 @@ impl Batches {
                     // Those before it go first, so that no statement is run more than twice.
                     parts.push_front(batch.split_off(culprit + 1));
                     let culprit = batch.remove(culprit);
-                    let with_sql = culprit.submission.endings.iter().position(Ending::has_sql).unwrap_or_default();
+                    let with_sql = culprit.endings.iter().position(Ending::has_sql).unwrap_or_default();
                     culprit.answer(Verdict::Refused(with_sql, Refusal::Alone));
                 }
                 Err(error) if batch.len() > 1 && self.fault(&error) == Fault::Data => {
@@ -195,18 +195,13 @@ impl Batches {
             return sleep(Duration::from_millis(fastrand::u64(1..20))).await;
         }
         if fault == Fault::Data {
-            let Submission { endings, relays_commands } = &mut batch[0].submission;
-            let Ending { step, effects } = &endings[0];
+            let (endings, step) = (&batch[0].endings, &batch[0].endings[0].step);
             let ended = endings.iter().filter(|ending| !ending.step.end.is_keep()).count();
-            let sends_commands =
-                effects.outgoing.iter().any(|entry| self.writer.environment.sender.is_own_command(entry));
             if ended > 1 {
                 return batch.remove(0).answer(Verdict::Refused(ended / 2, Refusal::Split));
             } else if endings.len() > 1 {
                 // The follower that was to take over the lease may be what is refused, so it is left behind.
                 return batch.remove(0).answer(Verdict::Refused(1, Refusal::FencedOut));
-            } else if sends_commands && !std::mem::replace(relays_commands, true) {
-                return;
             } else if self.connections.is_some() {
                 return batch.remove(0).answer(Verdict::Refused(0, Refusal::Alone));
             } else if step.has_receipt {
@@ -232,7 +227,7 @@ impl Batches {
         if matches!(error, StoreError::Database(error) if is_handlers(error)) { Fault::Data } else { error.fault() }
     }
 
-    async fn try_commit(&self, mut submissions: &[&Submission]) -> Result<Tried> {
+    async fn try_commit(&self, mut submissions: &[&[Ending]]) -> Result<Tried> {
         let connection = match &self.connections {
             Some(connections) => Some(connections.reserve().await),
             None => None,
@@ -243,7 +238,7 @@ impl Batches {
             if connection.is_some() {
                 let began = Instant::now();
                 for (index, submission) in submissions.iter().enumerate() {
-                    for statement in submission.endings.iter().flat_map(|ending| &ending.effects.statements) {
+                    for statement in submission.iter().flat_map(|ending| &ending.effects.statements) {
                         if statement.execute(&mut tx).await.is_err() || began.elapsed() >= MAX_SQL_TIME * 10 {
                             return Ok(Tried::StatementFailed(index));
                         }

@@ -37,20 +37,6 @@ impl From<Step> for Ending {
     }
 }
 
-/// Endings that commit together or not at all. Those of one aggregate are in order, and at most one has SQL.
-pub(crate) struct Submission {
-    endings: Vec<Ending>,
-    /// Whether the commands that they send to this fleet go through the broker, as the database has refused one of them.
-    /// Ingest then sets that one aside.
-    relays_commands: bool,
-}
-
-impl From<Vec<Ending>> for Submission {
-    fn from(endings: Vec<Ending>) -> Self {
-        Self { endings, relays_commands: false }
-    }
-}
-
 pub(crate) enum Verdict {
     Committed,
     /// Nothing has committed, because of the ending with this index.

@@ -109,9 +109,8 @@ impl Receipts {
 
     /// The ending that applies a receipt from the store.
     pub fn ending_of(&self, Receipt { step, sent, .. }: Receipt) -> Ending {
-        let (route, order) = (Route::queue(&self.environment.sender.commands_queue), step.seq.0.to_string());
-        let entry =
-            |message| Entry::new(Outgoing { route: route.clone(), message }, Purpose::Message).in_order_of(&order);
+        let route = Route::queue(&self.environment.sender.commands_queue);
+        let entry = |message| Entry::new(Outgoing { route: route.clone(), message }, Purpose::Message);
         with_commands(step, sent.into_iter().map(entry))
     }
 

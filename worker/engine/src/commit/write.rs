@@ -2,21 +2,21 @@
 
 use std::{sync::Arc, time::Duration};
 
-use ackwell_messages::command::Command;
+use ackwell_messages::{Message, command::Command};
 use ackwell_store::{
-    Db, Result, Tx, notify,
-    outbox::{self, Entry},
+    Db, Fault, Result, Tx, notify, outbox,
     queue::{self, End, Settled, Step},
 };
+use sqlx::Connection;
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    Refusal, Submission,
+    Ending, Refusal,
     append::{Objection, append},
 };
 use crate::{
     handler::Environment,
-    ingest::{Incoming, Recorder, Recording},
+    ingest::{Incoming, Recorder, Recording, set_aside},
 };
 
 pub(crate) struct Writer {
@@ -35,12 +35,12 @@ pub(crate) struct Refused {
 }
 
 impl Writer {
-    /// Writes the submissions' events, commands, outcomes and messages, and commits. `tx` has run their statements.
-    /// If it returns any that are refused, in order, nothing has committed.
-    pub async fn commit(&self, mut tx: Tx, submissions: &[&Submission]) -> Result<Vec<Refused>> {
+    /// Writes the submissions' events, commands, outcomes and messages, and commits. `tx` has run their statements. A
+    /// submission is endings that commit together or not at all. If any are returned as refused, nothing has committed.
+    pub async fn commit(&self, mut tx: Tx, submissions: &[&[Ending]]) -> Result<Vec<Refused>> {
         let numbered = submissions.iter().enumerate();
         let (places, endings): (Vec<_>, Vec<_>) = numbered
-            .flat_map(|(outer, one)| (0..).zip(&one.endings).map(move |(inner, ending)| ((outer, inner), ending)))
+            .flat_map(|(outer, one)| (0..).zip(*one).map(move |(inner, ending)| ((outer, inner), ending)))
             .unzip();
         let steps: Vec<&Step> = endings.iter().map(|ending| &ending.step).collect();
         let Recorder { identity, registry, signals, .. } = &*self.recorder;
@@ -55,14 +55,11 @@ impl Writer {
             })));
         }
 
-        let (mut commands, mut messages) = (Vec::new(), Vec::new());
-        for ((outer, _), ending) in places.iter().zip(&endings) {
-            for entry in &ending.effects.outgoing {
-                let is_command = self.environment.sender.is_own_command(entry) && !submissions[*outer].relays_commands;
-                if is_command { &mut commands } else { &mut messages }.push(entry);
-            }
-        }
-        let recording = self.record(&mut tx, &commands, &steps).await?;
+        let outgoing = endings.iter().flat_map(|ending| &ending.effects.outgoing);
+        let (commands, messages): (Vec<_>, Vec<_>) =
+            outgoing.partition(|entry| self.environment.sender.is_own_command(entry));
+        let commands = Vec::from_iter(commands.into_iter().map(|entry| &entry.outgoing.message));
+        let recordings = self.record(&mut tx, &commands, &steps).await?;
 
         let mut runnable = match queue::settle(&mut tx, Some(identity.holder(self.lease_duration)), &steps).await? {
             Settled::Done(runnable) => runnable,
@@ -75,36 +72,62 @@ impl Writer {
 
         // A notification makes every worker claim. A new head takes the place of a command that has ended here, so the
         // others need to hear of it only if this worker will not take it.
-        let takes_all = recording.runnable.is_empty()
+        let takes_all = commands.is_empty()
             && !self.stopping.is_cancelled()
             && steps.iter().all(|step| step.end != End::Release)
             && runnable.iter().all(|group| registry.can_start(group.type_key));
-        runnable.extend(&recording.runnable);
+        runnable.extend(recordings.iter().flat_map(|recording| &recording.runnable));
         if !takes_all {
             notify::runnable(&mut tx, &runnable).await?;
         }
         tx.commit().await?;
         signals.runnable.add(runnable);
-        self.recorder.committed(&self.environment.sender.commands_queue, recording);
+        for recording in recordings {
+            self.recorder.committed(&self.environment.sender.commands_queue, recording);
+        }
         Ok(Vec::new())
     }
 
-    /// Records what handlers have sent to their own fleet, as ingest would.
-    async fn record(&self, db: &mut Db, sent: &[&Entry], settling: &[&Step]) -> Result<Recording> {
-        if sent.is_empty() {
-            return Ok(Recording::default());
-        }
-        let (mut incoming, mut refused) = (Vec::new(), Vec::new());
-        for message in sent.iter().map(|entry| &entry.outgoing.message) {
-            match Command::decode(message) {
-                Ok(command) => {
-                    incoming.push(Incoming { command, fingerprint: None, is_heavy: false, is_pooled: false })
+    /// Records what handlers have sent to their own fleet, as ingest would. A command that the database refuses is found by
+    /// halves and becomes a failure, so that it cannot fail its sender.
+    async fn record(&self, db: &mut Db, sent: &[&Message], settling: &[&Step]) -> Result<Vec<Recording>> {
+        let (queue, mut recordings) = (&self.environment.sender.commands_queue, Vec::new());
+        // A stack with the earliest part on top, so that halving keeps the order.
+        let mut parts = vec![sent];
+        while let Some(part) = parts.pop().filter(|part| !part.is_empty()) {
+            let (mut incoming, mut refused) = (Vec::new(), Vec::new());
+            for &message in part {
+                match Command::decode(message) {
+                    Ok(command) => {
+                        incoming.push(Incoming { command, fingerprint: None, is_heavy: false, is_pooled: false })
+                    }
+                    Err(cause) => refused.push((message.clone(), cause)),
                 }
-                Err(cause) => refused.push((message.clone(), cause)),
+            }
+            let mut savepoint = db.begin().await?;
+            let error = match self
+                .recorder
+                .record(&mut savepoint, queue, &Vec::from_iter(&incoming), refused, settling)
+                .await
+            {
+                Ok(recording) => {
+                    savepoint.commit().await?;
+                    recordings.push(recording);
+                    continue;
+                }
+                Err(error) if error.fault() == Fault::Data => error,
+                Err(error) => return Err(error),
+            };
+            savepoint.rollback().await?;
+            if let [only] = part {
+                let refused = vec![((*only).clone(), set_aside::unstorable(&error))];
+                recordings.push(self.recorder.record(db, queue, &[], refused, settling).await?);
+            } else {
+                let (first, second) = part.split_at(part.len() / 2);
+                parts.extend([second, first]);
             }
         }
-        let queue = &self.environment.sender.commands_queue;
-        self.recorder.record(db, queue, &Vec::from_iter(&incoming), refused, settling).await
+        Ok(recordings)
     }
 }
 

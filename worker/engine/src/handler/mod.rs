@@ -47,7 +47,7 @@ pub use self::{
     load::Stored,
     options::{Defaults, Policy},
     reader::Reader,
-    registry::{Offer, Registration, Registry},
+    registry::{HandlerSpec, Registration, Registry},
 };
 
 /// The body of a command, as JSON.

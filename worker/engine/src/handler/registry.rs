@@ -16,13 +16,13 @@ use super::{Defaults, Environment, Handler, HandlerOptions, Kinds, Policy, Sende
 use crate::base::lock;
 
 /// A handler that has not been checked yet.
-pub struct Offer {
+pub struct HandlerSpec {
     pub command_type: String,
     pub handler: Box<dyn Handler>,
     pub options: HandlerOptions,
 }
 
-impl Offer {
+impl HandlerSpec {
     pub fn new(command_type: &str, handler: impl Handler, options: HandlerOptions) -> Self {
         Self { command_type: command_type.to_owned(), handler: Box::new(handler), options }
     }
@@ -105,9 +105,14 @@ pub struct Registry {
 
 impl Registry {
     /// Checks the handlers, or says what is wrong with one.
-    pub fn new(offers: Vec<Offer>, states: States, kinds: Arc<Kinds>, defaults: &Defaults) -> Result<Self, String> {
+    pub fn new(
+        handler_specs: Vec<HandlerSpec>,
+        states: States,
+        kinds: Arc<Kinds>,
+        defaults: &Defaults,
+    ) -> Result<Self, String> {
         let mut by_name = BTreeMap::new();
-        for Offer { command_type, handler, options } in offers {
+        for HandlerSpec { command_type, handler, options } in handler_specs {
             let wrong = |problem| format!("the handler for `{command_type}`: {problem}");
             let is_full_name = type_name::full_names(&command_type).next() == Some(&command_type);
             if !is_full_name || command_type.len() > MAX_NAME_BYTES {

@@ -6,7 +6,7 @@ use ackwell_messages::{
     failure::Cause,
     names, text,
 };
-use ackwell_store::outbox::Entry;
+use ackwell_store::{StoreError, outbox::Entry};
 
 use crate::base::Identity;
 
@@ -45,4 +45,8 @@ pub(super) fn possible_duplicate(command: &Command, twin: &str) -> (Message, Cau
          is that command, or replay it if it is another. Give each command an id, and Ackwell can tell by itself"
     );
     (message, Cause::new("Ackwell.PossibleDuplicate", problem))
+}
+
+pub(crate) fn unstorable(error: &StoreError) -> Cause {
+    Cause::new("Ackwell.UnstorableMessage", format!("the database refused it: {error}"))
 }

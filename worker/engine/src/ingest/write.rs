@@ -112,7 +112,7 @@ impl<S: Sink> Consumer<S> {
                     parts.push((items, messages));
                 }
                 Err(error) => {
-                    let cause = Cause::new("Ackwell.UnstorableMessage", format!("the database refused it: {error}"));
+                    let cause = super::set_aside::unstorable(&error);
                     refused.extend(messages.pop().map(|message| (message, cause)));
                 }
             }

@@ -112,6 +112,6 @@ impl Sweeper {
             ending
         };
         let endings = Vec::from_iter(commands.into_iter().map(ending));
-        Ok(self.writer.commit(tx, &[&endings.into()]).await?.is_empty())
+        Ok(self.writer.commit(tx, &[&endings]).await?.is_empty())
     }
 }

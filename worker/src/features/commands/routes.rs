@@ -5,7 +5,8 @@ use std::time::Duration;
 use ackwell_messages::{command::MAX_NAME_BYTES, time};
 use ackwell_store::{
     Store, audit,
-    commands::{self, Canceling, Filter, Stage},
+    commands::{self, Filter, Stage},
+    queue::{self, Canceling},
 };
 use axum::{Json, extract::State, http::StatusCode};
 use serde::Deserialize;
@@ -137,7 +138,7 @@ async fn wait_for(feature: &Commands, id: &str, stage: Stage, wait: Duration) ->
 async fn cancel(State(feature): Shared, caller: Caller, Id(id): Id) -> ApiResult<StatusCode> {
     wait_for(&feature, &id, Stage::Recorded, RECORD_WAIT).await?;
     let mut tx = feature.store.begin_request().await?;
-    let refusal = match commands::cancel(&mut tx, &id).await? {
+    let refusal = match queue::cancel(&mut tx, &id).await? {
         Canceling::Unknown => return Err(unknown()),
         Canceling::Ended(status) if status != "Canceled" => Some(format!("the command has ended as {status}")),
         Canceling::Canceled | Canceling::Requested | Canceling::Ended(_) => None,
@@ -179,7 +180,7 @@ async fn set_paused(feature: &Commands, caller: &Caller, name: &str, paused: boo
         return Err(ApiError::bad_request(format!("a type has at most {MAX_NAME_BYTES} bytes")));
     }
     let mut tx = feature.store.begin_request().await?;
-    commands::set_paused(&mut tx, name, paused).await?;
+    queue::set_paused(&mut tx, name, paused).await?;
     let (action, outcome) =
         (if paused { "command-type.pause" } else { "command-type.resume" }, audit::AuditOutcome::Accepted);
     audit::record(&mut tx, audit::NewRow { actor: &caller.name, action, target: name, outcome, detail: None }).await?;

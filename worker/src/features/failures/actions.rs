@@ -6,8 +6,8 @@ use ackwell_messages::failure::Status;
 use ackwell_store::{
     Db, Result,
     bulk::{Handled, Item, Job},
-    commands,
     failures::{self, Record},
+    queue,
 };
 use futures_util::future::BoxFuture;
 use serde::{Deserialize, Serialize};
@@ -178,5 +178,5 @@ pub(super) async fn release_holds(db: &mut Db, records: &[Record]) -> Result<()>
         return Ok(());
     }
     let tokens = failures::unclaimed_tokens(db, &tokens).await?;
-    commands::release_holds(db, &tokens).await
+    queue::release_holds(db, &tokens).await
 }

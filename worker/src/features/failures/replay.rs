@@ -12,13 +12,13 @@ use ackwell_messages::{
 use ackwell_store::{
     Db, Result,
     bulk::Handled,
-    commands,
     failures::{
         self, Record, Stored,
         replays::{self, Replay, ReplayOutcome},
     },
     fleet,
     outbox::{self, Entry, Purpose},
+    queue,
 };
 use chrono::{DateTime, Utc};
 use uuid::Uuid;
@@ -200,7 +200,7 @@ async fn send(feature: &Failures, db: &mut Db, entries: Vec<Entry>) -> Result<()
     let command = |entry: &Entry| (entry.outgoing.route == own).then(|| Command::decode(&entry.outgoing.message).ok());
     let commands: Vec<_> = entries.iter().map(|entry| command(entry).flatten()).collect();
     let types: Vec<_> = commands.iter().flatten().flat_map(|command| &command.types).map(String::as_str).collect();
-    let routings = commands::routings(db, &types).await?;
+    let routings = queue::routings(db, &types).await?;
     let pointed_at = |command: &Command| {
         let routing = command.types.iter().find_map(|name| routings.iter().find(|routing| routing.name == *name))?;
         let pointer = routing.aggregate_pointer.as_ref()?;

@@ -18,7 +18,7 @@ mod settings;
 
 use std::time::Duration;
 
-use ackwell_engine::handler::{HandlerOptions, Offer};
+use ackwell_engine::handler::{HandlerOptions, HandlerSpec};
 use ackwell_store::Store;
 use tokio_util::sync::CancellationToken;
 
@@ -27,33 +27,33 @@ use self::{http::HttpHandler, memory::Memory, program::ProgramHandler};
 use crate::support::setting::SettingsError;
 
 /// The handlers that the settings list.
-pub(crate) fn offers(
+pub(crate) fn handler_specs(
     handlers: &[RemoteHandler],
     default_timeout: Duration,
     store: &Store,
     stopping: &CancellationToken,
-) -> Result<Vec<Offer>, SettingsError> {
+) -> Result<Vec<HandlerSpec>, SettingsError> {
     let memory = Memory::default();
-    let offer = |(index, handler): (usize, &RemoteHandler)| {
+    let spec = |(index, handler): (usize, &RemoteHandler)| {
         let (key, options) = (format!("handlers[{index}]"), options(handler));
         let timeout = handler.timeout.unwrap_or(default_timeout);
         Ok(match &handler.url {
             Some(url) => {
                 let target = http::Target::new(&key, url, &handler.headers)?;
-                Offer::new(
+                HandlerSpec::new(
                     &handler.command_type,
                     HttpHandler::new(&key, target, timeout, store.clone(), memory.clone())?,
                     options,
                 )
             }
-            None => Offer::new(
+            None => HandlerSpec::new(
                 &handler.command_type,
                 ProgramHandler::new(&key, handler, stopping.clone(), memory.clone())?,
                 options,
             ),
         })
     };
-    handlers.iter().enumerate().map(offer).collect()
+    handlers.iter().enumerate().map(spec).collect()
 }
 
 /// Checks the handlers that the settings list, with their URLs and headers, or their arguments and variables.

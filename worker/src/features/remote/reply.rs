@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use ackwell_engine::handler::{Context, HandlerError, HandlerResult, Problem};
 use ackwell_messages::{Message, json};
-use ackwell_store::{Store, commands, within};
+use ackwell_store::{Store, queue, within};
 use bytes::Bytes;
 use reqwest::{
     Response, StatusCode,
@@ -168,7 +168,7 @@ impl History {
         if !self.has_effects.load(Relaxed) {
             let _waiting = context.waiting();
             let ask =
-                async { commands::states_effects(&mut *self.store.connection().await?, context.command_type()).await };
+                async { queue::states_effects(&mut *self.store.connection().await?, context.command_type()).await };
             let stated = within(DATABASE_WITHIN, ask).await.map_err(|error| Problem::of_store(error).into_error())?;
             self.has_effects.fetch_or(stated, Relaxed);
         }
@@ -180,7 +180,7 @@ impl History {
         if !self.has_effects.load(Relaxed) {
             let _waiting = context.waiting();
             let note = async {
-                commands::note_states_effects(&mut *self.store.connection().await?, context.command_type()).await
+                queue::note_states_effects(&mut *self.store.connection().await?, context.command_type()).await
             };
             self.has_effects.fetch_or(within(DATABASE_WITHIN, note).await.is_ok(), Relaxed);
         }

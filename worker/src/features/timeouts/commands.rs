@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use ackwell_engine::handler::{Context, Handler, HandlerOptions, HandlerResult, Offer, Problem, result_json};
+use ackwell_engine::handler::{Context, Handler, HandlerOptions, HandlerResult, HandlerSpec, Problem, result_json};
 use ackwell_messages::{failure::Cause, json, text};
-use ackwell_store::{audit, commands::join_bookkeeping};
+use ackwell_store::{audit, queue::join_bookkeeping};
 use futures_util::future::BoxFuture;
 use serde::{Deserialize, de::DeserializeOwned};
 
@@ -17,8 +17,9 @@ use super::{
 /// Reads a command's body, given the timeout's id in it.
 struct BuiltIn(fn(&[u8], String) -> Result<Order, String>, Arc<Timeouts>);
 
-pub(crate) fn handlers(feature: &Arc<Timeouts>) -> [Offer; 3] {
-    let offer = |command_type, read| Offer::new(command_type, BuiltIn(read, feature.clone()), HandlerOptions::new());
+pub(crate) fn handlers(feature: &Arc<Timeouts>) -> [HandlerSpec; 3] {
+    let spec =
+        |command_type, read| HandlerSpec::new(command_type, BuiltIn(read, feature.clone()), HandlerOptions::new());
     [
         offer("Ackwell.RescheduleTimeout", |body, id| decode::<Reschedule>(body)?.order(id).map_err(|it| it.detail)),
         offer("Ackwell.TriggerTimeout", |body, id| Ok(decode::<ExpectedVersion>(body)?.order(id, Action::Trigger))),
