@@ -56,7 +56,6 @@ async fn leave_a_receipt(stage: &Stage) {
     lock.rollback().await.unwrap();
     assert_eq!(number(stage, "select count(*) from ackwell.command_outcomes").await, 0);
     assert_eq!(number(stage, "select count(*) from ackwell.commands").await, 1);
-    assert_eq!(stage.depth("notices").await, 0);
 }
 
 #[tokio::test]

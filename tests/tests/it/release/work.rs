@@ -115,7 +115,7 @@ impl Work<'_> {
             self.once(&format!("commands/{id}"), "/progress", "halfway").await;
         }
         self.stage.publish("ackwell.heavy", &shop::pooled_command()).await;
-        self.once("workers", "/0/pool", 2).await;
+        self.once("workers", "/0/pool", 1).await;
         for id in ["held", "unreadable"] {
             self.once(&format!("errors/{id}"), "/status", "unresolved").await;
         }

@@ -21,9 +21,9 @@ pub(crate) fn handlers(feature: &Arc<Timeouts>) -> [HandlerSpec; 3] {
     let spec =
         |command_type, read| HandlerSpec::new(command_type, BuiltIn(read, feature.clone()), HandlerOptions::new());
     [
-        offer("Ackwell.RescheduleTimeout", |body, id| decode::<Reschedule>(body)?.order(id).map_err(|it| it.detail)),
-        offer("Ackwell.TriggerTimeout", |body, id| Ok(decode::<ExpectedVersion>(body)?.order(id, Action::Trigger))),
-        offer("Ackwell.CancelTimeout", |body, id| Ok(decode::<ExpectedVersion>(body)?.order(id, Action::Cancel))),
+        spec("Ackwell.RescheduleTimeout", |body, id| decode::<Reschedule>(body)?.order(id).map_err(|it| it.detail)),
+        spec("Ackwell.TriggerTimeout", |body, id| Ok(decode::<ExpectedVersion>(body)?.order(id, Action::Trigger))),
+        spec("Ackwell.CancelTimeout", |body, id| Ok(decode::<ExpectedVersion>(body)?.order(id, Action::Cancel))),
     ]
 }
 
