@@ -189,3 +189,59 @@ async fn a_backlog_over_500_types_writes_about_as_much_wal_as_one_of_a_single_ty
     let (single, many) = (wal_to_drain(1).await, wal_to_drain(500).await);
     assert!(many < 2 * single, "{many} bytes for 500 types, and {single} for one");
 }
+
+#[tokio::test]
+async fn followers_that_hang_count_against_their_own_type_and_not_their_heads() {
+    let stage = scripted::stage().await;
+    let worker = start(&stage, EIGHT_SLOTS).await;
+    stage.publish_all(QUEUE, numbered(0..WARM_UP, json!({"unrecorded": true}))).await;
+    worker.api.all_ended(WARM_UP).await;
+    shut(&stage, "g").await;
+    post(&worker.api, "/api/command-types/Test.Step/pause").await;
+    for aggregate in (0..7).map(|n| format!("a{n}")) {
+        let head = command(&format!("head-{aggregate}"), STEP, Some(&aggregate), json!({"unrecorded": true}));
+        let follower = command(&aggregate, CONTINUING, Some(&aggregate), json!({"sleep_ms": 300, "gate": "g"}));
+        stage.publish_all(QUEUE, [head, follower]).await;
+    }
+    waits_for(&worker.api, "a6", "Order").await;
+    post(&worker.api, "/api/command-types/Test.Step/resume").await;
+    until_at_least(&stage, 7, "select count(progress) from ackwell.command_queue").await;
+
+    stage.publish(QUEUE, &plain("next", None)).await;
+    ends_as(&worker.api, "next", "Completed", 1).await;
+    open(&stage, "g").await;
+}
+
+#[tokio::test]
+async fn large_messages_of_a_type_that_hangs_leave_memory_for_the_others() {
+    let stage = scripted::stage().await;
+    let worker = start(&stage, "").await;
+    shut(&stage, "g").await;
+    stage.publish_all(QUEUE, numbered(0..18, json!({"gate": "g", "error": "x".repeat(4_000_000)}))).await;
+    until_at_least(&stage, 18, "select count(worker) from ackwell.command_queue").await;
+    until_at_least(&stage, 14, "select count(progress) from ackwell.command_queue").await;
+
+    stage.publish(QUEUE, &command("other", CONTINUING, None, json!({"error": "x".repeat(20_000)}))).await;
+    ends_as(&worker.api, "other", "Completed", 1).await;
+    assert_eq!(get(&worker.api, "/api/commands/counts").await["running"], 14);
+    open(&stage, "g").await;
+    assert_eq!(worker.api.all_ended(19).await["completed"], 19);
+}
+
+#[tokio::test]
+async fn a_worker_that_is_frozen_while_it_takes_permits_holds_up_no_ordinary_command() {
+    let stage = scripted::stage().await;
+    let worker = spawn(&stage, "");
+    let api = worker.ready().await;
+    let mut frozen = stage.db().begin().await.unwrap();
+    ackwell_store::queue::lock_permits(&mut frozen, uuid::Uuid::nil(), 8, false, 1).await.unwrap();
+    stage.publish(HEAVY_QUEUE, &plain("heavy", None)).await;
+    waits_for(&api, "heavy", "Permit").await;
+
+    stage.publish(QUEUE, &plain("ordinary", None)).await;
+    ends_as(&api, "ordinary", "Completed", 1).await;
+    assert_eq!(worker.logs("outage.began"), [Value::Null; 0]);
+    waits_for(&api, "heavy", "Permit").await;
+    frozen.rollback().await.unwrap();
+    ends_as(&api, "heavy", "Completed", 1).await;
+}

@@ -122,3 +122,26 @@ async fn a_cancel_that_was_accepted_keeps_an_isolated_transaction_from_committin
         worker.api.get("/api/commands/child").await.expect(404);
     }
 }
+
+#[tokio::test]
+async fn a_run_that_has_lost_its_lease_commits_nothing_in_one_batch_with_its_successor() {
+    let stage = scripted::stage().await;
+    let worker = start(&stage, LONG_LEASES).await;
+    shut(&stage, "g").await;
+    stage.publish(QUEUE, &command("twice", STEP, Some("a"), json!({"gate": "g", "effect": "buffered"}))).await;
+    at_gate(&worker.api, "twice").await;
+    expire_leases(&stage).await;
+    until_at_least(&stage, 2, "select count(*) from runs").await;
+
+    // Both runs end while the batch before them waits.
+    let mut lock = stage.db().begin().await.unwrap();
+    sqlx::query("lock ackwell.command_tally in share mode").execute(&mut *lock).await.unwrap();
+    stage.publish(QUEUE, &command("ahead", STEP, None, json!({"effect": "buffered"}))).await;
+    until_at_least(&stage, 1, BLOCKED).await;
+    open(&stage, "g").await;
+    until_at_least(&stage, 3, "select count(ended) from runs").await;
+    lock.rollback().await.unwrap();
+
+    stage.publish(QUEUE, &command("follower", STEP, Some("a"), json!({"effect": "buffered"}))).await;
+    each_commits_once(&stage, &worker.api, 3).await;
+}

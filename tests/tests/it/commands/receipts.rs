@@ -91,12 +91,8 @@ async fn a_cancel_between_the_receipt_and_the_outcome_answers_that_the_command_h
     assert_completed_by_its_only_run(&stage, &worker.api).await;
 }
 
-/// Runs `one` in a worker that is behind the returned proxy. Its transaction commits, and the proxy holds back the reply.
-async fn hold_back_the_reply(stage: &Stage) -> (Proxy, WorkerProcess) {
-    let proxy = Proxy::before(&stage.database_url()).await;
-    let settings = format!("database_url = '{}'\ncommands = {{ grace = '5s', max_attempts = 1 }}", proxy.url());
-    let worker = spawn(stage, &settings);
-    worker.ready().await;
+/// Sends `one`, whose commit then waits at the gate `commit`.
+async fn linger_in_the_commit(stage: &Stage) {
     // A deferred trigger runs within the commit, and holds it there for as long as the gate is shut.
     let linger = "create function linger() returns trigger language plpgsql as $$ begin
             while exists (select from gates) loop perform pg_sleep(0.02); end loop;
@@ -107,6 +103,32 @@ async fn hold_back_the_reply(stage: &Stage) -> (Proxy, WorkerProcess) {
     sql(stage, linger).await;
     shut(stage, "commit").await;
     send_one(stage).await;
+}
+
+#[tokio::test]
+async fn a_cancel_that_waits_for_a_slow_commit_holds_up_no_other_command() {
+    let stage = scripted::stage().await;
+    let worker = start(&stage, LONG_LEASES).await;
+    linger_in_the_commit(&stage).await;
+    let lingering = "select count(*) from pg_stat_activity where datname = current_database() and wait_event = 'PgSleep'";
+    until_at_least(&stage, 1, lingering).await;
+    let meanwhile = async {
+        until_at_least(&stage, 1, BLOCKED).await;
+        stage.publish_all(QUEUE, [plain("follower", Some("a")), plain("unrelated", None)]).await;
+        ends_as(&worker.api, "unrelated", "Completed", 1).await;
+        open(&stage, "commit").await;
+    };
+    let (reply, ()) = tokio::join!(worker.api.post_empty("/api/commands/one/cancel"), meanwhile);
+    assert!(reply.expect(409).text().contains("Completed"));
+}
+
+/// Runs `one` in a worker that is behind the returned proxy. Its transaction commits, and the proxy holds back the reply.
+async fn hold_back_the_reply(stage: &Stage) -> (Proxy, WorkerProcess) {
+    let proxy = Proxy::before(&stage.database_url()).await;
+    let settings = format!("database_url = '{}'\ncommands = {{ grace = '5s', max_attempts = 1 }}", proxy.url());
+    let worker = spawn(stage, &settings);
+    worker.ready().await;
+    linger_in_the_commit(stage).await;
     let lingering =
         "select count(*) from pg_stat_activity where datname = current_database() and wait_event = 'PgSleep'";
     until_at_least(stage, 1, lingering).await;
