@@ -54,7 +54,7 @@ const DESCRIBE: &str = "
            coalesce(o.started_at, q.started_at) as started_at, coalesce(o.worker, q.worker) as worker,
            coalesce(o.host, (select host from ackwell.workers where id = q.worker)) as host,
            q.state, q.note, q.progress, coalesce(q.cancel_requested, false) as cancel_requested,
-           coalesce(q.class >= 2, false) as suspect,
+           coalesce(q.class & 2 = 2, false) as suspect,
            nullif(greatest(q.available_at, q.queued_at, now()), now()) as until,
            (select id from ackwell.commands where seq = head.seq) as head_id, head.state = 'held' as head_is_held,
            coalesce((select paused from ackwell.command_types where key = q.type_key), false) as paused,

@@ -1,6 +1,7 @@
 //! Takes commands out of the queue at an operator's word.
 
 use ackwell_messages::text;
+use sqlx::Connection;
 use uuid::Uuid;
 
 use super::{
@@ -33,6 +34,15 @@ pub async fn cancel(db: &mut Db, id: &str) -> Result<Canceling> {
 
 async fn cancel_seq(db: &mut Db, seq: Seq) -> Result<Canceling> {
     const LANE: &str = "select coalesce(lane, joins_lane) from ackwell.command_queue where seq = $1";
+    // A handler's transaction keeps the row locked from its receipt to its commit, which can be slow. That is waited out
+    // with no lane locked, as ingest would have to wait too. The row is then let go, since lanes are locked first.
+    let mut savepoint = db.begin().await?;
+    sqlx::query("select from ackwell.command_queue where seq = $1 for update")
+        .bind(seq)
+        .execute(&mut *savepoint)
+        .await?;
+    savepoint.rollback().await?;
+
     let mut locked: Option<Lane> = None;
     let is_leased = loop {
         // A registration may move it to another lane until its row is locked.

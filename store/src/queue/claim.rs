@@ -35,7 +35,8 @@ pub enum Probe {
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct ClaimRequest {
     pub wanted: Vec<Wanted>,
-    /// How many of the heads, from the first, start at once. The others are lined up, and are not shown as running.
+    /// How many of the heads, from the first, start at once. The others are lined up, and are not shown as running. Nor
+    /// is one with a large message, which may have to wait for memory.
     pub starting: usize,
     /// The most followers in all, shared evenly among the heads.
     pub followers: usize,
@@ -122,7 +123,7 @@ pub async fn claim(db: &mut Db, holder: Holder<'_>, request: &ClaimRequest) -> R
         "with paused as materialized (select array(select key from ackwell.command_types where paused) as keys),
          found as materialized (
              select head.seq, w.with_followers,
-                    case when w.class >= 2 then $14 / coalesce(head.group_size, 1) else 0 end as weight
+                    case when w.class & 2 = 2 then $14 / coalesce(head.group_size, 1) else 0 end as weight
              from unnest($4::bigint[], $5::smallint[], $6::bigint[], $7::bool[], $8::bool[])
                   as w (type_key, class, most, with_followers, probes_refused)
              cross join lateral (
@@ -153,7 +154,7 @@ pub async fn claim(db: &mut Db, holder: Holder<'_>, request: &ClaimRequest) -> R
              update ackwell.command_queue q
              set worker = $1, epoch = $2, started_at = now(), lease_until = now() + make_interval(secs => $3),
                  available_at = null, progress = null,
-                 state = case when n <= $9 or q.solo or q.lapses > 0 then 'running' else 'claimed' end,
+                 state = case when (n <= $9 and q.size <= $15) or q.solo or q.lapses > 0 then 'running' else 'claimed' end,
                  permit = case when q.class & 1 = 1 then $11 end, permit_slot = ($12::int[])[n],
                  run_length = case when with_followers and q.lane is not null and not q.solo and q.lapses = 0
                                    then least(1000, $10 / (select count(*) from chosen)) else 0 end

@@ -108,7 +108,7 @@ pub async fn take_over(db: &mut Db, leases: &[LeaseId], lease_duration: Duration
         "with expired as materialized (
              select seq, worker, lane, run_length, started_at, state = 'running' as ran,
                     state = 'running' and lapses >= 1 as is_suspect,
-                    state = 'running' and class >= 2 and coalesce(group_size, 1) = 1 as crashed
+                    state = 'running' and class & 2 = 2 and coalesce(group_size, 1) = 1 as crashed
              from ackwell.command_queue q
              where seq = any($1) and (select true from ackwell.command_receipts where seq = q.seq) is null
          ), groups as materialized (
@@ -117,7 +117,7 @@ pub async fn take_over(db: &mut Db, leases: &[LeaseId], lease_duration: Duration
                     (select count(*) from ackwell.command_queue where worker = w.worker and state = 'running' and lapses >= 1)
                     + (select count(*) from ackwell.command_runs r
                        where worker = w.worker and outcome <> 'Failed' and ended_at > now() - make_interval(secs => $2)
-                         and (select class >= 2 and worker is distinct from w.worker
+                         and (select class & 2 = 2 and worker is distinct from w.worker
                               from ackwell.command_queue where seq = r.seq)) as size
              from (select distinct worker from expired where is_suspect) w
          ), freed as (

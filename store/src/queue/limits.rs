@@ -7,7 +7,7 @@ use ackwell_messages::text;
 use sqlx::FromRow;
 use uuid::Uuid;
 
-use crate::{Db, Result, locks};
+use crate::{Db, Result, error::sqlstate, locks};
 
 /// The name of the built-in limit.
 pub(super) const HEAVY: &str = "heavy";
@@ -25,11 +25,22 @@ pub struct Permits {
 }
 
 /// Finds up to `most` free permits of the heavy limit, and keeps others from taking any until the transaction ends.
+/// If another worker has them locked for over 100 ms, it returns `None`, and the transaction must be rolled back.
 ///
 /// `limit` is this worker's setting, and a lower one of a live worker holds. With `count_silent`, so does that of a worker
 /// that has not reported in.
-pub async fn lock_permits(db: &mut Db, worker: Uuid, limit: usize, count_silent: bool, most: usize) -> Result<Permits> {
-    locks::take(db, locks::PERMITS, [text::short_key(HEAVY)]).await?;
+pub async fn lock_permits(
+    db: &mut Db,
+    worker: Uuid,
+    limit: usize,
+    count_silent: bool,
+    most: usize,
+) -> Result<Option<Permits>> {
+    let lock = sqlx::query("select set_config('lock_timeout', '100ms', true), pg_advisory_xact_lock($1, $2)");
+    match lock.bind(locks::PERMITS).bind(locks::bucket(text::short_key(HEAVY))).execute(&mut *db).await {
+        Err(error) if sqlstate(&error).as_deref() == Some("55P03") => return Ok(None),
+        locked => locked?,
+    };
     Ok(sqlx::query_as(
         "with used as materialized (
              select coalesce(array_agg(distinct permit_slot), '{}') as permits,
@@ -46,7 +57,7 @@ pub async fn lock_permits(db: &mut Db, worker: Uuid, limit: usize, count_silent:
     .bind(i32::try_from(limit).unwrap_or(i32::MAX))
     .bind(count_silent)
     .bind(most.min(10_000) as i32)
-    .fetch_one(db)
+    .fetch_optional(db)
     .await?)
 }
 

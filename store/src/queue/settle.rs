@@ -123,8 +123,8 @@ pub enum Settled {
     FencedOut(HashSet<Seq>),
 }
 
-/// Applies all the steps, or none, and frees their permits. A lane's steps start with its head. There is no `holder` if
-/// an operator acts.
+/// Applies all the steps, or none, and frees their permits. A lane's steps start with its head, and no command has
+/// two. There is no `holder` if an operator acts.
 pub async fn settle(db: &mut Db, holder: Option<Holder<'_>>, steps: &[&Step]) -> Result<Settled> {
     lanes::lock(db, &lanes_to_lock(steps)).await?;
     let (leaving, staying): (Vec<&Step>, Vec<&Step>) = steps.iter().partition(|step| step.end.final_status().is_some());
@@ -135,6 +135,7 @@ pub async fn settle(db: &mut Db, holder: Option<Holder<'_>>, steps: &[&Step]) ->
     let is_fenced_out =
         |step: &&&Step| !applied.contains(&step.seq) || receipts.contains(&step.seq) != step.has_receipt;
     let fenced_out: HashSet<Seq> = steps.iter().filter(is_fenced_out).map(|step| step.seq).collect();
+    assert!(!fenced_out.is_empty() || applied.len() == steps.len(), "a command has two steps");
     if !fenced_out.is_empty() {
         return Ok(Settled::FencedOut(fenced_out));
     }

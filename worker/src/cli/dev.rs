@@ -37,7 +37,7 @@ Examples:
   ackwell dev --reset --services docker";
 
 /// The demo's commands fail on purpose, and would scroll the tips off the screen.
-const DEMO_LOG: &str = "info,ackwell=warn,ackwell::dev=info,ackwell_engine::commands=error,\
+const DEMO_LOG: &str = "info,ackwell=warn,ackwell::dev=info,ackwell_engine::ingest::record=error,\
                         ackwell_engine::execute=error,ackwell_engine::commit=error,ackwell_engine::schedule=error";
 
 #[derive(clap::Args)]

@@ -103,6 +103,9 @@ async fn linger_in_the_commit(stage: &Stage) {
     sql(stage, linger).await;
     shut(stage, "commit").await;
     send_one(stage).await;
+    let lingering =
+        "select count(*) from pg_stat_activity where datname = current_database() and wait_event = 'PgSleep'";
+    until_at_least(stage, 1, lingering).await;
 }
 
 #[tokio::test]
@@ -110,8 +113,6 @@ async fn a_cancel_that_waits_for_a_slow_commit_holds_up_no_other_command() {
     let stage = scripted::stage().await;
     let worker = start(&stage, LONG_LEASES).await;
     linger_in_the_commit(&stage).await;
-    let lingering = "select count(*) from pg_stat_activity where datname = current_database() and wait_event = 'PgSleep'";
-    until_at_least(&stage, 1, lingering).await;
     let meanwhile = async {
         until_at_least(&stage, 1, BLOCKED).await;
         stage.publish_all(QUEUE, [plain("follower", Some("a")), plain("unrelated", None)]).await;
@@ -129,9 +130,6 @@ async fn hold_back_the_reply(stage: &Stage) -> (Proxy, WorkerProcess) {
     let worker = spawn(stage, &settings);
     worker.ready().await;
     linger_in_the_commit(stage).await;
-    let lingering =
-        "select count(*) from pg_stat_activity where datname = current_database() and wait_event = 'PgSleep'";
-    until_at_least(stage, 1, lingering).await;
     proxy.stall_replies();
     open(stage, "commit").await;
     until_at_least(stage, 1, "select count(*) from effects").await;

@@ -1,6 +1,6 @@
 //! The one function that commits the ends of commands.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::HashSet, sync::Arc, time::Duration};
 
 use ackwell_messages::{Message, command::Command};
 use ackwell_store::{
@@ -44,6 +44,15 @@ impl Writer {
             .unzip();
         let steps: Vec<&Step> = endings.iter().map(|ending| &ending.step).collect();
         let Recorder { identity, registry, signals, .. } = &*self.recorder;
+
+        // The holder of a lost lease may submit a command together with its successor. Only one of them may be judged.
+        let mut named = HashSet::with_capacity(steps.len());
+        let repeated = first_of_each(
+            places.iter().zip(&steps).filter(|(_, step)| !named.insert(step.seq)).map(|(place, _)| (*place, None)),
+        );
+        if !repeated.is_empty() {
+            return Ok(repeated);
+        }
 
         let changes: Vec<_> =
             places.iter().zip(&endings).map(|(place, ending)| (*place, &ending.effects.changes)).collect();

@@ -12,12 +12,13 @@ use ackwell_store::{
     queue::{End, Queued, Seq, Step, WaitReason},
 };
 use chrono::Utc;
-use tokio::{sync::OwnedSemaphorePermit, time::Instant};
+use tokio::time::Instant;
 use uuid::Uuid;
 
 use super::{
     Event, RunMetrics,
     decide::{Next, Past, decide},
+    slots::Taken,
     turn::{Member, Turn},
 };
 use crate::{
@@ -38,7 +39,7 @@ pub(super) struct Leased {
     /// When its handler last refused it, if that is how its last run ended.
     pub refused_at: Option<Instant>,
     /// Set while a large message is loaded.
-    pub memory: Option<OwnedSemaphorePermit>,
+    pub memory: Option<Taken>,
 }
 
 impl Leased {

@@ -8,14 +8,14 @@ use ackwell_store::{
     within,
 };
 use futures_util::future::maybe_done;
-use tokio::time::{Instant, sleep, sleep_until};
+use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::{
     CLEAN_UP, Executor, RunOutcome, Slots,
     conclude::Leased,
     host::LeaseHost,
     run,
-    slots::Slot,
+    slots::Taken,
     turn::{Action, Start, Turn},
 };
 use crate::{
@@ -32,6 +32,9 @@ const LONGEST_TURN: Duration = Duration::from_secs(1);
 
 /// A command that has waited this long for its slot goes back to the store, where another worker can have it.
 const LONGEST_WAIT_FOR_SLOT: Duration = Duration::from_millis(400);
+
+/// The same for the memory of a large message. It is longer, as going back loses its place in the line for that.
+const LONGEST_WAIT_FOR_MEMORY: Duration = Duration::from_secs(5);
 
 /// A run that has lasted this long is shown as running, and nothing more is lined up behind it.
 const SLOW: Duration = Duration::from_millis(100);
@@ -126,7 +129,7 @@ impl Runner {
         if self.current().queued.message.is_none() {
             return Box::pin(self.load_message()).await;
         }
-        let slot = match self.slots.try_take(self.current().handler.key) {
+        let slot = match self.slots.slots.try_take_one(self.current().handler.key) {
             Some(slot) => Some(slot),
             // Commands that have ended do not wait with it.
             None if self.turn.is_ahead() => {
@@ -136,7 +139,7 @@ impl Runner {
             None => Box::pin(self.wait_for_slot()).await,
         };
         let Leased { queued: Queued { refused_ago, crashes, .. }, handler, .. } = self.current();
-        let is_due = |_: &Slot| handler.circuit().try_start(refused_ago.is_some(), Instant::now());
+        let is_due = |_: &Taken| handler.circuit().try_start(refused_ago.is_some(), Instant::now());
         let Some(slot) = slot.filter(is_due) else { return self.gives_back = true };
         if *crashes > 0 && *crashes >= self.executor.max_crashes {
             let cause = Cause::new(
@@ -150,23 +153,23 @@ impl Runner {
         self.run_handler(slot).await;
     }
 
-    async fn wait_for_slot(&self) -> Option<Slot> {
-        let slot = tokio::time::timeout(LONGEST_WAIT_FOR_SLOT, self.slots.take(self.current().handler.key));
+    async fn wait_for_slot(&self) -> Option<Taken> {
+        let slot = timeout(LONGEST_WAIT_FOR_SLOT, self.slots.slots.take(self.current().handler.key, 1));
         self.unless_stopped(slot).await?.ok().filter(|_| self.may_start() != Start::Never)
     }
 
     async fn load_message(&mut self) {
-        self.slots.note_slow();
-        let Some(memory) = self.unless_stopped(self.slots.reserve_memory(self.current().queued.size)).await else {
-            return;
-        };
+        let Queued { type_key, size, .. } = self.current().queued;
+        self.slots.note_slow(type_key);
+        let memory = timeout(LONGEST_WAIT_FOR_MEMORY, self.slots.memory.take(type_key, size));
+        let Some(Ok(memory)) = self.unless_stopped(memory).await else { return self.gives_back = true };
         let (store, id) = (&self.executor.receipts.store, &self.current().queued.id);
         let loaded =
             within(BOOKKEEPING_TIMEOUT, async { queue::load_message(&mut *store.connection().await?, id).await });
         match self.unless_stopped(loaded).await {
             Some(Ok(Some(message))) => {
                 let command = self.current_mut();
-                (command.queued.message, command.memory) = (Some(Box::new(message)), memory);
+                (command.queued.message, command.memory) = (Some(Box::new(message)), Some(memory));
             }
             Some(Ok(None)) => self.conclude(Problem::Outage("its record is gone".into()), None),
             Some(Err(error)) => self.conclude(Problem::Outage(error.to_string()), None),
@@ -190,7 +193,7 @@ impl Runner {
     }
 
     /// If the command runs ahead, those before it commit meanwhile: when it needs them to, or they have waited enough.
-    async fn run_handler(&mut self, slot: Slot) {
+    async fn run_handler(&mut self, slot: Taken) {
         let (executor, context, began) = (self.executor.clone(), self.context(), Instant::now());
         let (handler, seq) = (self.current().handler.clone(), self.current().queued.seq);
         let clean_up = CLEAN_UP.min(executor.leases.duration / 8);
@@ -223,7 +226,7 @@ impl Runner {
             biased;
             () = &mut running => {}
             () = async { sleep_until(began + SLOW).await } => {
-                self.slots.note_slow();
+                self.slots.note_slow(handler.key);
                 if !std::mem::replace(&mut self.is_shown_running, true) {
                     self.lease.report(seq, None);
                 }

@@ -53,8 +53,8 @@ pub(super) struct Held {
     pub group: Group,
     /// How many such leases may share a slot or a permit.
     pub depth: usize,
-    /// Whether one of its commands has turned out to be slow.
-    pub is_slow: bool,
+    /// The type of its last command that has turned out to be slow. That may be a follower of another type.
+    pub slow_type: Option<i64>,
     pub followers: usize,
     pub weight: i64,
     /// With the time since which the worker has had it.
@@ -131,32 +131,30 @@ pub(super) fn for_slots(
 ) -> ClaimRequest {
     let (mut load, mut of_type, mut followers) = (Load::default(), HashMap::<i64, Load>::new(), 0);
     for lease in held.iter().filter(|lease| lease.permit.is_none()) {
-        let depth = if lease.is_slow { 1 } else { lease.depth };
+        let depth = if lease.slow_type.is_some() { 1 } else { lease.depth };
         load.add(1, depth);
-        of_type.entry(lease.group.type_key).or_default().add(1, depth);
+        of_type.entry(lease.slow_type.unwrap_or(lease.group.type_key)).or_default().add(1, depth);
         followers += lease.followers;
     }
     let has_room = |one: &Candidate| {
         let own = of_type.get(&one.group.type_key).copied().unwrap_or_default();
         load.is_worth_a_claim(capacity.slots, one.depth()) && own.is_worth_a_claim(capacity.slots_per_type, one.depth())
     };
-    let (slow, quick): (Vec<_>, Vec<_>) =
-        candidates.filter(has_room).take(MAX_GROUPS).partition(|one| one.depth() == 1);
-    let (mut wanted, mut parts) = (Vec::new(), 0);
-    // Each kind starts from the same load, or a backlog of slow commands would leave quick ones no room at all.
-    for kind in [slow, quick] {
-        let mut load = load;
-        for (index, one) in kind.iter().enumerate() {
-            let (own, depth) = (of_type.entry(one.group.type_key).or_default(), one.depth());
-            let share = load.room(capacity.slots, depth).div_ceil(kind.len() - index);
-            let limit = share.min(own.room(capacity.slots_per_type, depth));
-            if limit > 0 {
-                let asked = one.wanted(limit);
-                load.add(asked.limit, depth);
-                own.add(asked.limit, depth);
-                parts += usize::from(asked.with_followers) * limit * PARTS / depth;
-                wanted.push(asked);
-            }
+    let candidates = Vec::from_iter(candidates.filter(has_room).take(MAX_GROUPS));
+    // A quick group keeps a slot from the slow ones that come after it. Otherwise those would take the last slot every time.
+    let (mut wanted, mut parts, mut kept) = (Vec::new(), 0, 0);
+    for (index, one) in candidates.iter().enumerate() {
+        let (own, depth) = (of_type.entry(one.group.type_key).or_default(), one.depth());
+        let slots = if depth == 1 { capacity.slots.saturating_sub(kept) } else { capacity.slots };
+        let share = load.room(slots, depth).div_ceil(candidates.len() - index);
+        let limit = share.min(own.room(capacity.slots_per_type, depth));
+        if limit > 0 {
+            let asked = one.wanted(limit);
+            load.add(asked.limit, depth);
+            own.add(asked.limit, depth);
+            kept += usize::from(depth > 1);
+            parts += usize::from(asked.with_followers) * limit * PARTS / depth;
+            wanted.push(asked);
         }
     }
     let followers =

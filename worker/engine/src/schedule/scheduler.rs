@@ -26,6 +26,9 @@ use crate::{
     execute::{Executor, Runner, Slots},
 };
 
+/// While another worker keeps the permits locked, as a frozen one may, this one only tries for them so often.
+const PERMITS_LOCKED_PAUSE: Duration = Duration::from_millis(400);
+
 pub(crate) struct Limits {
     /// The most ordinary commands that this worker runs.
     pub concurrency: usize,
@@ -53,6 +56,8 @@ pub(crate) struct Scheduler {
     /// False from when none was free until there is word of one.
     permits_may_be_free: bool,
     has_freed_permit: bool,
+    /// No permits are asked for until then.
+    permits_locked_until: Instant,
 }
 
 impl Scheduler {
@@ -82,6 +87,7 @@ impl Scheduler {
             held: HashMap::new(),
             permits_may_be_free: true,
             has_freed_permit: false,
+            permits_locked_until: Instant::now(),
         }
     }
 
@@ -153,7 +159,7 @@ impl Scheduler {
     }
 
     fn held(&self) -> Vec<Held> {
-        self.held.values().map(|(held, slots)| Held { is_slow: slots.is_slow(), ..*held }).collect()
+        self.held.values().map(|(held, slots)| Held { slow_type: slots.slow_type(), ..*held }).collect()
     }
 
     /// `None` while its handler is unavailable and no probe is due.
@@ -182,7 +188,7 @@ impl Scheduler {
             self.start(&request, claims, asked);
         }
 
-        if self.candidates(true).next().is_none() {
+        if self.candidates(true).next().is_none() || Instant::now() < self.permits_locked_until {
             return Ok(asked_for_slots);
         }
         let held = self.held();
@@ -193,7 +199,12 @@ impl Scheduler {
         }
         let (mut tx, count_silent) = (self.store.begin().await?, !self.health.has_heard_from_fleet());
         let asked = Instant::now();
-        let permits = queue::lock_permits(&mut tx, identity.id, self.heavy_limit, count_silent, room).await?;
+        let Some(permits) = queue::lock_permits(&mut tx, identity.id, self.heavy_limit, count_silent, room).await?
+        else {
+            self.permits_locked_until = Instant::now() + PERMITS_LOCKED_PAUSE;
+            self.signals.look.ring_in(PERMITS_LOCKED_PAUSE);
+            return Ok(asked_for_slots);
+        };
         self.permits_may_be_free &= room == 0 || !permits.free.is_empty();
         let request = plan::for_permits(&held, &lines, permits, self.candidates(true));
         let claims =
@@ -214,7 +225,7 @@ impl Scheduler {
                 Some((_, Some((held, slots)))) => (slots.share(), held.permit),
             };
             let depth = self.candidate(*group).map_or(1, |candidate| candidate.depth());
-            let held = Held { group: *group, depth, is_slow: false, followers, weight: *weight, permit };
+            let held = Held { group: *group, depth, slow_type: None, followers, weight: *weight, permit };
             *counts.entry(*group).or_default() += 1;
             all_followers += followers;
             let runner = Runner::new(self.executor.clone(), claim, asked, slots.clone());

@@ -11,7 +11,7 @@ fn candidate(type_key: i64, class: Class, pace_ms: Option<u64>) -> Candidate {
 }
 
 fn leases(count: usize, of: Candidate) -> Vec<Held> {
-    vec![Held { group: of.group, depth: of.depth(), is_slow: false, followers: 0, weight: 0, permit: None }; count]
+    vec![Held { group: of.group, depth: of.depth(), slow_type: None, followers: 0, weight: 0, permit: None }; count]
 }
 
 fn limits(request: &ClaimRequest) -> Vec<(i64, usize)> {
@@ -21,7 +21,8 @@ fn limits(request: &ClaimRequest) -> Vec<(i64, usize)> {
 #[test]
 fn the_room_is_shared_and_no_type_takes_all_of_it() {
     let [slow, other, quick] = [(1, None), (2, Some(500)), (3, Some(1))].map(|(key, ms)| candidate(key, ORDINARY, ms));
-    let turned_slow = |count| leases(count, quick).into_iter().map(|lease| Held { is_slow: true, ..lease }).collect();
+    let turned_slow =
+        |count| leases(count, quick).into_iter().map(|lease| Held { slow_type: Some(3), ..lease }).collect();
     let probe = Candidate { probe: Some(Probe::Any), ..quick };
     for (handlers, held, candidates, expected) in [
         (1, vec![], vec![slow], vec![(1, 64)]),
@@ -36,7 +37,7 @@ fn the_room_is_shared_and_no_type_takes_all_of_it() {
         (3, turned_slow(56), vec![quick, slow], vec![(1, 8)]),
         // The last slot goes to the group whose turn it is.
         (3, [leases(40, slow), leases(23, other)].concat(), vec![other, slow], vec![(2, 1)]),
-        (3, [leases(40, slow), leases(23, other)].concat(), vec![quick, slow], vec![(3, 8)]),
+        (3, [leases(40, slow), leases(23, other)].concat(), vec![quick, slow], vec![(3, 4)]),
         (3, [leases(40, slow), leases(23, other)].concat(), vec![slow, quick], vec![(1, 1)]),
         (3, [leases(40, slow), leases(24, other)].concat(), vec![other, slow, quick], vec![]),
         // Quick commands keep no slow one out, and are claimed in batches.
