@@ -173,12 +173,26 @@ impl Conclusions {
                 let (wait_ms, error) =
                     (delay.as_millis() as u64, note.as_deref().map(|note| text::truncate(note, 2000)));
                 if *reason == WaitReason::Retry {
-                    let event = "command.retrying";
-                    tracing::info!(event, command_id, command_type, attempt, wait_ms, error, "the attempt failed");
+                    tracing::info!(
+                        event = "command.retrying",
+                        command_id,
+                        command_type,
+                        attempt,
+                        wait_ms,
+                        error,
+                        "the attempt failed"
+                    );
                     Event::Retried
                 } else {
-                    let event = "command.postponed";
-                    tracing::debug!(event, command_id, command_type, ?reason, wait_ms, error, "waits at no cost");
+                    tracing::debug!(
+                        event = "command.postponed",
+                        command_id,
+                        command_type,
+                        ?reason,
+                        wait_ms,
+                        error,
+                        "waits at no cost"
+                    );
                     Event::Postponed
                 }
             }
