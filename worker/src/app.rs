@@ -166,7 +166,7 @@ pub(crate) fn wire(program: Program, settings: &Values, migrate: bool) -> Result
     let recovery = Recovery { declarations: declarations.clone(), failures, timeouts };
     let outbox =
         Outbox::new(store.clone(), broker, identity.clone(), outbox_config(settings), recovery, &mut parts.metrics);
-    let flush = CancellationToken::new();
+    let (flush, leave) = (CancellationToken::new(), CancellationToken::new());
     let relay = outbox::relay(outbox, signals.subscribe(Topic::Outbox), leader_leases.clone(), flush.clone());
 
     let heartbeat = Heartbeat {
@@ -192,7 +192,8 @@ pub(crate) fn wire(program: Program, settings: &Values, migrate: bool) -> Result
     Ok(Lifecycle {
         listen: settings.http.listen,
         server: Server::new(routes, pages, access, store.clone(), identity.host.clone(), health.clone()),
-        heartbeat: heartbeat.run(handler_types).boxed(),
+        heartbeat: heartbeat.run(handler_types, leave.clone()).boxed(),
+        leave,
         work: parts.work,
         support: parts.support,
         relay: relay.boxed(),

@@ -8,7 +8,7 @@ use ackwell_engine::{
     commands,
     ingest::Declarations,
 };
-use ackwell_store::{Store, StoreError, fleet, schema, within};
+use ackwell_store::{Store, StoreError, schema, within};
 use futures_util::future::BoxFuture;
 use sqlx::migrate::Migrator;
 use tokio::{
@@ -83,8 +83,9 @@ pub(crate) struct Lifecycle {
     pub setup: Setup,
     pub listen: SocketAddr,
     pub server: Server,
-    /// It starts before all other tasks, and runs to the very end.
+    /// It starts before all other tasks, and is the last to end, once `leave` is set.
     pub heartbeat: BoxFuture<'static, ()>,
+    pub leave: CancellationToken,
     /// These end by themselves once `stopping` is set, within `shutdown_timeout`.
     pub work: Vec<Starter>,
     /// These run to the very end.
@@ -139,7 +140,8 @@ async fn run(worker: Lifecycle, listener: TcpListener) -> Result<(), StartError>
         Some(prepared) => prepared?,
         None => return Ok(()),
     }
-    let (mut support, mut work) = (JoinSet::from_iter([worker.heartbeat]), JoinSet::new());
+    let (mut heartbeat, mut support, mut work) =
+        (JoinSet::from_iter([worker.heartbeat]), JoinSet::new(), JoinSet::new());
     stopping.run_until_cancelled(health.first_heartbeat()).await;
     support.extend(worker.support);
     last.spawn(worker.relay);
@@ -158,6 +160,7 @@ async fn run(worker: Lifecycle, listener: TcpListener) -> Result<(), StartError>
             () = stopping.cancelled() => break None,
             Some(ended) = work.join_next() => if let Err(panic) = ended { break Some(panic) },
             Some(ended) = support.join_next() => if let Err(panic) = ended { break Some(panic) },
+            Some(ended) = heartbeat.join_next() => break ended.err(),
             Some(ended) = last.join_next() => if let Err(panic) = ended { break Some(panic) },
         }
     };
@@ -170,9 +173,9 @@ async fn run(worker: Lifecycle, listener: TcpListener) -> Result<(), StartError>
     work.shutdown().await;
     last.shutdown().await;
     support.shutdown().await;
-    let leave = async { fleet::leave(&mut *setup.store.connection().await?, setup.identity.id).await };
-    // If this fails, the worker's row and leader leases expire by themselves.
-    let _ = within(Duration::from_secs(2), leave).await;
+    worker.leave.cancel();
+    let _ = timeout(Duration::from_secs(3), join(&mut heartbeat)).await;
+    heartbeat.shutdown().await;
     setup.store.close().await;
     tracing::info!(event = "worker.stopped", "stopped");
     panic.map_or(Ok(()), |panic| Err(StartError::Internal(panic.to_string())))

@@ -48,6 +48,8 @@ async fn leave_a_receipt(stage: &Stage) {
     let worker = spawn(stage, LONG_LEASES);
     worker.ready().await;
     let lock = between_receipt_and_outcome(stage).await;
+    // A worker that is killed between publishing a message and removing it from the outbox has it sent twice.
+    until("the outbox to be empty", async || number(stage, "select count(*) from ackwell.outbox").await == 0).await;
     worker.kill().await;
     // A session that waits for a lock does not notice that its client is gone, and might still commit.
     let end_blocked = "select count(pg_terminate_backend(pid)) from pg_stat_activity

@@ -115,3 +115,21 @@ async fn blocking_work_that_never_ends_does_not_keep_the_process_from_exiting() 
     assert_eq!(worker.terminate().await, Some(0));
     assert_eq!(texts(&stage, "select state from ackwell.command_queue where attempts = 0").await, ["ready"]);
 }
+
+#[tokio::test]
+async fn a_worker_that_stops_during_a_heartbeat_still_leaves_the_fleet() {
+    let stage = scripted::stage().await;
+    let worker = start(&stage, "").await;
+    let slow = "create function slow() returns trigger language plpgsql as $$ begin
+            perform pg_sleep(0.5);
+            return new;
+        end $$;
+        create trigger slow before update on ackwell.workers for each row execute function slow()";
+    sql(&stage, slow).await;
+    let beating = "select count(*) from pg_stat_activity where datname = current_database() and wait_event = 'PgSleep'";
+    until_at_least(&stage, 1, beating).await;
+    worker.running.stop().await.unwrap();
+    until("the heartbeat to end", async || number(&stage, beating).await == 0).await;
+    assert_eq!(number(&stage, "select count(*) from ackwell.workers").await, 0);
+    assert_eq!(number(&stage, "select count(*) from ackwell.duties").await, 0);
+}

@@ -9,7 +9,8 @@ use ackwell_store::{
     notify::Topic,
     within,
 };
-use tokio::time::{Instant, sleep_until, timeout};
+use tokio::time::{Instant, sleep, timeout};
+use tokio_util::sync::CancellationToken;
 
 use super::{FleetSettings, Health, Identity, LeaderLeases, Retry, Signals, tick};
 
@@ -34,13 +35,14 @@ pub struct Heartbeat {
 }
 
 impl Heartbeat {
-    /// Never returns.
-    pub async fn run(self, handler_types: impl Fn() -> HandlerTypes) {
+    /// Once `end` is set, it takes the worker off the fleet's list and returns. A heartbeat that is under way is waited
+    /// for, as it would keep the worker on the list.
+    pub async fn run(self, handler_types: impl Fn() -> HandlerTypes, end: CancellationToken) {
         let mut retry = Retry::new("write to the database");
         let tick = tick(self.lease_duration);
         let valid_for = self.lease_duration.clamp(Duration::from_secs(2), Duration::from_secs(5));
         let mut was_read_only = false;
-        loop {
+        while !end.is_cancelled() {
             let began = Instant::now();
             let beaten = within(WRITE_TIMEOUT, self.beat(handler_types(), valid_for)).await;
             // After a failover, sessions on the old server stay read-only, and so may any that were opened since.
@@ -58,17 +60,21 @@ impl Heartbeat {
                     self.leader_leases.granted(pulse.leader_leases, began + valid_for);
                     let due = pulse.outbox_in.filter(|seconds| *seconds < tick.as_secs_f64());
                     if let Some(seconds) = due {
-                        sleep_until(Instant::now() + Duration::from_secs_f64(seconds.max(0.0))).await;
+                        end.run_until_cancelled(sleep(Duration::from_secs_f64(seconds.max(0.0)))).await;
                         self.signals.raise(Topic::Outbox);
                     }
-                    let _ = timeout(tick.saturating_sub(began.elapsed()), self.leader_leases.changed.notified()).await;
+                    let pause = timeout(tick.saturating_sub(began.elapsed()), self.leader_leases.changed.notified());
+                    end.run_until_cancelled(pause).await;
                 }
                 Err(error) => {
                     self.health.set_database(Some(format!("{}: {error}", self.store.address())));
-                    retry.failed(error).await;
+                    end.run_until_cancelled(retry.failed(error)).await;
                 }
             }
         }
+        // If this fails, the worker's row and leader leases expire by themselves.
+        let leave = async { fleet::leave(&mut *self.store.connection().await?, self.identity.id).await };
+        let _ = within(WRITE_TIMEOUT, leave).await;
     }
 
     async fn beat(&self, types: HandlerTypes, valid_for: Duration) -> Result<Pulse> {
