@@ -7,21 +7,18 @@ use super::*;
 
 #[tokio::test]
 async fn a_handler_that_always_idles_too_long_or_takes_too_many_locks_uses_up_its_attempts() {
-    // The table of locks is the whole server's.
-    let stage = Stage::with_own(ackwell::dev::Service::Postgres).await;
-    scripted::create_tables(&stage).await;
+    let stage = scripted::stage().await;
     let worker = start(&stage, "commands = { max_attempts = 2, retry_delay = '10ms' }").await;
     let idle = "set local idle_in_transaction_session_timeout = '20ms'";
+    // The error of a full lock table. Really filling it can keep PostgreSQL busy for longer than a test waits.
+    let too_many_locks = "do $$ begin raise out_of_memory using message = 'out of shared memory'; end $$";
     let scripts = [
         (json!({"own_sql": idle, "sleep_ms": 400}), "idle-in-transaction"),
         (json!({"own_sql": idle, "sleep_ms": 400, "effect": "buffered"}), "idle-in-transaction"),
         (json!({"own_sql": idle, "sleep_ms": 400, "send": [["never", {}]]}), "idle-in-transaction"),
         (json!({"own_sql": idle, "sleep_ms": 400, "result": "x".repeat(5000)}), "idle-in-transaction"),
         (json!({"own_sql": idle, "sleep_ms": 400, "fail": 9}), "fails as told"),
-        (
-            json!({"own_sql": "select count(pg_advisory_xact_lock(n)) from generate_series(1, 1000000) n"}),
-            "shared memory",
-        ),
+        (json!({"own_sql": too_many_locks}), "shared memory"),
         (json!({"own_sql": "set transaction read only"}), "read-only"),
     ];
     for (n, (script, cause)) in scripts.into_iter().enumerate() {
