@@ -7,8 +7,9 @@ use serde_json::value::RawValue;
 use uuid::Uuid;
 
 use crate::{
-    Message,
+    HeaderValue, Message,
     failure::{Cause, deterministic_id, identity::Identity},
+    flow::{self, Flow},
     json, names, text, time, type_name,
 };
 
@@ -43,6 +44,8 @@ pub struct Command {
     pub aggregate: Option<String>,
     /// When it may run.
     pub due: Due,
+    /// Its tenant, priority, expiry and key.
+    pub flow: Flow,
     /// The id of the command that sent it.
     pub parent_id: Option<String>,
     /// The correlation id.
@@ -84,6 +87,7 @@ impl Command {
             types,
             aggregate: aggregate.filter(|aggregate| !aggregate.is_empty()),
             due: due(message)?,
+            flow: Flow::decode(headers)?,
             parent_id: message.header_or(names::RELATED_TO, &None).map(described),
             correlation_id: message.header_or(names::CORRELATION_ID, &message.properties.correlation_id).map(described),
             failure_token: token(names::FAILURE_TOKEN),
@@ -106,12 +110,29 @@ impl Command {
                 PRIORITY_FAILURE,
                 format!(
                     "with the AMQP priority {priority}, the broker lets this command overtake others of its aggregate. \
-                     Publish it with no priority; the header `ackwell-priority` is reserved for priorities that keep \
-                     the order. A replay has no priority"
+                     Use the header `ackwell-priority` in its place, which keeps the order. A replay has no AMQP \
+                     priority"
                 ),
             )),
             None => Ok(aggregate),
         }
+    }
+
+    /// Whether an operator has sent it again, after it failed or was set aside.
+    pub fn is_replay(&self) -> bool {
+        self.failure_token.is_some()
+            || self.edit_of.is_some()
+            || self.message.headers.get(names::UNIQUE_MESSAGE_ID).is_some()
+    }
+
+    /// Its tenant, given the pointer of its type.
+    pub fn tenant_by(&self, pointer: Option<&str>) -> Result<Option<String>, Cause> {
+        let Some(pointer) = pointer.filter(|_| self.flow.tenant.is_none()) else { return Ok(self.flow.tenant.clone()) };
+        let refusal = |problem| Cause::new("Ackwell.NoTenant", format!("the tenant pointer `{pointer}` {problem}"));
+        let found = value_at(&self.message.decoded_body()?, pointer)
+            .map_err(|problem| refusal(format!("{problem}: put text or a number there, or `null` for no tenant")))?;
+        let checked = found.as_deref().map_or(Ok(()), |tenant| flow::check_name(tenant, flow::MAX_TENANT_BYTES));
+        checked.map(|()| found).map_err(|problem| refusal(format!("finds no valid tenant: {problem}")))
     }
 
     /// For a message with no id: a hash of all that stays the same when the broker delivers it again.
@@ -136,16 +157,19 @@ fn name(what: &str, bytes: &[u8]) -> Result<String, Cause> {
     Ok(text::identifier(bytes).into_owned())
 }
 
-fn bad_header(header: &str, problem: impl std::fmt::Display) -> Cause {
+pub(crate) fn bad_header(header: &str, problem: impl std::fmt::Display) -> Cause {
     Cause::invalid(format!("header `{header}`: {problem}"))
+}
+
+/// Some clients write a date as an AMQP timestamp.
+pub(crate) fn timestamp(value: HeaderValue<'_>) -> Option<DateTime<Utc>> {
+    let seconds = value.integer().filter(|seconds| value.kind() == b'T' && (0..=253_402_300_799).contains(seconds))?;
+    DateTime::from_timestamp(seconds, 0)
 }
 
 fn due(message: &Message) -> Result<Due, Cause> {
     if let Some(value) = message.headers.get(names::DELIVER_AT) {
-        // Some clients write a date as an AMQP timestamp.
-        let stamp = value.integer().filter(|_| value.kind() == b'T');
-        let stamp = stamp.filter(|seconds| (0..=253_402_300_799).contains(seconds));
-        if let Some(at) = stamp.and_then(|seconds| DateTime::from_timestamp(seconds, 0)) {
+        if let Some(at) = timestamp(value) {
             return Ok(Due::At(at));
         }
         let shown = value.to_string();
@@ -159,31 +183,35 @@ fn due(message: &Message) -> Result<Due, Cause> {
     }
 }
 
-/// The text or number at a JSON pointer in a body, or `None` for a `null`. Numbers keep their digits, so that long ids
-/// stay apart. Text before the pointer's first `/` is put in front of what is found.
+/// The aggregate at a JSON pointer in a body. Text before the pointer's first `/` is put in front of what is found.
 pub fn aggregate_at(body: &[u8], pointer: &str) -> Result<Option<String>, Cause> {
     let (prefix, path) = pointer.split_at(pointer.find('/').unwrap_or(pointer.len()));
-    let refusal = |problem: &str| {
+    let found = value_at(body, path).map_err(|problem| {
         let remedy = "put text or a number there, or `null` for no aggregate";
         Cause::new("Ackwell.NoAggregate", format!("the aggregate pointer `{path}` {problem}: {remedy}"))
-    };
+    })?;
+    Ok(found.map(|found| text::identifier(text::truncate(&format!("{prefix}{found}"), MAX_NAME_BYTES)).into_owned()))
+}
+
+/// The text or number at a JSON pointer in a body, or `None` for a `null`. Numbers keep their digits, so that long ids
+/// stay apart. The error says what the pointer finds.
+pub fn value_at(body: &[u8], pointer: &str) -> Result<Option<String>, String> {
     let mut value: &RawValue = serde_json::from_slice(json::without_bom(body))
-        .map_err(|error| refusal(&format!("finds nothing, as the body is not JSON ({error})")))?;
-    for step in path.split('/').skip(1) {
+        .map_err(|error| format!("finds nothing, as the body is not JSON ({error})"))?;
+    for step in pointer.split('/').skip(1) {
         if value.get() != "null" {
-            value = member(value, step).ok_or_else(|| refusal("finds nothing in the body"))?;
+            value = member(value, step).ok_or("finds nothing in the body")?;
         }
     }
     let raw = value.get();
-    let found = match raw.as_bytes() {
-        b"null" => return Ok(None),
-        b"\"\"" => return Err(refusal("finds empty text")),
-        // A lone surrogate is no text, but its spelling still names one aggregate.
-        [b'"', ..] => serde_json::from_str(raw).unwrap_or_else(|_| raw.trim_matches('"').to_owned()),
-        [b'-' | b'0'..=b'9', ..] => raw.to_owned(),
-        _ => return Err(refusal("finds neither text nor a number")),
-    };
-    Ok(Some(text::identifier(text::truncate(&format!("{prefix}{found}"), MAX_NAME_BYTES)).into_owned()))
+    match raw.as_bytes() {
+        b"null" => Ok(None),
+        b"\"\"" => Err("finds empty text".into()),
+        // A lone surrogate is no text, but its spelling still names one value.
+        [b'"', ..] => Ok(Some(serde_json::from_str(raw).unwrap_or_else(|_| raw.trim_matches('"').to_owned()))),
+        [b'-' | b'0'..=b'9', ..] => Ok(Some(raw.to_owned())),
+        _ => Err("finds neither text nor a number".into()),
+    }
 }
 
 /// What one step of a JSON pointer names in a list or an object.
@@ -198,7 +226,6 @@ fn member<'a>(value: &'a RawValue, step: &str) -> Option<&'a RawValue> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::HeaderValue;
 
     #[test]
     fn headers_win_over_properties_and_an_empty_id_is_replaced() {

@@ -5,10 +5,14 @@
 pub mod command;
 mod compression;
 pub mod failure;
+pub mod flow;
 mod headers;
 pub mod json;
+pub mod keys;
+pub mod limit;
 mod message;
 pub mod names;
+pub mod rate;
 pub mod streams;
 pub mod text;
 pub mod time;

@@ -32,6 +32,14 @@ pub const REVISION: &str = "ackwell-revision";
 pub const METADATA: &str = "ackwell-metadata";
 pub const DELIVER_AT: &str = "ackwell-deliver-at";
 pub const DELAY: &str = "ackwell-delay";
+pub const TENANT: &str = "ackwell-tenant";
+pub const PRIORITY: &str = "ackwell-priority";
+/// The priority of the command that sent this one. It counts if neither the message nor its handler has one.
+pub const INHERITED_PRIORITY: &str = "ackwell-inherited-priority";
+pub const EXPIRES: &str = "ackwell-expires";
+pub const KEY: &str = "ackwell-key";
+pub const KEEP_FIRST: &str = "ackwell-keep-first";
+pub const MAX_DELAY: &str = "ackwell-max-delay";
 /// The token that lets a failed command's copy restart it.
 pub const FAILURE_TOKEN: &str = "ackwell-failure";
 /// On a message that was set aside because its id was taken: the id under which its replay runs.

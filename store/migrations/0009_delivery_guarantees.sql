@@ -24,15 +24,8 @@ begin
 end $$;
 update ackwell.fleet set oldest_version = 9;
 
--- The settings that bind the fleet, as each worker has them. Retentions are in seconds. The rows of 0.1.0 have none.
-alter table ackwell.workers
-    add heavy_limit integer, add commands_retention float8, add errors_retention float8, add audit_retention float8;
-
--- The lowest of `own` and the live workers' limits. With `count_silent`, those whose heartbeats have expired count too.
-create function ackwell.heavy_limit(own integer, count_silent boolean) returns integer language plpgsql stable as $$
-begin
-    return least(own, (select min(w.heavy_limit) from ackwell.workers w where count_silent or w.alive_until > now()));
-end $$;
+-- The retentions, which bind the fleet, as each worker has them, in seconds. The rows of 0.1.0 have none.
+alter table ackwell.workers add commands_retention float8, add errors_retention float8, add audit_retention float8;
 
 -- The relay works on each destination by itself, and notes why a message cannot leave. An application that inserts
 -- into the outbox names none of these columns.

@@ -13,6 +13,9 @@ pub struct CommandRow {
     pub id: String,
     pub r#type: String,
     pub aggregate: Option<String>,
+    pub tenant: Option<String>,
+    pub priority: i16,
+    pub command_key: Option<String>,
     pub heavy: bool,
     pub parent_id: Option<String>,
     pub correlation_id: Option<String>,
@@ -22,6 +25,9 @@ pub struct CommandRow {
     pub finished_at: Option<DateTime<Utc>>,
     pub result: Option<String>,
     pub error: Option<String>,
+    /// `None` if it was an operator.
+    pub canceled_because: Option<String>,
+    pub replaced_by: Option<String>,
     pub attempts: i32,
     pub conflicts: i32,
     pub crashes: i32,
@@ -37,6 +43,13 @@ pub struct CommandRow {
     pub suspect: bool,
     /// The time that it waits for, if that is in the future.
     pub until: Option<DateTime<Utc>>,
+    pub expires_at: Option<DateTime<Utc>>,
+    /// The key that has closed its gate, and the time of that key's next token.
+    pub blocked_on: Option<String>,
+    pub blocked_until: Option<DateTime<Utc>>,
+    pub gate_is_closed: bool,
+    /// The command with its key that a worker has.
+    pub key_holder_id: Option<String>,
     /// The head of its lane, if it is a follower, and whether that one has failed.
     pub head_id: Option<String>,
     pub head_is_held: Option<bool>,
@@ -44,31 +57,42 @@ pub struct CommandRow {
     /// Whether a live worker has its handler, and whether one can reach it.
     pub handled: bool,
     pub reachable: bool,
+    /// Whether its tenant rests on a live worker.
+    pub throttled: bool,
 }
 
 /// Describes the commands of a subquery `picked (seq)`.
 const DESCRIBE: &str = "
     select c.seq, c.id, c.type, c.aggregate, c.heavy, c.parent_id, c.correlation_id, c.received_at,
+           c.tenant, c.priority, c.command_key, o.canceled_because, o.replaced_by,
            o.status, o.finished_at, o.result, o.error, coalesce(o.attempts, q.attempts) as attempts,
            coalesce(o.conflicts, q.conflicts) as conflicts, coalesce(o.crashes, q.crashes) as crashes,
            coalesce(o.started_at, q.started_at) as started_at, coalesce(o.worker, q.worker) as worker,
            coalesce(o.host, (select host from ackwell.workers where id = q.worker)) as host,
            q.state, q.note, q.progress, coalesce(q.cancel_requested, false) as cancel_requested,
            coalesce(q.class & 2 = 2, false) as suspect,
-           nullif(greatest(q.available_at, q.queued_at, now()), now()) as until,
+           nullif(greatest(q.due_at, now()), now()) as until, nullif(q.expires_at, '-infinity') as expires_at,
+           nullif(gate.blocked_on, '') as blocked_on, nullif(greatest(gate.until, now()), now()) as blocked_until,
+           coalesce(gate.opens_at > now(), false) as gate_is_closed,
+           (select id from ackwell.commands where seq = (
+               select seq from ackwell.command_queue
+               where command_key = q.command_key and worker is not null and seq <> q.seq limit 1)) as key_holder_id,
            (select id from ackwell.commands where seq = head.seq) as head_id, head.state = 'held' as head_is_held,
            coalesce((select paused from ackwell.command_types where key = q.type_key), false) as paused,
-           coalesce(served.handled, false) as handled, coalesce(served.reachable, false) as reachable
+           coalesce(served.handled, false) as handled, coalesce(served.reachable, false) as reachable,
+           coalesce(served.throttled, false) as throttled
     from picked
     cross join lateral (select * from ackwell.commands where seq = picked.seq limit 1) c
     left join lateral (select * from ackwell.command_outcomes where seq = c.seq limit 1) o on true
     left join lateral (select * from ackwell.command_queue where seq = c.seq limit 1) q on true
+    left join lateral (select * from ackwell.limit_gates where id = q.gate limit 1) gate on true
     left join lateral (
         select seq, state from ackwell.command_queue where lane = q.lane and position = 0 and q.position > 0 limit 1
     ) head on true
     left join lateral (
-        select count(*) > 0 as handled, bool_or(c.type <> all(unreachable)) as reachable from ackwell.workers
-        where q.seq is not null and alive_until > now() and c.type = any(handlers)
+        select count(*) > 0 as handled, bool_or(c.type <> all(unreachable)) as reachable,
+               bool_or(q.type_key # q.tenant_key = any(throttled)) as throttled
+        from ackwell.workers where q.seq is not null and alive_until > now() and c.type = any(handlers)
     ) served on true
     order by c.seq desc";
 
@@ -269,7 +293,8 @@ pub async fn workers(db: &mut Db) -> Result<Vec<WorkerRow>> {
                 array(select name from ackwell.duties where worker = w.id and held_until > now() order by 1) as duties
          from ackwell.workers w cross join lateral (
              select count(*) as holds, count(*) filter (where state = 'running') as running,
-                    count(distinct permit_slot) as permits,
+                    (select count(distinct permit) from ackwell.command_queue, unnest(permits) as permit
+                     where worker = w.id and permit ~ '^[0-9]+:heavy:$') as permits,
                     (select count(*) from ackwell.command_queue where pool = w.id) as pool
              from ackwell.command_queue where worker = w.id) held
          where alive_until > now() or holds > 0 order by started_at limit 1000",

@@ -2,11 +2,12 @@
 
 use std::time::Duration;
 
+use ackwell_messages::limit::Limit;
 use chrono::{DateTime, Utc};
-use sqlx::FromRow;
+use sqlx::{FromRow, types::Json};
 use uuid::Uuid;
 
-use crate::{Db, Result, fleet_settings::BindingSettings};
+use crate::{Db, Result, fleet_settings::Retentions, limits::FleetLimits};
 
 /// What a worker says about itself on every heartbeat.
 #[derive(Debug)]
@@ -17,7 +18,12 @@ pub struct Heartbeat<'a> {
     pub version: &'a str,
     pub handlers: &'a [String],
     pub unreachable: &'a [String],
-    pub settings: BindingSettings,
+    /// The tenants that rest, each [for one type](crate::queue::TenantKey::of_type).
+    pub throttled: &'a [i64],
+    pub retentions: Retentions,
+    pub limits: &'a [Limit],
+    /// Whether the limits of workers whose heartbeats have expired count.
+    pub count_silent: bool,
     /// The leader leases for which it competes.
     pub leader_leases: &'a [String],
     /// How long it counts as alive, and keeps its leader leases, without another heartbeat.
@@ -30,6 +36,8 @@ pub struct Pulse {
     pub leader_leases: Vec<String>,
     /// Seconds until the outbox's first message is due; 0 if it is due now.
     pub outbox_in: Option<f64>,
+    #[sqlx(json)]
+    pub limits: FleetLimits,
 }
 
 /// Writes a heartbeat. It renews the worker's leader leases, takes vacant ones, and gives up those that it no longer wants.
@@ -37,11 +45,12 @@ pub async fn beat(db: &mut Db, beat: &Heartbeat<'_>) -> Result<Pulse> {
     Ok(sqlx::query_as(
         "with seen as (
              insert into ackwell.workers (id, host, pid, version, handlers, unreachable, started_at, seen_at, alive_until,
-                                          heavy_limit, commands_retention, errors_retention, audit_retention)
+                                          limits, commands_retention, errors_retention, audit_retention, throttled)
              values ($1, $2, $3, $4, $5, $6, now(), now(), now() + make_interval(secs => $8),
-                     $9, ($10::float8[])[1], $10[2], $10[3])
+                     $9, ($10::float8[])[1], $10[2], $10[3], $11)
              on conflict (id) do update
-             set unreachable = excluded.unreachable, seen_at = excluded.seen_at, alive_until = excluded.alive_until
+             set unreachable = excluded.unreachable, throttled = excluded.throttled, seen_at = excluded.seen_at,
+                 alive_until = excluded.alive_until
          ), given_up as (
              delete from ackwell.duties where name in (
                  select name from ackwell.duties where worker = $1 and name <> all($7) for update skip locked)
@@ -55,7 +64,7 @@ pub async fn beat(db: &mut Db, beat: &Heartbeat<'_>) -> Result<Pulse> {
              where d.worker = excluded.worker or d.held_until <= now()
              returning name
          )
-         select array(select name from taken) as leader_leases,
+         select array(select name from taken) as leader_leases, ackwell.limits($12) as limits,
                 (select extract(epoch from greatest(available_at, now()) - now())::float8
                  from ackwell.outbox order by available_at limit 1) as outbox_in",
     )
@@ -67,8 +76,10 @@ pub async fn beat(db: &mut Db, beat: &Heartbeat<'_>) -> Result<Pulse> {
     .bind(beat.unreachable)
     .bind(beat.leader_leases)
     .bind(beat.valid_for.as_secs_f64())
-    .bind(beat.settings.heavy_limit as i32)
-    .bind(beat.settings.retention_seconds())
+    .bind(Json(beat.limits))
+    .bind(beat.retentions.retention_seconds())
+    .bind(beat.throttled)
+    .bind(beat.count_silent)
     .fetch_one(db)
     .await?)
 }

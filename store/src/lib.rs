@@ -13,6 +13,7 @@ pub mod event_log;
 pub mod failures;
 pub mod fleet;
 pub mod fleet_settings;
+pub mod limits;
 pub mod notify;
 pub mod outbox;
 pub mod overview;

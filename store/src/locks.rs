@@ -8,7 +8,7 @@ pub(crate) const SCHEMA: i32 = BASE + 1;
 pub(crate) const COMMAND_INGEST: i32 = BASE + 2;
 pub(crate) const COMMAND_TYPES: i32 = BASE + 3;
 pub(crate) const COMMAND_LANES: i32 = BASE + 4;
-pub(crate) const PERMITS: i32 = BASE + 5;
+pub(crate) const LIMITS: i32 = BASE + 5;
 pub(crate) const SAGAS: i32 = BASE + 6;
 pub(crate) const FAILURES: i32 = BASE + 7;
 

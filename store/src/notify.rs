@@ -11,7 +11,7 @@ use crate::{
 
 const CHANNEL: &str = "ackwell";
 
-/// A payload may have 8,000 bytes, and a group takes up to 22.
+/// A payload may have 8,000 bytes, and a group takes up to 24.
 const MAX_GROUPS: usize = 300;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -77,10 +77,7 @@ async fn send_payload(db: &mut Db, payload: &str) -> Result<()> {
 fn parse(payload: &str) -> Option<Notification> {
     let group = |word: &str| {
         let (type_key, class) = word.split_once(':')?;
-        Some(Group {
-            type_key: type_key.parse().ok()?,
-            class: Class(class.parse().ok().filter(|bits| (0..4).contains(bits))?),
-        })
+        Some(Group { type_key: type_key.parse().ok()?, class: Class(class.parse().ok()?) })
     };
     let topic = Topic::ALL.into_iter().find(|topic| topic.name() == payload).map(Notification::Topic);
     topic.or_else(|| payload.split(' ').map(group).collect::<Option<_>>().map(Notification::Runnable))

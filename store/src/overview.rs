@@ -37,7 +37,7 @@ pub struct Reading {
     #[sqlx(skip)]
     pub permit_limit: usize,
     /// The longest that a command has waited for a worker or a handler. Waits that are by design do not count: for a
-    /// pause, a due time, a retry, its turn in the aggregate, or a heavy permit.
+    /// pause, a due time, a retry, its turn in the aggregate, or a limit.
     pub oldest_waiting_seconds: f64,
     /// Ten at most of each, by name: types with a backlog that no live worker has a handler for, or can reach it.
     pub unhandled_types: Vec<String>,
@@ -79,10 +79,10 @@ const SAMPLED: &str = "select *, 100 / $1::float8 as weight
          lateral (select * from ackwell.command_queue where seq = failed.seq offset 0) q
     where q.state = 'held' and q.worker is null
     union all select q.*, 1
-    from ackwell.command_types t, unnest('{0, 1, 2, 3}'::smallint[]) as wanted,
+    from ackwell.command_types t, unnest('{-16, -15, 0, 1, 2, 3, 4, 16, 17}'::smallint[]) as wanted,
          lateral (select * from ackwell.command_queue
-                  where type_key = t.key and class = wanted and available_at is not null
-                  order by available_at limit 1) q
+                  where type_key = t.key and gate = 0 and class = wanted and available_at is not null
+                  order by tenant_key, available_at limit 1) q
     where q.worker is null";
 
 /// Needs ordinary planning, so it is not for a bookkeeping connection. In a long queue, the numbers of waiting
@@ -100,7 +100,7 @@ pub async fn read(db: &mut Db) -> Result<Reading> {
     let rows = if percent.is_some() { SAMPLED } else { WHOLE };
     let statement = format!(
         "with weighed as materialized (
-             select type_key, lane, state, class, queued_at, available_at, weight from ({rows}) every_column
+             select type_key, lane, state, class, gate, queued_at, available_at, weight from ({rows}) every_column
          ), holds as materialized (
              select lane from weighed where state = 'held' and lane is not null
          ), queued as (
@@ -112,22 +112,24 @@ pub async fn read(db: &mut Db) -> Result<Reading> {
                     coalesce(sum(weight) filter (where state not in ('running', 'held') and is_behind), 0) as held_back,
                     count(*) filter (where state = 'running') as running, count(*) filter (where state = 'held') as held,
                     min(available_at) as claimable_since,
-                    min(available_at) filter (where class & 1 = 0) as ordinary_since,
+                    min(available_at) filter (where class & 1 = 0 and gate = 0) as ordinary_since,
                     min(queued_at) filter (where state = 'unreachable') as unreachable_since
              from (select *, coalesce(lane in (select lane from holds), false) as is_behind from weighed) marked
              group by type_key
          ), live as materialized (
-             select handlers, unreachable from ackwell.workers where alive_until > now()
+             select handlers, unreachable, limits from ackwell.workers where alive_until > now()
          ), types as materialized (
              select q.*, left(t.name, 200) as name, coalesce(t.paused, false) as paused, served.*
              from queued q left join ackwell.command_types t on t.key = q.type_key
              cross join lateral (
-                 select count(*) > 0 as handled, coalesce(bool_or(t.name <> all(unreachable)), false) as reachable
+                 select count(*) > 0 as handled, coalesce(bool_or(t.name <> all(unreachable)), false) as reachable,
+                        coalesce(bool_or(limits @> jsonb_build_array(jsonb_build_object('types', array[t.name]))), false)
+                            as is_limited
                  from live where t.name = any(handlers)) served
          )
          select now() as at, (select count(*) from live) as workers, totals.*, ended.*,
-                (select count(distinct (permit, permit_slot)) from ackwell.command_queue
-                 where permit is not null and permit_slot is not null) as permits_in_use,
+                (select count(distinct permit) from ackwell.command_queue, unnest(permits) as permit
+                 where permits is not null and permit ~ '^[0-9]+:heavy:$') as permits_in_use,
                 array(select name from types where backlog > 0 and not paused and not handled and name is not null
                       order by 1 limit 10) as unhandled_types,
                 array(select name from types where backlog > 0 and not paused and handled and not reachable
@@ -147,7 +149,8 @@ pub async fn read(db: &mut Db) -> Result<Reading> {
                               limit {COUNTED_ROWS}) counted)) as held_back,
                       coalesce(sum(running), 0)::bigint as running, coalesce(sum(held), 0)::bigint as held,
                       extract(epoch from now() - least(now(), min(least(
-                          case when reachable then ordinary_since else claimable_since end, unreachable_since
+                          case when not reachable then claimable_since when not is_limited then ordinary_since end,
+                          unreachable_since
                       )) filter (where not paused)))::float8 as oldest_waiting_seconds
                from types) totals,
               (select coalesce(sum(count) filter (where status = 'Completed'), 0)::bigint as completed,

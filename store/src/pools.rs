@@ -78,7 +78,7 @@ pub struct Store {
     /// `connect` leads through it.
     _relay: Option<Arc<crate::tls::Relay>>,
     retired: Retired,
-    pub(crate) options: Options,
+    options: Options,
 }
 
 /// Connections that were opened before this moment are not used again.

@@ -3,7 +3,7 @@
 //! The table `runs` has every run, written at once on a connection of the handlers' own. The table `effects` has what
 //! was committed with a completion.
 
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
 use ackwell::{Command, Context, Envelope, HandlerError, HandlerOptions, HandlerResult, Worker};
 use ackwell_messages::{Message, names};
@@ -19,6 +19,10 @@ pub const STEP: &str = "Test.Step";
 pub const HEAVY: &str = "Test.Heavy";
 /// One whose handler lets its aggregate go on after a failure.
 pub const CONTINUING: &str = "Test.Continuing";
+/// Two more types, which a worker has only with [`with_limits`].
+pub const LIMITED: &str = "Test.Limited";
+/// The second of them.
+pub const ALSO_LIMITED: &str = "Test.AlsoLimited";
 
 /// The steps happen in the order of the fields.
 #[derive(Debug, Default, Deserialize)]
@@ -39,26 +43,32 @@ struct Script {
     block_ms: u64,
     /// Runs for as long as the table `gates` has this name.
     gate: Option<String>,
-    /// Commands of the type [`STEP`], as `[id, body]`.
+    /// Keys to cancel.
+    cancel: Vec<String>,
+    /// Commands of the type [`STEP`], as `[id, body]`, and the headers of each.
     send: Vec<(String, Value)>,
+    send_headers: BTreeMap<String, String>,
     /// A queue that gets one message, whose body is the command's id.
     notify: Option<String>,
     /// Fails this many attempts.
     fail: u32,
     /// The text of those failures.
     error: Option<String>,
-    /// `abort`, `panic`, `give_up`, `later`, `conflict` or `unavailable`.
+    /// `abort`, `panic`, `give_up`, `later`, `conflict`, `unavailable` or `throttled`.
     end: Option<String>,
     /// In how many runs it ends that way. The default is all.
     times: Option<i64>,
     result: Value,
+    /// For limits to point at.
+    #[serde(rename = "value")]
+    _value: Value,
 }
 
 #[derive(Deserialize)]
 struct Scripted<const KIND: usize>(Script);
 
 impl<const KIND: usize> Command for Scripted<KIND> {
-    const TYPE: &str = [STEP, HEAVY, CONTINUING][KIND];
+    const TYPE: &str = [STEP, HEAVY, CONTINUING, LIMITED, ALSO_LIMITED][KIND];
 }
 
 /// A worker that keeps its record in this database. The program `scripted` takes that from `SCRIPTED_DATABASE_URL`.
@@ -71,6 +81,13 @@ pub fn worker(database_url: &str) -> Worker {
         .handle_with(follow::<2>, HandlerOptions::new().continue_after_failure())
 }
 
+/// Adds the handlers for [`LIMITED`] and [`ALSO_LIMITED`]. Each list has the names of that type's limits, with commas
+/// between them. The program `scripted` takes both from `SCRIPTED_LIMITS`, with a `;` between them.
+pub fn with_limits(worker: Worker, first: &str, second: &str) -> Worker {
+    let options = |names: &str| names.split_terminator(',').fold(HandlerOptions::new(), HandlerOptions::limit);
+    worker.handle_with(follow::<3>, options(first)).handle_with(follow::<4>, options(second))
+}
+
 /// A stage with the tables for the record.
 pub async fn stage() -> Stage {
     let stage = Stage::new().await;
@@ -80,7 +97,8 @@ pub async fn stage() -> Stage {
 
 /// Creates the tables for the record.
 pub async fn create_tables(stage: &Stage) {
-    let tables = "create table runs (n bigserial primary key, id text, aggregate text, attempt int, pid int,
+    let tables =
+        "create table runs (n bigserial primary key, id text, aggregate text, attempt int, pid int, tenant text,
                                      began timestamptz default clock_timestamp(), ended timestamptz);
                   create table effects (n bigserial primary key, id text, aggregate text);
                   create table gates (name text)";
@@ -100,7 +118,7 @@ async fn follow<const KIND: usize>(Scripted(script): Scripted<KIND>, context: Co
         return act(script, &context, &pool, 1).await;
     }
     let (run, runs): (i64, i64) = sqlx::query_as(
-        "insert into runs (id, aggregate, attempt, pid) values ($1, $2, $3, $4)
+        "insert into runs (id, aggregate, attempt, pid, tenant) values ($1, $2, $3, $4, $6)
          returning n, 1 + (select count(*) from runs where id = $1 and $5)",
     )
     .bind(context.id())
@@ -108,6 +126,7 @@ async fn follow<const KIND: usize>(Scripted(script): Scripted<KIND>, context: Co
     .bind(context.attempt().cast_signed())
     .bind(std::process::id().cast_signed())
     .bind(script.times.is_some())
+    .bind(context.tenant())
     .fetch_one(&*pool)
     .await
     .map_err(|_| HandlerError::later())?;
@@ -150,8 +169,11 @@ async fn act(script: Script, context: &Context, pool: &PgPool, runs: i64) -> Han
         }
         tokio::time::sleep(Duration::from_millis(100)).await;
     }
+    script.cancel.iter().try_for_each(|key| context.cancel_key(key))?;
     for (id, body) in &script.send {
-        context.send(Envelope::json(STEP, body).id(id))?;
+        let envelope = Envelope::json(STEP, body).id(id);
+        context
+            .send(script.send_headers.iter().fold(envelope, |envelope, (name, value)| envelope.header(name, value)))?;
     }
     if let Some(queue) = script.notify {
         context.send(Envelope::json("Test.Notice", context.id()).queue(queue))?;
@@ -166,6 +188,7 @@ async fn act(script: Script, context: &Context, pool: &PgPool, runs: i64) -> Han
         Some("later") => Err(HandlerError::after(Duration::from_millis(10))),
         Some("conflict") => Err(HandlerError::conflict("as told")),
         Some("unavailable") => Err(HandlerError::unavailable("as told")),
+        Some("throttled") => Err(HandlerError::throttled("as told", None)),
         Some(_) => Err(HandlerError::give_up("as told")),
     }
 }

@@ -8,7 +8,7 @@ use ackwell_engine::{
         sweeps, tick,
     },
     commands as engine_commands,
-    handler::{HandlerSpec, Kind, Registry, States},
+    handler::{HandlerSpec, Kind, Limit, Registry, States},
     ingest::{Declarations, Declarer, Ingest},
     outbox::{self, Outbox, Undeliverable},
 };
@@ -24,6 +24,7 @@ use crate::{
         commands::Commands,
         failures::{self, Failures, OnFailed},
         integration::IntegrationEvents,
+        limits::Limits,
         logs::Logs,
         overview::{self, Overview},
         parts::Parts,
@@ -42,6 +43,7 @@ pub(crate) struct Program {
     pub handler_specs: Vec<HandlerSpec>,
     pub states: States,
     pub kinds: Vec<Kind>,
+    pub limits: Vec<Limit>,
     pub migrator: Option<Arc<Migrator>>,
 }
 
@@ -56,7 +58,9 @@ pub(crate) fn wire(program: Program, settings: &Values, migrate: bool) -> Result
     let access = Access::new(&settings.auth, &settings.http)?;
     let (health, signals) = (Arc::<Health>::default(), Arc::<Signals>::default());
     let (leader_leases, stopping) = (Arc::<LeaderLeases>::default(), CancellationToken::new());
-    let fleet_settings = FleetSettings::new(settings.binding(), health.clone());
+    let remote = remote::handler_specs(&settings.handlers, settings.commands.timeout, &store, &stopping)?;
+    let limits = settings.declared_limits(program.limits, program.handler_specs.iter().chain(&remote))?;
+    let fleet_settings = FleetSettings::new(settings.retentions(), limits, health.clone());
     let declarer = Declarer { store: store.clone(), broker: broker.clone(), virtual_host: settings.virtual_host() };
     let mut metrics = metrics::Registry::with_prefix("ackwell");
     let ingest = Ingest::new(declarer.clone(), identity.clone(), health.clone(), stopping.clone(), &mut metrics);
@@ -65,7 +69,12 @@ pub(crate) fn wire(program: Program, settings: &Values, migrate: bool) -> Result
     // The features. Their permissions and queues are listed to operators in this order.
     let mut parts = Parts::new(ingest.clone(), metrics, stopping.clone());
     let [commands_source, heavy_source] =
-        Commands { store: store.clone(), stopping: stopping.clone() }.install(queues, &settings.heavy, &mut parts);
+        Commands { store: store.clone(), fleet_settings: fleet_settings.clone(), stopping: stopping.clone() }.install(
+            queues,
+            &settings.heavy,
+            &mut parts,
+        );
+    Limits { store: store.clone(), fleet_settings: fleet_settings.clone() }.install(&mut parts);
     Streams {
         store: store.clone(),
         kinds: kinds.clone(),
@@ -120,7 +129,6 @@ pub(crate) fn wire(program: Program, settings: &Values, migrate: bool) -> Result
         read_fleet: callback(&overview, |overview| async move { overview::snapshot(&overview).await.stored.clone() }),
     }
     .install(&mut parts)?;
-    let remote = remote::handler_specs(&settings.handlers, settings.commands.timeout, &store, &stopping)?;
 
     // The engine runs the features' handlers and the program's.
     let handler_specs = take(&mut parts.handlers).into_iter().chain(program.handler_specs).chain(remote).collect();
@@ -135,7 +143,6 @@ pub(crate) fn wire(program: Program, settings: &Values, migrate: bool) -> Result
         lease_duration: settings.commands.grace,
         shutdown_timeout: settings.commands.shutdown_timeout,
         heavy: engine_commands::HeavyConfig {
-            cluster_limit: settings.heavy.cluster_limit,
             concurrency: settings.heavy.concurrency,
             queued_limit: settings.heavy.queued_limit,
         },
@@ -178,7 +185,11 @@ pub(crate) fn wire(program: Program, settings: &Values, migrate: bool) -> Result
         fleet_settings,
         lease_duration: settings.commands.grace,
     };
-    let handler_types = move || HandlerTypes { all: handlers.types(), unreachable: handlers.unreachable_types() };
+    let handler_types = move || HandlerTypes {
+        all: handlers.types(),
+        unreachable: handlers.unreachable_types(),
+        throttled: handlers.throttled_tenants(),
+    };
     parts.support.extend([
         signals.listen(store.clone(), health.clone()).boxed(),
         sweeps::run(parts.sweeps, leader_leases).boxed(),

@@ -43,6 +43,8 @@
 //! | To | Use |
 //! |---|---|
 //! | set a handler's order, timeout or attempts, or mark it heavy | [`HandlerOptions`] |
+//! | bound how many commands run at once, or how often they start | [`Limit`] |
+//! | give a message a tenant, a priority, an expiry or a key | [`Envelope`] |
 //! | give up, or run later at no cost | [`HandlerError`] |
 //! | run SQL that needs an answer | [`Context::transaction`] |
 //! | send a message from a handler; from an application's transaction | [`Context::send`]; [`enqueue`] |
@@ -85,9 +87,10 @@ pub mod testing;
 mod worker;
 
 pub use ackwell_engine::handler::{
-    Aggregate, Command, Context, EnqueueError, Envelope, HandlerError, HandlerOptions, HandlerResult, Loaded,
+    Aggregate, Command, Context, EnqueueError, Envelope, HandlerError, HandlerOptions, HandlerResult, Limit, Loaded,
     Transaction, enqueue,
 };
+pub use ackwell_messages::flow::Priority;
 pub use lifecycle::{Running, StartError};
 pub use settings::Settings;
 /// The version of sqlx whose queries and connections handlers use.

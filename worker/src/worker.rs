@@ -6,7 +6,7 @@ use std::{
 };
 
 use ackwell_engine::handler::{
-    Aggregate, Command, Context, HandlerOptions, HandlerResult, HandlerSpec, Kind, States, Typed,
+    Aggregate, Command, Context, HandlerOptions, HandlerResult, HandlerSpec, Kind, Limit, States, Typed,
 };
 use futures_util::future::BoxFuture;
 use serde::{Serialize, de::DeserializeOwned};
@@ -46,6 +46,7 @@ pub struct Worker {
     pub(crate) handler_specs: Vec<HandlerSpec>,
     pub(crate) states: States,
     pub(crate) kinds: Vec<Kind>,
+    pub(crate) limits: Vec<Limit>,
     pub(crate) migrator: Option<Arc<Migrator>>,
 }
 
@@ -85,6 +86,13 @@ impl Worker {
         self
     }
 
+    /// Declares a limit, which handlers can then [name](HandlerOptions::limit). One of the same name under `[[limits]]`
+    /// in the settings takes its place.
+    pub fn limit(mut self, limit: Limit) -> Self {
+        self.limits.push(limit);
+        self
+    }
+
     /// Shares a value with all handlers, which get it by its type from [`Context::state`].
     pub fn state<T: Any + Send + Sync>(mut self, value: T) -> Self {
         self.states.insert(TypeId::of::<T>(), Arc::new(value));
@@ -111,8 +119,8 @@ impl Worker {
         settings: Settings,
         migrate: bool,
     ) -> BoxFuture<'static, Result<Running, StartError>> {
-        let Self { handler_specs, states, kinds, migrator } = self;
-        let program = Program { handler_specs, states, kinds, migrator };
+        let Self { handler_specs, states, kinds, limits, migrator } = self;
+        let program = Program { handler_specs, states, kinds, limits, migrator };
         Box::pin(async move { lifecycle::start(app::wire(program, &settings.0, migrate)?).await })
     }
 }

@@ -1,51 +1,15 @@
 //! Leases commands that can run.
 
-use std::time::Duration;
+use std::{sync::LazyLock, time::Duration};
 
-use ackwell_messages::{Message, text};
+use ackwell_messages::{Message, flow::Priority, text};
 use sqlx::FromRow;
 
-use super::{Class, Epoch, Group, Holder, Lane, LeaseId, Permit, Seq, limits::HEAVY};
+use super::{
+    Epoch, Holder, KeyId, Lane, LeaseId, Permit, PickRequest, Seq, TenantKey,
+    pick::{PICK, picking},
+};
 use crate::{Db, Result, column};
-
-/// The most that the weights of one worker's possible poison messages add up to. One that may run in a group of `n`
-/// weighs an `n`th of this.
-pub const SUSPECT_BUDGET: i64 = 1 << 30;
-
-/// A group, and the most heads that the worker takes of it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Wanted {
-    pub group: Group,
-    pub limit: usize,
-    /// Whether to read the commands behind each head too.
-    pub with_followers: bool,
-    /// Set while the type's handler is unavailable. It then gets one command at most.
-    pub probe: Option<Probe>,
-}
-
-/// The command with which an unavailable handler is tried.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Probe {
-    /// One that the handler has not refused.
-    Unrefused,
-    /// The same, or else the one that was refused longest ago.
-    Any,
-}
-
-#[derive(Debug, Default, PartialEq, Eq)]
-pub struct ClaimRequest {
-    pub wanted: Vec<Wanted>,
-    /// How many of the heads, from the first, start at once. The others are lined up, and are not shown as running. Nor
-    /// is one with a large message, which may have to wait for memory.
-    pub starting: usize,
-    /// The most followers in all, shared evenly among the heads.
-    pub followers: usize,
-    /// For groups under a limit, the permit of each head in turn. They come from [`lock_permits`](super::lock_permits),
-    /// in the same transaction.
-    pub permits: Vec<Permit>,
-    /// What the worker has left of [`SUSPECT_BUDGET`].
-    pub suspect_budget: i64,
-}
 
 #[derive(Clone, Debug)]
 pub struct Queued {
@@ -53,6 +17,13 @@ pub struct Queued {
     pub type_key: i64,
     pub id: String,
     pub aggregate: Option<String>,
+    pub tenant: Option<String>,
+    pub tenant_key: TenantKey,
+    /// Its own, which it passes on to the commands that it sends.
+    pub priority: Priority,
+    pub key: Option<KeyId>,
+    /// For how long after the claim it may still start.
+    pub expires_in: Option<Duration>,
     /// The queue that it came from.
     pub queue: String,
     pub attempts: u32,
@@ -71,10 +42,12 @@ pub struct Queued {
 #[derive(Debug)]
 pub struct Claim {
     pub lease: LeaseId,
-    pub group: Group,
+    /// The index of its group in the request, or of itself among the admitted.
+    pub index: usize,
+    /// Whether other tenants of its group may have commands too.
+    pub has_company: bool,
     pub lane: Option<Lane>,
-    pub permit: Option<Permit>,
-    /// Its part of [`SUSPECT_BUDGET`].
+    /// Its part of [`SUSPECT_BUDGET`](super::SUSPECT_BUDGET).
     pub weight: i64,
     /// Whether the store shows it as running.
     pub is_running: bool,
@@ -89,9 +62,9 @@ struct Row {
     /// The number of its head in the claim.
     n: i64,
     position: i64,
-    class: Class,
+    wanted: i64,
+    has_company: bool,
     lane: Option<Lane>,
-    permit_slot: Option<Permit>,
     weight: i64,
     is_running: bool,
     may_follow: bool,
@@ -105,95 +78,130 @@ struct Row {
     refused_ago: Option<f64>,
     id: String,
     aggregate: Option<String>,
+    tenant: Option<String>,
+    tenant_key: TenantKey,
+    priority: i16,
+    command_key: Option<KeyId>,
+    expires_in: Option<f64>,
     queue: String,
     properties: Option<Vec<u8>>,
     body: Option<Vec<u8>>,
 }
 
-/// Leases the commands of each wanted group that have been available for longest, in the order of the request.
-///
-/// A probe looks only at both ends of its group's backlog, and prefers the newest command: if a batch of commands is
-/// always refused, those that came after it are the likeliest to work.
+/// The end of a statement that leases the rows of `chosen`, and returns them with their followers. It also needs `holder`
+/// and `paused`.
 ///
 /// A command that may have been running when a worker died gets no followers and is shown as running from the start, so
-/// that the next death can be put down to it.
-pub async fn claim(db: &mut Db, holder: Holder<'_>, request: &ClaimRequest) -> Result<Vec<Claim>> {
-    let epoch = Epoch::fresh();
-    let rows = sqlx::query_as(
-        "with paused as materialized (select array(select key from ackwell.command_types where paused) as keys),
-         found as materialized (
-             select head.seq, w.with_followers,
-                    case when w.class & 2 = 2 then $14 / coalesce(head.group_size, 1) else 0 end as weight
-             from unnest($4::bigint[], $5::smallint[], $6::bigint[], $7::bool[], $8::bool[])
-                  as w (type_key, class, most, with_followers, probes_refused)
-             cross join lateral (
-                 select * from (
-                     select seq, group_size from ackwell.command_queue
-                     where w.probes_refused is null and type_key = w.type_key and class = w.class and available_at <= now()
-                     order by available_at, seq limit w.most for update skip locked) oldest
-                 union all
-                 select * from (
-                     select seq, group_size from ackwell.command_queue
-                     where w.probes_refused is not null and available_at <= now() and seq = (
-                         select seq from (
-                             (select seq, refused_at from ackwell.command_queue
-                              where type_key = w.type_key and class = w.class and available_at <= now()
-                              order by available_at, seq limit 256)
-                             union all
-                             (select seq, refused_at from ackwell.command_queue
-                              where type_key = w.type_key and class = w.class and available_at <= now()
-                              order by available_at desc, seq desc limit 256)) ends
-                         where refused_at is null or w.probes_refused order by refused_at nulls first, seq desc limit 1)
-                     for update skip locked) probe) head
-             where w.type_key <> all((select keys from paused)::bigint[])
-         ), chosen as materialized (
-             select seq, with_followers, weight, row_number() over () as n
-             from (select *, sum(weight) over (rows unbounded preceding) as weights from found) weighed
-             where weight = 0 or weights <= $13
-         ), leased as (
+/// that the next death can be put down to it. One with a key or an expiry is no follower, as another transaction may end
+/// it for as long as it has no lease of its own.
+static LEASE: LazyLock<String> = LazyLock::new(|| {
+    format!(
+        "leased as (
              update ackwell.command_queue q
-             set worker = $1, epoch = $2, started_at = now(), lease_until = now() + make_interval(secs => $3),
-                 available_at = null, progress = null,
-                 state = case when (n <= $9 and q.size <= $15) or q.solo or q.lapses > 0 then 'running' else 'claimed' end,
-                 permit = case when q.class & 1 = 1 then $11 end, permit_slot = ($12::int[])[n],
-                 run_length = case when with_followers and q.lane is not null and not q.solo and q.lapses = 0
-                                   then least(1000, $10 / (select count(*) from chosen)) else 0 end
-             from chosen where q.seq between chosen.seq and chosen.seq
-             returning q.*, n, weight
+             set worker = h.id, epoch = h.epoch, started_at = now(), available_at = null, gate = 0, progress = null,
+                 lease_until = now() + make_interval(secs => h.seconds), permits = chosen.permits,
+                 state = case when (starts and q.size <= {INLINE_BYTES}) or q.solo or q.lapses > 0 then 'running'
+                              else 'claimed' end,
+                 run_length = case when q.lane is not null and q.command_key is null and not q.solo and q.lapses = 0
+                                   then followers else 0 end
+             from chosen, holder h where q.seq between chosen.seq and chosen.seq
+             returning q.*, n, wanted, has_company, weight
          ), members as (
-             select n, position, class, lane, permit_slot, weight, state = 'running' as is_running, true as may_follow,
-                    seq, type_key, attempts, conflicts, crashes, size,
+             select n, wanted, has_company, position, lane, weight, state = 'running' as is_running, true as may_follow,
+                    seq, type_key, tenant_key, command_key, attempts, conflicts, crashes, size,
                     extract(epoch from now() - unreachable_since)::float8 as unreachable_for,
-                    extract(epoch from now() - refused_at)::float8 as refused_ago
+                    extract(epoch from now() - refused_at)::float8 as refused_ago,
+                    case when expires_at is not null
+                         then extract(epoch from greatest(expires_at, now()) - now())::float8 end as expires_in
              from leased
              union all
-             select leased.n, f.position, f.class, null, null, 0, false,
-                    not f.solo and f.routed and f.type_key <> all((select keys from paused)::bigint[]),
-                    f.seq, f.type_key, f.attempts, f.conflicts, f.crashes, f.size, null, null
+             select leased.n, 0, false, f.position, null, 0, false,
+                    not f.solo and f.routed and f.command_key is null and f.expires_at is null
+                        and f.type_key <> all((select keys from paused)::bigint[]),
+                    f.seq, f.type_key, f.tenant_key, null, f.attempts, f.conflicts, f.crashes, f.size, null, null, null
              from leased cross join lateral (
                  select * from ackwell.command_queue where lane = leased.lane and position > 0
                  order by position limit leased.run_length) f
              where leased.run_length > 0
          )
-         select m.*, c.id, c.aggregate, c.queue, case when m.size <= $15 then c.properties end as properties,
-                case when m.size <= $15 then c.body end as body
-         from members m cross join lateral (select * from ackwell.commands where seq = m.seq limit 1) c",
+         select m.*, c.id, c.aggregate, c.tenant, c.priority, c.queue,
+                case when m.size <= {INLINE_BYTES} then c.properties end as properties,
+                case when m.size <= {INLINE_BYTES} then c.body end as body
+         from members m cross join lateral (select * from ackwell.commands where seq = m.seq limit 1) c"
     )
-    .bind(holder.worker)
-    .bind(epoch)
-    .bind(holder.lease_duration.as_secs_f64())
-    .bind(column(&request.wanted, |wanted| wanted.group.type_key))
-    .bind(column(&request.wanted, |wanted| wanted.group.class))
-    .bind(column(&request.wanted, |wanted| wanted.limit as i64))
-    .bind(column(&request.wanted, |wanted| wanted.with_followers))
-    .bind(column(&request.wanted, |wanted| wanted.probe.map(|probe| probe == Probe::Any)))
-    .bind(request.starting as i64)
-    .bind(request.followers as i64)
-    .bind(HEAVY)
-    .bind(&request.permits)
-    .bind(request.suspect_budget)
-    .bind(SUSPECT_BUDGET)
-    .bind(INLINE_BYTES);
+});
+
+/// Leases the commands whose turn it is, in the order of the request, for groups that have no limit.
+///
+/// The first `starting` of them start at once. The others are lined up, and are not shown as running. Nor is one with a
+/// large message, which may have to wait for memory. The heads share `followers` evenly.
+pub async fn claim(
+    db: &mut Db,
+    holder: Holder<'_>,
+    request: &PickRequest,
+    starting: usize,
+    followers: usize,
+) -> Result<Vec<Claim>> {
+    static STATEMENT: LazyLock<String> = LazyLock::new(|| {
+        format!(
+            "{}, holder as (select $11::uuid as id, $12::bigint as epoch, $13::float8 as seconds),
+             chosen as materialized (
+                 select *, n <= $14 as starts, null::text[] as permits,
+                        case when ($16::bool[])[wanted] then least(1000, $15 / (select count(*) from picked))
+                             else 0 end as followers
+                 from picked
+             ), {}",
+            *PICK, *LEASE
+        )
+    });
+    let epoch = Epoch::fresh();
+    let rows = picking(&STATEMENT, request)
+        .bind(holder.worker)
+        .bind(epoch)
+        .bind(holder.lease_duration.as_secs_f64())
+        .bind(starting as i64)
+        .bind(followers as i64)
+        .bind(column(&request.wanted, |wanted| wanted.with_followers));
+    claims(rows.fetch_all(db).await?, epoch)
+}
+
+/// A command that was [picked](super::pick) in this transaction, and that its limits have let through.
+#[derive(Debug)]
+pub struct Admitted<'a> {
+    pub seq: Seq,
+    pub weight: i64,
+    pub permits: &'a [Permit],
+    /// Whether it starts at once.
+    pub starts: bool,
+}
+
+/// Leases them, with no followers.
+pub async fn lease(db: &mut Db, holder: Holder<'_>, admitted: &[Admitted<'_>]) -> Result<Vec<Claim>> {
+    static STATEMENT: LazyLock<String> = LazyLock::new(|| {
+        format!(
+            "with holder as (select $1::uuid as id, $2::bigint as epoch, $3::float8 as seconds),
+             paused as (select null::bigint[] as keys),
+             chosen as materialized (
+                 select seq, n, n as wanted, weight, starts, false as has_company, 0 as followers,
+                        string_to_array(nullif(permits, ''), chr(10)) as permits
+                 from unnest($4::bigint[], $5::bigint[], $6::bool[], $7::text[])
+                      with ordinality as given (seq, weight, starts, permits, n)
+             ), {}",
+            *LEASE
+        )
+    });
+    if admitted.is_empty() {
+        return Ok(Vec::new());
+    }
+    let epoch = Epoch::fresh();
+    let rows = sqlx::query_as(STATEMENT.as_str())
+        .bind(holder.worker)
+        .bind(epoch)
+        .bind(holder.lease_duration.as_secs_f64())
+        .bind(column(admitted, |one| one.seq))
+        .bind(column(admitted, |one| one.weight))
+        .bind(column(admitted, |one| one.starts))
+        .bind(column(admitted, |one| column(one.permits, Permit::to_string).join("\n")));
     claims(rows.fetch_all(db).await?, epoch)
 }
 
@@ -205,9 +213,9 @@ fn claims(mut rows: Vec<Row>, epoch: Epoch) -> Result<Vec<Claim>> {
             (head, takes_followers) = (row.n, true);
             claims.push(Claim {
                 lease: LeaseId { seq: row.seq, epoch },
-                group: Group { type_key: row.type_key, class: row.class },
+                index: row.wanted as usize - 1,
+                has_company: row.has_company,
                 lane: row.lane,
-                permit: row.permit_slot,
                 weight: row.weight,
                 is_running: row.is_running,
                 commands: Vec::new(),
@@ -221,6 +229,11 @@ fn claims(mut rows: Vec<Row>, epoch: Epoch) -> Result<Vec<Claim>> {
             type_key: row.type_key,
             id: row.id,
             aggregate: row.aggregate,
+            tenant: row.tenant,
+            tenant_key: row.tenant_key,
+            priority: row.priority.into(),
+            key: row.command_key,
+            expires_in: row.expires_in.map(Duration::from_secs_f64),
             queue: row.queue,
             attempts: row.attempts.unsigned_abs(),
             conflicts: row.conflicts.unsigned_abs(),

@@ -1,11 +1,15 @@
 //! Puts recorded commands in the queue.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 
-use ackwell_messages::command::Due;
+use ackwell_messages::{
+    command::Due,
+    flow::{Expiry, Key, Priority},
+};
+use chrono::{DateTime, Utc};
 use uuid::Uuid;
 
-use super::{Class, Lane, Seq};
+use super::{Class, Endings, Group, KeyId, Lane, Seq, TenantKey, keys::Holders, lanes};
 use crate::{Db, Result, column};
 
 /// Ahead of every follower, for a replay that keeps its place.
@@ -22,56 +26,139 @@ pub(super) struct NewRow {
     pub size: usize,
     pub due: Due,
     pub pool: Option<Uuid>,
+    pub tenant: TenantKey,
+    pub priority: Priority,
+    pub expiry: Option<Expiry>,
+    pub key: Option<(KeyId, KeyUse)>,
 }
 
-/// Adds entries, which are in the order of their positions, to lanes that are locked.
-pub(super) async fn enqueue(db: &mut Db, entries: &[NewRow]) -> Result<()> {
-    if entries.is_empty() {
-        return Ok(());
+/// What a command does to the others with its key.
+pub(super) enum KeyUse {
+    /// It is the newest.
+    Arrives(Key),
+    /// It was recorded earlier, and has waited for its type to be registered.
+    ArrivesLate(Key),
+    /// It only takes turns with them. Nothing replaces a replay, and it replaces nothing.
+    Replay,
+}
+
+impl NewRow {
+    fn group(&self) -> Group {
+        let class = Class::of(self.priority).with(Class::HEAVY, self.heavy).with(Class::KEYED, self.key.is_some());
+        Group { type_key: self.type_key, class }
     }
+
+    pub fn key_id(&self) -> Option<KeyId> {
+        self.key.as_ref().map(|(id, _)| *id)
+    }
+}
+
+/// When a row is due, and, if it has a key, when the first of the commands arrived that it replaces.
+struct Timing {
+    delay: f64,
+    /// Its place in the queue, if that is not now.
+    since: Option<DateTime<Utc>>,
+    first_arrival: Option<DateTime<Utc>>,
+}
+
+/// Adds entries, which are in the order of their positions, and ends the commands that they replace or that `endings`
+/// cancel. Their lanes and [those of their keys](super::keys::lanes_to_lock) must be locked. Returns the groups in which
+/// commands may have become runnable.
+pub(super) async fn enqueue(db: &mut Db, entries: &[NewRow], endings: Endings<'_>) -> Result<Vec<Group>> {
+    let keys = Vec::from_iter(entries.iter().filter_map(NewRow::key_id).chain(endings.canceled_keys.iter().copied()));
+    let ending = endings.steps.iter().filter(|step| step.key.is_some() && step.end.is_final());
+    let mut holders = Holders::lock(db, &keys, &Vec::from_iter(ending.map(|step| step.seq))).await?;
+    endings.canceled_keys.iter().for_each(|key| holders.cancel(*key));
+
     // A time that has passed is due now, in queue order. The database's clock decides that.
-    let now = match entries.iter().any(|entry| matches!(entry.due, Due::At(_))) {
-        true => Some(crate::fleet::now(db).await?),
-        false => None,
+    let now = match entries.iter().any(|entry| entry.due != Due::Now || entry.key.is_some()) {
+        true => crate::fleet::now(db).await?,
+        false => DateTime::UNIX_EPOCH,
     };
-    let delays = column(entries, |entry| match (entry.due, now) {
-        (Due::At(at), Some(now)) => (at - now).to_std().unwrap_or_default().as_secs_f64(),
-        (Due::After(delay), _) => delay.as_secs_f64(),
-        _ => 0.0,
+    let timings = column(entries, |entry| {
+        let due = match entry.due {
+            Due::Now => now,
+            Due::At(at) => at.max(now),
+            Due::After(delay) => now + delay,
+        };
+        let times = match &entry.key {
+            Some((id, KeyUse::ArrivesLate(_))) if holders.yield_to_newer(entry.seq, *id) => None,
+            Some((id, KeyUse::Arrives(key) | KeyUse::ArrivesLate(key))) => {
+                holders.arrive(entry.seq, *id, key, due, now)
+            }
+            Some((_, KeyUse::Replay)) | None => None,
+        };
+        let due = times.map_or(due, |times| times.due);
+        Timing {
+            delay: (due - now).to_std().unwrap_or_default().as_secs_f64(),
+            since: (due < now).then_some(due),
+            first_arrival: times.map(|times| times.first_arrival),
+        }
     });
-    let mut seen = HashSet::new();
-    let first_of_lane: Vec<bool> = (entries.iter().zip(&delays))
-        .map(|(entry, delay)| *delay == 0.0 && entry.lane.is_some_and(|lane| seen.insert(lane)))
-        .collect();
-    sqlx::query(
+
+    let lending = insert(db, entries, &timings).await?;
+    let mut runnable = holders.displace(db).await?;
+    runnable.extend(lanes::lend_priority(db, &lending).await?);
+    runnable.extend(entries.iter().map(NewRow::group));
+    Ok(runnable)
+}
+
+/// Returns the lanes that have gained a follower with a higher priority than the command in front of it.
+async fn insert(db: &mut Db, entries: &[NewRow], timings: &[Timing]) -> Result<Vec<Lane>> {
+    if entries.is_empty() {
+        return Ok(Vec::new());
+    }
+    let mut last_of_lane = HashMap::new();
+    let priorities_in_front = Vec::from_iter(entries.iter().zip(timings).map(|(entry, timing)| {
+        last_of_lane.insert(entry.lane.filter(|_| timing.delay == 0.0)?, entry.priority as i16)
+    }));
+    Ok(sqlx::query_scalar(
         "with placed as materialized (
-             select *, least(now() + make_interval(secs => delay), '9999-12-31 23:59:59.999999Z') as due,
-                    case when lane is null then true
-                         when first_of_lane then (select true from ackwell.command_queue q where q.lane = e.lane
-                                                  order by q.position desc limit 1) is null
-                         else false end as head
+             select *, coalesce(since, least(now() + make_interval(secs => delay), '9999-12-31 23:59:59.999999Z')) as due,
+                    case when lane is not null and delay = 0 then coalesce(in_batch, (
+                        select class >> 4 from ackwell.command_queue q where q.lane = e.lane
+                        order by q.position desc limit 1)) end as in_front
              from unnest($1::bigint[], $2::bigint[], $3::bigint[], $4::bigint[], $5::smallint[], $6::bool[], $7::int[],
-                         $8::float8[], $9::bool[], $10::uuid[])
-                  as e (seq, lane, position, type_key, class, routed, size, delay, first_of_lane, pool)
-         )
-         insert into ackwell.command_queue (seq, lane, joins_lane, position, type_key, class, routed, size, queued_at,
-                                            available_at, state, pool)
-         select seq, case when delay = 0 then lane end, case when delay > 0 then lane end,
-                case when head then 0 else position end, type_key, class, routed, size,
-                due, case when head then due end, case when delay > 0 then 'delayed' else 'ready' end, pool
-         from placed",
+                         $8::float8[], $9::smallint[], $10::uuid[], $11::bigint[], $12::timestamptz[], $13::uuid[],
+                         $14::timestamptz[], $15::timestamptz[], $16::float8[])
+                  as e (seq, lane, position, type_key, class, routed, size, delay, in_batch, pool, tenant_key, since,
+                        command_key, first_arrival, expires_at, expires_in)
+         ), inserted as (
+             insert into ackwell.command_queue (seq, lane, joins_lane, position, type_key, class, routed, size, queued_at,
+                                                available_at, due_at, state, pool, tenant_key, lends, command_key,
+                                                first_arrival, expires_at)
+             select seq, case when delay = 0 then lane end, case when delay > 0 then lane end,
+                    case when lane is null or (delay = 0 and in_front is null) then 0 else position end,
+                    type_key, class, routed, size, due, case when delay = 0 and in_front is null then due end,
+                    case when delay > 0 then due end, case when delay > 0 then 'delayed' else 'ready' end, pool, tenant_key,
+                    case when class >> 4 > in_front then class >> 4 end, command_key, first_arrival,
+                    coalesce(expires_at, now() + make_interval(secs => expires_in))
+             from placed)
+         select distinct lane from placed where class >> 4 > in_front",
     )
     .bind(column(entries, |entry| entry.seq))
     .bind(column(entries, |entry| entry.lane.map(|lane| lane.0)))
     .bind(column(entries, |entry| entry.position))
     .bind(column(entries, |entry| entry.type_key))
-    .bind(column(entries, |entry| Class::new(entry.heavy, false)))
+    .bind(column(entries, |entry| entry.group().class))
     .bind(column(entries, |entry| entry.routed))
     .bind(column(entries, |entry| i32::try_from(entry.size).unwrap_or(i32::MAX)))
-    .bind(delays)
-    .bind(first_of_lane)
+    .bind(column(timings, |timing| timing.delay))
+    .bind(priorities_in_front)
     .bind(column(entries, |entry| entry.pool))
-    .execute(db)
-    .await?;
-    Ok(())
+    .bind(column(entries, |entry| entry.tenant))
+    .bind(column(timings, |timing| timing.since))
+    .bind(column(entries, |entry| entry.key_id().map(|id| id.0)))
+    .bind(column(timings, |timing| timing.first_arrival))
+    // PostgreSQL cannot store every time that has passed.
+    .bind(column(entries, |entry| match entry.expiry? {
+        Expiry::At(at) => Some(at.max(DateTime::UNIX_EPOCH)),
+        Expiry::After(_) => None,
+    }))
+    .bind(column(entries, |entry| match entry.expiry? {
+        Expiry::After(duration) => Some(duration.as_secs_f64()),
+        Expiry::At(_) => None,
+    }))
+    .fetch_all(db)
+    .await?)
 }

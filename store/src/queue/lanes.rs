@@ -1,7 +1,16 @@
-//! Keeps exactly one head in every lane that has commands.
+//! Keeps exactly one head in every lane that has commands, and gives it the highest priority of its lane.
+//!
+//! Only a follower whose priority is above that of the command in front of it is marked as lending it, so a lane of one
+//! priority pays nothing. The first command with the lane's highest priority is always such a follower, or the head.
+
+use std::sync::LazyLock;
 
 use super::{Group, Lane, Seq};
 use crate::{Db, Result, column, locks};
+
+/// The class that the row `q` has as the head of its lane.
+pub(super) const CLASS_AS_HEAD: &str = "(q.class & 15) + 16 * greatest(q.class >> 4, (
+    select lends from ackwell.command_queue where lane = q.lane and lends is not null order by lends desc limit 1))";
 
 pub(super) async fn lock(db: &mut Db, lanes: &[Lane]) -> Result<()> {
     locks::take(db, locks::COMMAND_LANES, column(lanes, |lane| lane.0)).await
@@ -9,47 +18,102 @@ pub(super) async fn lock(db: &mut Db, lanes: &[Lane]) -> Result<()> {
 
 /// Gives each of these locked lanes a head, if it has none. Returns the groups of the new heads.
 pub(super) async fn promote(db: &mut Db, lanes: &[Lane]) -> Result<Vec<Group>> {
+    static STATEMENT: LazyLock<String> = LazyLock::new(|| {
+        format!(
+            "with promoted as (
+                 update ackwell.command_queue q set position = 0, available_at = now(), class = {CLASS_AS_HEAD}
+                 where seq = any(array(
+                     select first.seq from unnest($1::bigint[]) as l (lane)
+                     cross join lateral (
+                         select seq, position from ackwell.command_queue where lane = l.lane order by position limit 1
+                     ) first
+                     where first.position > 0))
+                 returning type_key, class)
+             select distinct type_key, class from promoted"
+        )
+    });
     if lanes.is_empty() {
         return Ok(Vec::new());
     }
-    Ok(sqlx::query_as(
-        "with promoted as (
-             update ackwell.command_queue set position = 0, available_at = now()
-             where seq = any(array(
-                 select first.seq from unnest($1::bigint[]) as l (lane)
-                 cross join lateral (
-                     select seq, position from ackwell.command_queue where lane = l.lane order by position limit 1
-                 ) first
-                 where first.position > 0))
-             returning type_key, class)
-         select distinct type_key, class from promoted",
-    )
-    .bind(lanes)
-    .fetch_all(db)
-    .await?)
+    Ok(sqlx::query_as(STATEMENT.as_str()).bind(lanes).fetch_all(db).await?)
 }
 
-/// Moves delayed commands that have fallen due to the ends of their lanes. Returns the groups of the new heads.
+/// Raises the heads of these locked lanes to their followers' priority, and returns their new groups. A head whose row is
+/// locked is being claimed or settled, and is left as it is.
+pub(super) async fn lend_priority(db: &mut Db, lanes: &[Lane]) -> Result<Vec<Group>> {
+    static STATEMENT: LazyLock<String> = LazyLock::new(|| {
+        format!(
+            "with raised as (
+                 update ackwell.command_queue q set class = {CLASS_AS_HEAD}, gate = 0
+                 where seq = any(array(
+                     select head.seq from unnest($1::bigint[]) as l (lane)
+                     cross join lateral (
+                         select seq from ackwell.command_queue q where lane = l.lane and position = 0
+                           and class <> {CLASS_AS_HEAD} for no key update skip locked) head))
+                 returning type_key, class)
+             select distinct type_key, class from raised"
+        )
+    });
+    if lanes.is_empty() {
+        return Ok(Vec::new());
+    }
+    Ok(sqlx::query_as(STATEMENT.as_str()).bind(lanes).fetch_all(db).await?)
+}
+
+/// Lets up to `limit` commands go on whose time has come. A delayed one joins the end of its lane. Returns the groups in
+/// which commands have become runnable.
 pub async fn admit_due(db: &mut Db, limit: i64) -> Result<Vec<Group>> {
-    let due: Vec<(Seq, Lane)> = sqlx::query_as(
-        "select seq, joins_lane from ackwell.command_queue where joins_lane is not null and queued_at <= now()
-         order by queued_at, seq limit $1",
+    let due: Vec<(Seq, Option<Lane>)> = sqlx::query_as(
+        "select seq, joins_lane from ackwell.command_queue where due_at <= now() order by due_at, seq limit $1",
     )
     .bind(limit)
     .fetch_all(&mut *db)
     .await?;
-    let (seqs, lanes): (Vec<_>, Vec<_>) = due.into_iter().unzip();
-    lock(db, &lanes).await?;
-    sqlx::query(
-        "with due as materialized (
-             select seq, lane, nextval('ackwell.command_order') as position
-             from unnest($1::bigint[], $2::bigint[]) as due (seq, lane))
-         update ackwell.command_queue q set lane = due.lane, joins_lane = null, position = due.position, state = 'ready'
-         from due where q.seq between due.seq and due.seq and q.joins_lane is not distinct from due.lane",
+    let (seqs, lanes): (Vec<Seq>, Vec<Lane>) = due.iter().filter_map(|(seq, lane)| Some((*seq, (*lane)?))).unzip();
+    let mut runnable = join(db, &seqs, &lanes).await?;
+    let heads = Vec::from_iter(due.iter().filter(|(_, lane)| lane.is_none()).map(|(seq, _)| *seq));
+    if !heads.is_empty() {
+        let admitted = sqlx::query_as::<_, Group>(
+            "with admitted as (
+                 update ackwell.command_queue set available_at = due_at, due_at = null where seq = any(array(
+                     select q.seq from unnest($1::bigint[]) as due (seq) cross join lateral (
+                         select seq from ackwell.command_queue
+                         where seq = due.seq and coalesce(due_at <= now(), false) and joins_lane is null
+                         for no key update skip locked) q))
+                 returning type_key, class)
+             select distinct type_key, class from admitted",
+        );
+        runnable.extend(admitted.bind(heads).fetch_all(db).await?);
+    }
+    Ok(runnable)
+}
+
+async fn join(db: &mut Db, seqs: &[Seq], lanes: &[Lane]) -> Result<Vec<Group>> {
+    if seqs.is_empty() {
+        return Ok(Vec::new());
+    }
+    lock(db, lanes).await?;
+    let lending: Vec<Lane> = sqlx::query_scalar(
+        "with numbered as materialized (
+             select seq, lane, nextval('ackwell.command_order') as position,
+                    (select class >> 4 from ackwell.command_queue where seq = due.seq) as priority
+             from unnest($1::bigint[], $2::bigint[]) as due (seq, lane)
+         ), due as materialized (
+             select *, least(lag(priority) over (partition by lane order by position),
+                             (select class >> 4 from ackwell.command_queue where lane = numbered.lane
+                              order by position desc limit 1)) as in_front
+             from numbered
+         ), joined as (
+             update ackwell.command_queue q
+             set lane = due.lane, joins_lane = null, due_at = null, position = due.position, state = 'ready',
+                 lends = case when priority > in_front then priority end
+             from due where q.seq between due.seq and due.seq and q.joins_lane is not distinct from due.lane
+             returning q.lane, q.lends)
+         select distinct lane from joined where lends is not null",
     )
-    .bind(&seqs)
-    .bind(&lanes)
-    .execute(&mut *db)
+    .bind(seqs)
+    .bind(lanes)
+    .fetch_all(&mut *db)
     .await?;
-    promote(db, &lanes).await
+    Ok([promote(db, lanes).await?, lend_priority(db, &lending).await?].concat())
 }

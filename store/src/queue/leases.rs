@@ -122,7 +122,7 @@ pub async fn take_over(db: &mut Db, leases: &[LeaseId], lease_duration: Duration
              from (select distinct worker from expired where is_suspect) w
          ), freed as (
              update ackwell.command_queue q
-             set worker = null, epoch = null, lease_until = null, permit = null, permit_slot = null, progress = null,
+             set worker = null, epoch = null, lease_until = null, permits = null, progress = null,
                  state = 'ready', available_at = q.queued_at, run_length = 0, solo = true,
                  lapses = q.lapses + e.ran::int, crashes = q.crashes + e.crashed::int,
                  class = case when e.is_suspect then q.class | 2::smallint else q.class end,

@@ -1,6 +1,8 @@
-//! The command queue: recording, claiming and ending commands. `0002_commands.sql` explains the tables.
+//! The command queue: recording, claiming and ending commands. `0002_commands.sql` and `0011_flow_control.sql` explain
+//! the tables.
 //!
-//! Locks are taken in this order: ingest, types, a handler's own rows, streams, command ids, lanes, queue rows. A lease
+//! Locks are taken in this order: ingest, types, a handler's own rows, streams, command ids, lanes, queue rows. A command's
+//! key is locked as if it were a lane. Limits are locked only by claims, which wait for no queue row. A lease
 //! that passes from a head to its follower takes no lane lock, as no snapshot shows that lane empty or without a head.
 //! A statement that ends a lease deletes its row or locks it `for update`, which is what fences out a late receipt. One
 //! that keeps the lease locks it `for no key update` at most.
@@ -11,9 +13,13 @@
 mod cancel;
 mod claim;
 mod enqueue;
+mod expiry;
+mod gates;
+mod keys;
 mod lanes;
 mod leases;
-mod limits;
+mod permits;
+mod pick;
 mod receipts;
 mod record;
 mod reroute;
@@ -28,12 +34,18 @@ use uuid::Uuid;
 
 pub use self::{
     cancel::{Canceling, cancel, release_holds},
-    claim::{Claim, ClaimRequest, Probe, Queued, SUSPECT_BUDGET, Wanted, claim, load_message},
+    claim::{Admitted, Claim, Queued, claim, lease, load_message},
+    expiry::end_expired,
+    gates::{Gate, GateId, GateState, forget_idle, lock_gates, open_gates, save_gates},
+    keys::KeyId,
     lanes::admit_due,
     leases::{Activity, Renewal, end_transactions, expired, is_held, renew, save_activity, take_over},
-    limits::{Permit, Permits, lock_permits, pool_size},
+    permits::{Buckets, Permit, Usage, buckets, give_back, lock_limits, pool_size, save_buckets},
+    pick::{PickRequest, Picked, Probe, SUSPECT_BUDGET, Wanted, pick},
     receipts::{Receipt, abandoned_receipts, write_receipt},
-    record::{Arrival, Recorded, Recording, are_recorded, lock_ingest, note_acknowledged, recent_twins, record},
+    record::{
+        Arrival, Endings, Recorded, Recording, are_recorded, lock_ingest, note_acknowledged, recent_twins, record,
+    },
     reroute::{Rerouted, reroute},
     settle::{End, Settled, Step, WaitReason, settle},
     transactions::{begin_own, begin_shared, commit_and_begin, enter_last_step, join_bookkeeping, was_made_read_only},
@@ -43,7 +55,7 @@ pub use self::{
     },
     upkeep::{Outlook, Unavailable, Unleased, expire, look, merge_tally, unavailable, vacuum_queue},
 };
-pub use crate::group::{Class, Group};
+pub use crate::group::{Class, Group, TenantKey};
 
 /// A command's number in the store.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, sqlx::Type)]

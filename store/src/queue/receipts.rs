@@ -5,7 +5,7 @@ use std::time::Duration;
 use ackwell_messages::Message;
 use sqlx::FromRow;
 
-use super::{End, Lane, LeaseId, Step};
+use super::{End, KeyId, Lane, LeaseId, Step};
 use crate::{Db, Result, Store, column};
 
 /// A command that has succeeded, and what is still to be written for it.
@@ -15,12 +15,20 @@ pub struct Receipt {
     pub type_key: i64,
     /// The commands that it sent to its own fleet.
     pub sent: Vec<Message>,
+    pub canceled_keys: Vec<KeyId>,
 }
 
 /// Writes the receipt for a `step` that completes its command, as the last statement of the handler's transaction.
 /// Returns false, or fails to serialize, if the lease has ended or a cancel was requested.
-pub async fn write_receipt(db: &mut Db, store: &Store, lease: LeaseId, step: &Step, sent: &[&Message]) -> Result<bool> {
-    Ok(sqlx::query_scalar("select ackwell.write_receipt($1, $2, $3, $4, $5, $6, $7, $8)")
+pub async fn write_receipt(
+    db: &mut Db,
+    store: &Store,
+    lease: LeaseId,
+    step: &Step,
+    sent: &[&Message],
+    canceled_keys: &[KeyId],
+) -> Result<bool> {
+    Ok(sqlx::query_scalar("select ackwell.write_receipt($1, $2, $3, $4, $5, $6, $7, $8, $9)")
         .bind(step.seq)
         .bind(lease.epoch)
         .bind(step.conflicts.cast_signed())
@@ -28,7 +36,8 @@ pub async fn write_receipt(db: &mut Db, store: &Store, lease: LeaseId, step: &St
         .bind(step.end.result())
         .bind(column(sent, |message| message.encode_properties()))
         .bind(column(sent, |message| &message.body[..]))
-        .bind(store.options.idle_timeout.as_millis().to_string())
+        .bind(canceled_keys)
+        .bind(store.idle_timeout().as_millis().to_string())
         .fetch_one(db)
         .await?)
 }
@@ -44,6 +53,8 @@ struct Row {
     result: Option<String>,
     sent_properties: Vec<Vec<u8>>,
     sent_bodies: Vec<Vec<u8>>,
+    canceled_keys: Vec<KeyId>,
+    command_key: Option<KeyId>,
 }
 
 /// A worker applies its receipts at once. One that is this old has probably lost its worker, so any other applies it.
@@ -52,7 +63,7 @@ pub(super) const ABANDONED_AFTER: Duration = Duration::from_secs(2);
 /// Up to `limit` abandoned receipts, of about 16 MiB at most.
 pub async fn abandoned_receipts(db: &mut Db, limit: i64) -> Result<Vec<Receipt>> {
     let rows: Vec<Row> = sqlx::query_as(
-        "select r.*, q.epoch, q.lane, q.type_key
+        "select r.*, q.epoch, q.lane, q.type_key, q.command_key
          from (select *, sum(bytes) over (order by seq) - bytes as bytes_before
                from (select *, coalesce(octet_length(result), 0) + (
                                    select coalesce(sum(octet_length(part)), 0)
@@ -72,12 +83,13 @@ pub async fn abandoned_receipts(db: &mut Db, limit: i64) -> Result<Vec<Receipt>>
             conflicts: row.conflicts.unsigned_abs(),
             ran_for: row.ran_for.map(Duration::from_secs_f64),
             has_receipt: true,
+            key: row.command_key,
             fence: Some(row.lease.epoch),
             ..Step::new(row.lease.seq, row.lane, End::Completed(row.result))
         };
         let sent = row.sent_properties.into_iter().zip(row.sent_bodies);
         let sent = sent.map(|(properties, body)| crate::message(properties, body)).collect::<Result<_>>()?;
-        Ok(Receipt { step, type_key: row.type_key, sent })
+        Ok(Receipt { step, type_key: row.type_key, sent, canceled_keys: row.canceled_keys })
     };
     rows.into_iter().map(receipt).collect()
 }

@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use ackwell_messages::{
     command::{Command, Due},
+    flow::Priority,
     text,
 };
 use sha2::{Digest, Sha256};
@@ -11,9 +12,9 @@ use sqlx::FromRow;
 use uuid::Uuid;
 
 use super::{
-    Class, Group, Lane, Seq, Step,
-    enqueue::{FRONT, NewRow, enqueue},
-    lanes, load_message,
+    Group, KeyId, Lane, Seq, Step, TenantKey,
+    enqueue::{FRONT, KeyUse, NewRow, enqueue},
+    keys, lanes, load_message,
     settle::lanes_to_lock,
 };
 use crate::{Db, Result, column, locks};
@@ -25,6 +26,8 @@ pub struct Arrival<'a> {
     pub command_type: &'a str,
     pub type_key: i64,
     pub aggregate: Option<String>,
+    pub tenant: Option<String>,
+    pub priority: Priority,
     /// For a message with no id.
     pub fingerprint: Option<Uuid>,
     pub heavy: bool,
@@ -32,6 +35,25 @@ pub struct Arrival<'a> {
     pub routed: bool,
     /// The worker against whose pool it counts.
     pub pool: Option<Uuid>,
+}
+
+impl Arrival<'_> {
+    /// Until its type is registered, its tenant is not known for sure, so its key must not touch any other command.
+    fn key(&self, is_replay: bool) -> Option<(KeyId, KeyUse)> {
+        let key = self.command.flow.key.as_ref().filter(|_| self.routed)?;
+        let id = KeyId::of(self.tenant.as_deref(), &key.name);
+        Some((id, if is_replay { KeyUse::Replay } else { KeyUse::Arrives(key.clone()) }))
+    }
+}
+
+/// What else the transaction commits, when it records what handlers have sent.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Endings<'a> {
+    /// The steps that it will settle. Their lanes are locked together with those of the arrivals, as two rounds of locking
+    /// could deadlock.
+    pub steps: &'a [&'a Step],
+    /// The keys whose commands are canceled, before the arrivals are recorded.
+    pub canceled_keys: &'a [KeyId],
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -61,9 +83,7 @@ pub async fn lock_ingest(db: &mut Db) -> Result<()> {
     locks::take(db, locks::COMMAND_INGEST, [0]).await
 }
 
-/// `settling` has the steps that the same transaction will settle. Their lanes are locked together with those of the
-/// arrivals, as two rounds of locking could deadlock.
-pub async fn record(db: &mut Db, queue: &str, arrivals: &[Arrival<'_>], settling: &[&Step]) -> Result<Recording> {
+pub async fn record(db: &mut Db, queue: &str, arrivals: &[Arrival<'_>], endings: Endings<'_>) -> Result<Recording> {
     let keys = column(arrivals, |arrival| text::key(&arrival.command.id));
     let aggregates = column(arrivals, |arrival| arrival.aggregate.as_deref().map(Lane::of));
     let (numbers, inserted) = insert(db, queue, arrivals, &keys, &aggregates).await?;
@@ -107,6 +127,10 @@ pub async fn record(db: &mut Db, queue: &str, arrivals: &[Arrival<'_>], settling
                 // A replay has waited for its time before. An edit has a delay only if the operator gave it one.
                 due: if token.is_some() && arrival.command.edit_of.is_none() { Due::Now } else { arrival.command.due },
                 pool: arrival.pool,
+                tenant: TenantKey::of(arrival.tenant.as_deref()),
+                priority: arrival.priority,
+                expiry: arrival.command.flow.expiry,
+                key: arrival.key(arrival.command.is_replay()),
             };
             entries.push((entry, token));
         }
@@ -117,7 +141,9 @@ pub async fn record(db: &mut Db, queue: &str, arrivals: &[Arrival<'_>], settling
     let holds = holds(db, &tokens).await?;
     let held_lanes: Vec<Lane> = holds.iter().map(|hold| hold.lane).collect();
     let joined: Vec<Lane> = entries.iter().filter_map(|(entry, _)| entry.lane).collect();
-    lanes::lock(db, &[&joined[..], &held_lanes, &lanes_to_lock(settling)].concat()).await?;
+    let used_keys = entries.iter().filter_map(|(entry, _)| entry.key_id()).chain(endings.canceled_keys.iter().copied());
+    let of_keys = keys::lanes_to_lock(db, &Vec::from_iter(used_keys)).await?;
+    lanes::lock(db, &[&joined[..], &held_lanes, &of_keys, &lanes_to_lock(endings.steps)].concat()).await?;
     remove_holds(db, &holds).await?;
     restart(db, queue, &restarts).await?;
     let mut postponed = Vec::new();
@@ -131,10 +157,8 @@ pub async fn record(db: &mut Db, queue: &str, arrivals: &[Arrival<'_>], settling
         })
         .collect();
     entries.sort_by_key(|entry| entry.position);
-    enqueue(db, &entries).await?;
-    let mut runnable = lanes::promote(db, &held_lanes).await?;
-    runnable
-        .extend(entries.iter().map(|entry| Group { type_key: entry.type_key, class: Class::new(entry.heavy, false) }));
+    let mut runnable = enqueue(db, &entries, endings).await?;
+    runnable.extend(lanes::promote(db, &held_lanes).await?);
     postpone_heads(db, &postponed).await?;
     Ok(Recording { recorded, runnable })
 }
@@ -145,7 +169,7 @@ async fn postpone_heads(db: &mut Db, heads: &[(Seq, Due)]) -> Result<()> {
         return Ok(());
     }
     sqlx::query(
-        "update ackwell.command_queue q set state = 'delayed', queued_at = due, available_at = due
+        "update ackwell.command_queue q set state = 'delayed', queued_at = due, due_at = due, available_at = null
          from unnest($1::bigint[], $2::timestamptz[], $3::float8[]) as head (seq, at, delay),
               greatest(now(), coalesce(at, now() + make_interval(secs => delay))) as due
          where q.seq between head.seq and head.seq and q.position = 0",
@@ -229,10 +253,11 @@ async fn insert(
          ), inserted as (
              insert into ackwell.commands
                  (queue, seq, key, aggregate_key, heavy, id, type, aggregate, parent_id, correlation_id, properties, body,
-                  fingerprint)
+                  fingerprint, tenant, priority, command_key)
              select $1, unnest(seqs), unnest($2), unnest($3::bigint[]), unnest($4::bool[]), unnest($5::text[]),
                     unnest($6::text[]), unnest($7::text[]), unnest($8::text[]), unnest($9::text[]),
-                    unnest($10::bytea[]), unnest($11::bytea[]), unnest($12::uuid[])
+                    unnest($10::bytea[]), unnest($11::bytea[]), unnest($12::uuid[]), unnest($13::text[]),
+                    unnest($14::smallint[]), unnest($15::text[])
              from numbers
              on conflict (key) do nothing returning seq)
          select seqs, array(select seq from inserted) from numbers",
@@ -249,6 +274,9 @@ async fn insert(
     .bind(column(arrivals, |arrival| arrival.command.message.encode_properties()))
     .bind(column(arrivals, |arrival| &arrival.command.message.body[..]))
     .bind(column(arrivals, |arrival| arrival.fingerprint))
+    .bind(column(arrivals, |arrival| arrival.tenant.as_deref()))
+    .bind(column(arrivals, |arrival| arrival.priority as i16))
+    .bind(column(arrivals, |arrival| arrival.command.flow.key.as_ref().map(|key| key.name.as_str())))
     .fetch_one(db)
     .await?)
 }
@@ -322,9 +350,9 @@ async fn restart(db: &mut Db, queue: &str, restarts: &[(Seq, &Arrival<'_>)]) -> 
         "with forgotten as (delete from ackwell.command_outcomes where seq = any($2))
          update ackwell.commands c
          set queue = $1, heavy = r.heavy, aggregate = r.aggregate, aggregate_key = ackwell.short_key(r.aggregate),
-             properties = r.properties, body = r.body
-         from unnest($2::bigint[], $3::bool[], $4::text[], $5::bytea[], $6::bytea[])
-              as r (seq, heavy, aggregate, properties, body)
+             properties = r.properties, body = r.body, tenant = r.tenant, priority = r.priority, command_key = r.key
+         from unnest($2::bigint[], $3::bool[], $4::text[], $5::bytea[], $6::bytea[], $7::text[], $8::smallint[], $9::text[])
+              as r (seq, heavy, aggregate, properties, body, tenant, priority, key)
          where c.seq between r.seq and r.seq",
     )
     .bind(queue)
@@ -333,6 +361,9 @@ async fn restart(db: &mut Db, queue: &str, restarts: &[(Seq, &Arrival<'_>)]) -> 
     .bind(column(restarts, |(_, arrival)| arrival.aggregate.as_deref()))
     .bind(column(restarts, |(_, arrival)| arrival.command.message.encode_properties()))
     .bind(column(restarts, |(_, arrival)| &arrival.command.message.body[..]))
+    .bind(column(restarts, |(_, arrival)| arrival.tenant.as_deref()))
+    .bind(column(restarts, |(_, arrival)| arrival.priority as i16))
+    .bind(column(restarts, |(_, arrival)| arrival.command.flow.key.as_ref().map(|key| key.name.as_str())))
     .execute(db)
     .await?;
     Ok(())

@@ -1,16 +1,17 @@
-//! Gives commands that arrived before their type was registered the type, lane and class that they would have had.
+//! Gives commands that arrived before their type was registered the type, lane, tenant and class that they would have had.
 
 use ackwell_messages::{
     command::{Command, Due},
+    flow::Expiry,
     text,
 };
 use chrono::{DateTime, Utc};
 use sqlx::FromRow;
 
 use super::{
-    Lane, Routing, Seq, Unleased,
-    enqueue::{NewRow, enqueue},
-    lanes,
+    Endings, KeyId, Lane, Routing, Seq, TenantKey, Unleased,
+    enqueue::{KeyUse, NewRow, enqueue},
+    keys, lanes,
 };
 use crate::{Db, Result, column, locks};
 
@@ -29,6 +30,7 @@ struct Unrouted {
     seq: Seq,
     size: i32,
     queued_at: DateTime<Utc>,
+    expires_at: Option<DateTime<Utc>>,
     old_lane: Option<Lane>,
     id: String,
     r#type: String,
@@ -43,6 +45,7 @@ struct Moved<'a> {
     old_lane: Option<Lane>,
     command_type: &'a str,
     aggregate: Option<String>,
+    tenant: Option<String>,
 }
 
 /// Handles one batch of the commands after `after` that one of `types` could run.
@@ -50,16 +53,19 @@ pub async fn reroute(db: &mut Db, types: &[Routing], after: Seq) -> Result<Rerou
     locks::take(db, locks::COMMAND_TYPES, [0]).await?;
     let rows = candidates(db, types, after).await?;
     let (last, mut moved, mut unroutable) = (rows.last().map(|row| row.seq), Vec::new(), Vec::new());
-    for Unrouted { seq, size, queued_at, old_lane, id, r#type, queue, heavy, properties, body } in rows {
+    for Unrouted { seq, size, queued_at, expires_at, old_lane, id, r#type, queue, heavy, properties, body } in rows {
         let message = crate::message(properties, body)?;
         let command = Command::decode(&message);
         let names = command.as_ref().map_or(std::slice::from_ref(&r#type), |command| &command.types);
         let Some(routing) = names.iter().find_map(|name| types.iter().find(|one| one.name == *name)) else { continue };
         let heavy = heavy || routing.heavy;
-        let aggregate = command.and_then(|command| command.aggregate_by(routing.aggregate_pointer.as_deref(), heavy));
-        let aggregate = aggregate.unwrap_or_else(|cause| {
+        let routed = command.and_then(|command| {
+            let aggregate = command.aggregate_by(routing.aggregate_pointer.as_deref(), heavy)?;
+            Ok((aggregate, command.tenant_by(routing.tenant_pointer.as_deref())?, command.is_replay(), command.flow))
+        });
+        let (aggregate, tenant, is_replay, flow) = routed.unwrap_or_else(|cause| {
             unroutable.push(Unleased { seq, lane: None, hold: false, id, queue, message, cause });
-            None
+            Default::default()
         });
         let entry = NewRow {
             seq,
@@ -71,8 +77,15 @@ pub async fn reroute(db: &mut Db, types: &[Routing], after: Seq) -> Result<Rerou
             size: size.unsigned_abs() as usize,
             due: Due::At(queued_at),
             pool: None,
+            tenant: TenantKey::of(tenant.as_deref()),
+            priority: flow.priority_by(routing.priority),
+            expiry: expires_at.map(Expiry::At),
+            key: flow.key.map(|key| {
+                let id = KeyId::of(tenant.as_deref(), &key.name);
+                (id, if is_replay { KeyUse::Replay } else { KeyUse::ArrivesLate(key) })
+            }),
         };
-        moved.push(Moved { entry, old_lane, command_type: &routing.name, aggregate });
+        moved.push(Moved { entry, old_lane, command_type: &routing.name, aggregate, tenant });
     }
     let requeued = requeue(db, moved).await?;
     unroutable.retain(|command| requeued.contains(&command.seq));
@@ -82,9 +95,10 @@ pub async fn reroute(db: &mut Db, types: &[Routing], after: Seq) -> Result<Rerou
 /// About 16 MiB at most. A command that holds its aggregate has failed already, and its replay is routed afresh.
 async fn candidates(db: &mut Db, types: &[Routing], after: Seq) -> Result<Vec<Unrouted>> {
     Ok(sqlx::query_as(
-        "select q.seq, q.size, q.queued_at, q.old_lane, c.id, c.type, c.queue, c.heavy, c.properties, c.body
+        "select q.seq, q.size, q.queued_at, q.expires_at, q.old_lane, c.id, c.type, c.queue, c.heavy, c.properties, c.body
          from (select *, sum(size) over (order by seq) - size as bytes_before
-               from (select seq, size, queued_at, coalesce(lane, joins_lane) as old_lane from ackwell.command_queue
+               from (select seq, size, queued_at, expires_at, coalesce(lane, joins_lane) as old_lane
+                     from ackwell.command_queue
                      where not routed and seq > $2 and state <> 'held' and worker is null
                        and type_key = any($1 || array(select key from ackwell.command_types
                                                       where has_bases and not registered))
@@ -104,25 +118,31 @@ async fn requeue(db: &mut Db, moved: Vec<Moved<'_>>) -> Result<Vec<Seq>> {
         return Ok(Vec::new());
     }
     let touched: Vec<Lane> = moved.iter().flat_map(|one| [one.old_lane, one.entry.lane]).flatten().collect();
-    lanes::lock(db, &touched).await?;
+    let of_keys = keys::lanes_to_lock(db, &Vec::from_iter(moved.iter().filter_map(|one| one.entry.key_id()))).await?;
+    lanes::lock(db, &[&touched[..], &of_keys].concat()).await?;
     let removed: Vec<Seq> = sqlx::query_scalar(
         "with described as (
              update ackwell.commands c
-             set type = r.type, heavy = r.heavy, aggregate = r.aggregate, aggregate_key = ackwell.short_key(r.aggregate)
-             from unnest($1::bigint[], $2::text[], $3::bool[], $4::text[]) as r (seq, type, heavy, aggregate)
+             set type = r.type, heavy = r.heavy, aggregate = r.aggregate, aggregate_key = ackwell.short_key(r.aggregate),
+                 tenant = r.tenant, priority = r.priority
+             from unnest($1::bigint[], $2::text[], $3::bool[], $4::text[], $5::text[], $6::smallint[])
+                  as r (seq, type, heavy, aggregate, tenant, priority)
              where c.seq between r.seq and r.seq
-               and (c.type, c.heavy, c.aggregate) is distinct from (r.type, r.heavy, r.aggregate))
+               and (c.type, c.heavy, c.aggregate, c.tenant, c.priority)
+                   is distinct from (r.type, r.heavy, r.aggregate, r.tenant, r.priority))
          delete from ackwell.command_queue where seq = any($1) and worker is null returning seq",
     )
     .bind(column(&moved, |one| one.entry.seq))
     .bind(column(&moved, |one| one.command_type))
     .bind(column(&moved, |one| one.entry.heavy))
     .bind(column(&moved, |one| one.aggregate.as_deref()))
+    .bind(column(&moved, |one| one.tenant.as_deref()))
+    .bind(column(&moved, |one| one.entry.priority as i16))
     .fetch_all(&mut *db)
     .await?;
     // A head that has not begun gives way to commands that arrived before it.
     sqlx::query(
-        "update ackwell.command_queue set position = seq, available_at = null
+        "update ackwell.command_queue set position = seq, available_at = null, gate = 0
          where lane = any($1) and position = 0 and state = 'ready' and lapses = 0",
     )
     .bind(&touched)
@@ -130,7 +150,7 @@ async fn requeue(db: &mut Db, moved: Vec<Moved<'_>>) -> Result<Vec<Seq>> {
     .await?;
     let entries: Vec<NewRow> =
         moved.into_iter().map(|one| one.entry).filter(|entry| removed.contains(&entry.seq)).collect();
-    enqueue(db, &entries).await?;
+    enqueue(db, &entries, Endings::default()).await?;
     lanes::promote(db, &touched).await?;
     Ok(removed)
 }

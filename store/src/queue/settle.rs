@@ -1,16 +1,21 @@
 //! The only writer of outcomes: it writes what became of commands, if they are still the caller's.
 
-use std::{collections::HashSet, time::Duration};
+use std::{collections::HashSet, sync::LazyLock, time::Duration};
 
 use uuid::Uuid;
 
-use super::{Epoch, Group, Holder, Lane, Seq, lanes};
+use super::{
+    Epoch, Group, Holder, KeyId, Lane, Seq,
+    lanes::{self, CLASS_AS_HEAD},
+};
 use crate::{Db, Result, column};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Step {
     pub seq: Seq,
     pub lane: Option<Lane>,
+    /// The key of a leased command.
+    pub key: Option<KeyId>,
     /// The epoch that the row must have: the lease's for a head, none for a follower.
     pub fence: Option<Epoch>,
     /// What to add to the command's counts.
@@ -26,7 +31,7 @@ pub struct Step {
 impl Step {
     /// For a command that has no lease and has not run.
     pub fn new(seq: Seq, lane: Option<Lane>, end: End) -> Self {
-        Self { seq, lane, fence: None, attempts: 0, conflicts: 0, ran_for: None, has_receipt: false, end }
+        Self { seq, lane, key: None, fence: None, attempts: 0, conflicts: 0, ran_for: None, has_receipt: false, end }
     }
 }
 
@@ -41,6 +46,8 @@ pub enum End {
     /// Only applies if a cancel was requested, and nothing else applies then. A command that had failed keeps the token
     /// of its failure, so that it can still be replayed.
     Canceled { token: Option<Uuid> },
+    /// It is canceled with no run, as it has expired, been replaced, or been canceled by its key. Its row says which.
+    Withdrawn,
     Wait {
         reason: WaitReason,
         delay: Duration,
@@ -68,13 +75,18 @@ impl End {
         matches!(self, Self::Keep { .. })
     }
 
+    /// Whether the command will not run again.
+    pub(super) fn is_final(&self) -> bool {
+        self.final_status().is_some() || matches!(self, Self::Failed { .. })
+    }
+
     /// The status of an end that removes the command from the queue.
     fn final_status(&self) -> Option<&'static str> {
         match self {
             Self::Completed(_) => Some("Completed"),
             Self::Failed { hold: false, .. } => Some("Failed"),
             Self::Rejected(_) => Some("Rejected"),
-            Self::Canceled { .. } => Some("Canceled"),
+            Self::Canceled { .. } | Self::Withdrawn => Some("Canceled"),
             Self::Failed { hold: true, .. } | Self::Wait { .. } | Self::Release | Self::Keep { .. } => None,
         }
     }
@@ -90,7 +102,7 @@ impl End {
             Self::Wait { reason: WaitReason::Outage, .. } => "outage",
             Self::Keep { is_running: true, .. } => "running",
             Self::Keep { is_running: false, .. } => "claimed",
-            Self::Completed(_) | Self::Rejected(_) | Self::Canceled { .. } | Self::Release => "ready",
+            Self::Completed(_) | Self::Rejected(_) | Self::Canceled { .. } | Self::Withdrawn | Self::Release => "ready",
         }
     }
 
@@ -98,7 +110,7 @@ impl End {
         match self {
             Self::Failed { error, .. } | Self::Rejected(error) => Some(error),
             Self::Wait { note, .. } => note.as_deref(),
-            Self::Completed(_) | Self::Canceled { .. } | Self::Release | Self::Keep { .. } => None,
+            Self::Completed(_) | Self::Canceled { .. } | Self::Withdrawn | Self::Release | Self::Keep { .. } => None,
         }
     }
 
@@ -106,7 +118,12 @@ impl End {
         match self {
             Self::Failed { token, .. } => Some(*token),
             Self::Canceled { token } => *token,
-            Self::Completed(_) | Self::Rejected(_) | Self::Wait { .. } | Self::Release | Self::Keep { .. } => None,
+            Self::Completed(_)
+            | Self::Rejected(_)
+            | Self::Withdrawn
+            | Self::Wait { .. }
+            | Self::Release
+            | Self::Keep { .. } => None,
         }
     }
 
@@ -145,20 +162,25 @@ pub async fn settle(db: &mut Db, holder: Option<Holder<'_>>, steps: &[&Step]) ->
         leaving.iter().filter_map(|step| step.lane).filter(|lane| !with_head.contains(lane)).collect();
     headless.dedup();
     let mut runnable = lanes::promote(db, &headless).await?;
-    runnable.extend(requeued.iter().filter(|row| row.is_released).map(|row| row.group));
+    runnable.extend(requeued.iter().filter(|row| row.is_available).map(|row| row.group));
     Ok(Settled::Done(runnable))
 }
 
 pub(super) fn lanes_to_lock(steps: &[&Step]) -> Vec<Lane> {
     let kept: HashSet<Lane> = steps.iter().filter_map(|step| step.lane.filter(|_| step.end.is_keep())).collect();
-    steps.iter().filter_map(|step| step.lane).filter(|lane| !kept.contains(lane)).collect()
+    let lanes = steps.iter().filter_map(|step| step.lane).filter(|lane| !kept.contains(lane));
+    lanes.chain(steps.iter().filter_map(|step| step.key.map(KeyId::lock))).collect()
 }
 
 /// This must be a later statement than those that lock the rows, so that it sees a receipt that they waited for.
 async fn remove_receipts(db: &mut Db, steps: &[&Step], locked: &HashSet<Seq>) -> Result<HashSet<Seq>> {
     let leased = steps.iter().filter(|step| step.fence.is_some() && locked.contains(&step.seq));
+    let leased = Vec::from_iter(leased.map(|step| step.seq));
+    if leased.is_empty() {
+        return Ok(HashSet::new());
+    }
     let statement = "delete from ackwell.command_receipts where seq = any($1) returning seq";
-    let removed = sqlx::query_scalar(statement).bind(Vec::from_iter(leased.map(|step| step.seq))).fetch_all(db).await?;
+    let removed = sqlx::query_scalar(statement).bind(leased).fetch_all(db).await?;
     Ok(removed.into_iter().collect())
 }
 
@@ -170,17 +192,20 @@ async fn finish(db: &mut Db, holder: Option<Holder<'_>>, steps: &[&Step]) -> Res
         "with gone as (
              delete from ackwell.command_queue q
              using unnest($3::bigint[], $4::bigint[], $5::int[], $6::int[], $7::float8[], $8::text[], $9::text[],
-                          $10::text[], $11::uuid[])
-                   as s (seq, fence, attempts, conflicts, ran_for, status, result, error, token)
+                          $10::text[], $11::uuid[], $12::bool[])
+                   as s (seq, fence, attempts, conflicts, ran_for, status, result, error, token, is_withdrawn)
              where q.seq between s.seq and s.seq and q.epoch is not distinct from s.fence
-               and q.cancel_requested = (s.status = 'Canceled')
+               and (is_withdrawn or q.cancel_requested = (s.status = 'Canceled'))
              returning coalesce(q.worker, $1),
                        case when q.worker <> $1 then (select host from ackwell.workers where id = q.worker) else $2 end,
                        statement_timestamp(), q.seq, q.attempts + s.attempts, q.conflicts + s.conflicts, q.crashes,
-                       statement_timestamp() - make_interval(secs => s.ran_for), s.status, s.result, s.error, s.token
+                       statement_timestamp() - make_interval(secs => s.ran_for), s.status, s.result, s.error, s.token,
+                       case when is_withdrawn then coalesce(q.canceled_because, 'Expired') end,
+                       case when is_withdrawn then q.replaced_by end
          ), outcomes as (
              insert into ackwell.command_outcomes (worker, host, finished_at, seq, attempts, conflicts, crashes,
-                                                   started_at, status, result, error, failure_token)
+                                                   started_at, status, result, error, failure_token, canceled_because,
+                                                   replaced_by)
              select * from gone)
          select array(select seq from gone)",
     )
@@ -195,6 +220,7 @@ async fn finish(db: &mut Db, holder: Option<Holder<'_>>, steps: &[&Step]) -> Res
     .bind(column(steps, |step| step.end.result()))
     .bind(column(steps, |step| step.end.note()))
     .bind(column(steps, |step| step.end.token()))
+    .bind(column(steps, |step| step.end == End::Withdrawn))
     .fetch_one(db)
     .await?)
 }
@@ -204,25 +230,25 @@ struct Requeued {
     seq: Seq,
     #[sqlx(flatten)]
     group: Group,
-    is_released: bool,
+    is_available: bool,
 }
 
 /// Each of these becomes, or stays, the head of its lane.
 async fn requeue(db: &mut Db, holder: Option<Holder<'_>>, steps: &[&Step]) -> Result<Vec<Requeued>> {
-    if steps.is_empty() {
-        return Ok(Vec::new());
-    }
-    Ok(sqlx::query_as(
+    static STATEMENT: LazyLock<String> = LazyLock::new(|| {
+        format!(
         "with kept as (
              update ackwell.command_queue q
-             set position = 0, state = s.state, note = s.note, progress = null, permit = null, permit_slot = null,
+             set position = 0, state = s.state, note = s.note, progress = null, permits = null, gate = 0,
+                 class = case when s.keep is null then {CLASS_AS_HEAD} else q.class end,
+                 expires_at = case when s.state <> 'held' then q.expires_at end,
                  attempts = q.attempts + s.attempts, conflicts = q.conflicts + s.conflicts,
                  pool = case when s.state = 'ready' then q.pool end,
                  unreachable_since = case when s.refused or s.state = 'outage' then coalesce(q.unreachable_since, now())
                                           when s.state = 'ready' then q.unreachable_since end,
                  refused_at = case when s.refused then now() when s.state = 'ready' then q.refused_at end,
-                 available_at = case when s.state = 'ready' then q.queued_at
-                                     else statement_timestamp() + make_interval(secs => s.delay) end,
+                 available_at = case when s.state = 'ready' then q.queued_at when s.delay = 0 then statement_timestamp() end,
+                 due_at = case when s.delay > 0 then statement_timestamp() + make_interval(secs => s.delay) end,
                  epoch = s.keep, worker = case when s.keep is not null then $1::uuid end,
                  lease_until = case when s.keep is not null then statement_timestamp() + make_interval(secs => $3) end,
                  started_at = statement_timestamp(), run_length = case when s.keep is not null then 1000 else 0 end
@@ -232,28 +258,37 @@ async fn requeue(db: &mut Db, holder: Option<Holder<'_>>, steps: &[&Step]) -> Re
              cross join lateral (select from ackwell.command_queue where seq = s.seq for update) locked
              where q.seq between s.seq and s.seq and q.epoch is not distinct from s.fence and not q.cancel_requested
                and q.state <> 'held'
-             returning q.seq, q.attempts, q.conflicts, q.crashes, s.note, s.token, q.type_key, q.class, q.state
+             returning q.seq, q.attempts, q.conflicts, q.crashes, s.note, s.token, q.type_key, q.class,
+                       q.available_at is not null as is_available
          ), outcomes as (
              insert into ackwell.command_outcomes (worker, host, status, seq, attempts, conflicts, crashes, error,
                                                    failure_token)
              select $1, $2, 'Failed', seq, attempts, conflicts, crashes, note, token from kept where token is not null)
-         select seq, type_key, class, state = 'ready' as is_released from kept",
+         select seq, type_key, class, is_available from kept"
     )
-    .bind(holder.map(|holder| holder.worker))
-    .bind(holder.map(|holder| holder.host))
-    .bind(holder.map(|holder| holder.lease_duration.as_secs_f64()))
-    .bind(column(steps, |step| step.seq))
-    .bind(column(steps, |step| step.fence.map(|epoch| epoch.0)))
-    .bind(column(steps, |step| step.attempts.cast_signed()))
-    .bind(column(steps, |step| step.conflicts.cast_signed()))
-    .bind(column(steps, |step| step.end.state()))
-    .bind(column(steps, |step| step.end.note()))
-    .bind(column(steps, |step| if let End::Wait { delay, .. } = step.end { Some(delay.as_secs_f64()) } else { None }))
-    .bind(column(steps, |step| if let End::Keep { epoch, .. } = step.end { Some(epoch.0) } else { None }))
-    .bind(column(steps, |step| step.end.token()))
-    .bind(column(steps, |step| matches!(step.end, End::Wait { refused: true, .. })))
-    .fetch_all(db)
-    .await?)
+    });
+    if steps.is_empty() {
+        return Ok(Vec::new());
+    }
+    Ok(sqlx::query_as(STATEMENT.as_str())
+        .bind(holder.map(|holder| holder.worker))
+        .bind(holder.map(|holder| holder.host))
+        .bind(holder.map(|holder| holder.lease_duration.as_secs_f64()))
+        .bind(column(steps, |step| step.seq))
+        .bind(column(steps, |step| step.fence.map(|epoch| epoch.0)))
+        .bind(column(steps, |step| step.attempts.cast_signed()))
+        .bind(column(steps, |step| step.conflicts.cast_signed()))
+        .bind(column(steps, |step| step.end.state()))
+        .bind(column(steps, |step| step.end.note()))
+        .bind(column(
+            steps,
+            |step| if let End::Wait { delay, .. } = step.end { Some(delay.as_secs_f64()) } else { None },
+        ))
+        .bind(column(steps, |step| if let End::Keep { epoch, .. } = step.end { Some(epoch.0) } else { None }))
+        .bind(column(steps, |step| step.end.token()))
+        .bind(column(steps, |step| matches!(step.end, End::Wait { refused: true, .. })))
+        .fetch_all(db)
+        .await?)
 }
 
 /// Keeps the runs that failed. Waits are not kept, as there is no bound on their number.

@@ -38,7 +38,7 @@ pub async fn begin_shared(store: &Store) -> Result<Tx> {
     let begin = format!(
         "begin isolation level read committed; set local lock_timeout = '100ms'; set local statement_timeout = '2s';
          set local idle_in_transaction_session_timeout = {}",
-        store.options.idle_timeout.as_millis()
+        store.idle_timeout().as_millis()
     );
     Ok(store.handler_pool().begin_with(AssertSqlSafe(begin)).await?)
 }

@@ -1,7 +1,7 @@
 //! Command types: what workers have registered about them, and whether they are paused.
 
-use ackwell_messages::text;
-use sqlx::FromRow;
+use ackwell_messages::{flow::Priority, text};
+use sqlx::{FromRow, Row, postgres::PgRow};
 use uuid::Uuid;
 
 use crate::{
@@ -10,12 +10,27 @@ use crate::{
 };
 
 /// What ingest must know of a type, whichever worker has its handler.
-#[derive(Clone, Debug, FromRow)]
+#[derive(Clone, Debug)]
 pub struct Routing {
     pub name: String,
     pub heavy: bool,
     pub aggregate_pointer: Option<String>,
     pub hold_after_failure: bool,
+    pub tenant_pointer: Option<String>,
+    pub priority: Option<Priority>,
+}
+
+impl FromRow<'_, PgRow> for Routing {
+    fn from_row(row: &PgRow) -> sqlx::Result<Self> {
+        Ok(Self {
+            name: row.try_get("name")?,
+            heavy: row.try_get("heavy")?,
+            aggregate_pointer: row.try_get("aggregate_pointer")?,
+            hold_after_failure: row.try_get("hold_after_failure")?,
+            tenant_pointer: row.try_get("tenant_pointer")?,
+            priority: row.try_get::<Option<i16>, _>("priority")?.map(Priority::from),
+        })
+    }
 }
 
 /// Records a worker's types, and the queues that commands are sent to.
@@ -26,12 +41,15 @@ pub async fn register(db: &mut Db, types: &[Routing], commands_queue: &str, heav
              insert into ackwell.command_queues (commands, heavy) values ($5, $6)
              on conflict (only_row) do update set commands = excluded.commands, heavy = excluded.heavy)
          insert into ackwell.command_types
-             (key, registered, registered_at, served_at, name, heavy, aggregate_pointer, hold_after_failure)
+             (key, registered, registered_at, served_at, name, heavy, aggregate_pointer, hold_after_failure,
+              tenant_pointer, priority)
          select ackwell.short_key(name), true, now(), now(), *
-         from unnest($1::text[], $2::bool[], $3::text[], $4::bool[]) as t (name, heavy, pointer, hold)
+         from unnest($1::text[], $2::bool[], $3::text[], $4::bool[], $7::text[], $8::smallint[])
+              as t (name, heavy, pointer, hold, tenant, priority)
          on conflict (key) do update
          set registered = true, registered_at = now(), served_at = now(), heavy = excluded.heavy,
-             aggregate_pointer = excluded.aggregate_pointer, hold_after_failure = excluded.hold_after_failure",
+             aggregate_pointer = excluded.aggregate_pointer, hold_after_failure = excluded.hold_after_failure,
+             tenant_pointer = excluded.tenant_pointer, priority = excluded.priority",
     )
     .bind(column(types, |routing| routing.name.as_str()))
     .bind(column(types, |routing| routing.heavy))
@@ -39,6 +57,8 @@ pub async fn register(db: &mut Db, types: &[Routing], commands_queue: &str, heav
     .bind(column(types, |routing| routing.hold_after_failure))
     .bind(commands_queue)
     .bind(heavy_queue)
+    .bind(column(types, |routing| routing.tenant_pointer.as_deref()))
+    .bind(column(types, |routing| routing.priority.map(|priority| priority as i16)))
     .execute(db)
     .await?;
     Ok(())
@@ -49,10 +69,13 @@ pub async fn register(db: &mut Db, types: &[Routing], commands_queue: &str, heav
 pub async fn reassert(db: &mut Db, worker: Uuid, types: &[Routing]) -> Result<()> {
     sqlx::query(
         "update ackwell.command_types t
-         set heavy = own.heavy, aggregate_pointer = own.pointer, hold_after_failure = own.hold
-         from unnest($2::bigint[], $3::bool[], $4::text[], $5::bool[]) as own (key, heavy, pointer, hold)
+         set heavy = own.heavy, aggregate_pointer = own.pointer, hold_after_failure = own.hold,
+             tenant_pointer = own.tenant, priority = own.priority
+         from unnest($2::bigint[], $3::bool[], $4::text[], $5::bool[], $6::text[], $7::smallint[])
+              as own (key, heavy, pointer, hold, tenant, priority)
          where t.key between own.key and own.key and t.registered_at < now() - interval '5 seconds'
-           and (t.heavy, t.aggregate_pointer, t.hold_after_failure) is distinct from (own.heavy, own.pointer, own.hold)
+           and (t.heavy, t.aggregate_pointer, t.hold_after_failure, t.tenant_pointer, t.priority)
+               is distinct from (own.heavy, own.pointer, own.hold, own.tenant, own.priority)
            and $1 = (select id from ackwell.workers where alive_until > now() and t.name = any(handlers)
                      order by started_at desc limit 1)",
     )
@@ -61,6 +84,8 @@ pub async fn reassert(db: &mut Db, worker: Uuid, types: &[Routing]) -> Result<()
     .bind(column(types, |routing| routing.heavy))
     .bind(column(types, |routing| routing.aggregate_pointer.as_deref()))
     .bind(column(types, |routing| routing.hold_after_failure))
+    .bind(column(types, |routing| routing.tenant_pointer.as_deref()))
+    .bind(column(types, |routing| routing.priority.map(|priority| priority as i16)))
     .execute(db)
     .await?;
     Ok(())
@@ -86,7 +111,7 @@ pub async fn hold_registrations(db: &mut Db) -> Result<()> {
 /// The newest registration of each of these types that has one.
 pub async fn routings(db: &mut Db, names: &[&str]) -> Result<Vec<Routing>> {
     Ok(sqlx::query_as(
-        "select name, heavy, aggregate_pointer, hold_after_failure from ackwell.command_types
+        "select name, heavy, aggregate_pointer, hold_after_failure, tenant_pointer, priority from ackwell.command_types
          where key = any($1) and registered",
     )
     .bind(column(names, |name| text::short_key(name)))

@@ -21,9 +21,9 @@ pub struct Outlook {
     pub pool: i64,
     pub has_expired_lease: bool,
     pub has_abandoned_receipt: bool,
-    /// A delayed command is due to join its lane.
     pub has_due: bool,
-    /// Seconds until the next command becomes available or falls due, or a lease could expire.
+    pub has_expired_command: bool,
+    /// Seconds until the next command falls due or expires, a gate opens, or a lease could expire.
     pub next_in: Option<f64>,
 }
 
@@ -37,7 +37,7 @@ impl Outlook {
 /// takes back the crashes that were put down to this worker, which is evidently alive.
 pub async fn look(db: &mut Db, worker: Uuid, types: &[i64], reachable: &[i64], tick: Duration) -> Result<Outlook> {
     Ok(sqlx::query_as(
-        "with served as (
+        "with recursive served as (
              update ackwell.command_types set served_at = now() where key = any(array(
                  select key from ackwell.command_types
                  where key = any($3) and served_at < now() - make_interval(secs => $4) for update skip locked))
@@ -55,34 +55,43 @@ pub async fn look(db: &mut Db, worker: Uuid, types: &[i64], reachable: &[i64], t
              update ackwell.command_outcomes o
              set crashes = greatest(0, crashes - (select count(*) from blamed where seq = o.seq))
              where seq = any(array(select seq from blamed)) and status = 'Completed'
-         ), backlogged as materialized (
-             select key from ackwell.command_types t
-             where key = any($2) and not paused
-               and (select true from ackwell.command_queue where type_key = t.key and available_at is not null
-                    order by class, available_at limit 1)
-         ), claimable as materialized (
-             select key, class::smallint,
-                    (select available_at from ackwell.command_queue q where type_key = t.key and q.class = c.class::smallint
-                     and available_at <= now() order by available_at desc limit 1) is not null as available,
-                    (select available_at from ackwell.command_queue q where type_key = t.key and q.class = c.class::smallint
-                     and available_at > now() order by available_at limit 1) as next
-             from backlogged t, generate_series(0, 3) as c (class)
-         ), leases as materialized (
-             select min(lease_until) as first_end from ackwell.command_queue where worker is not null
-         ), delayed as materialized (
-             select (select queued_at from ackwell.command_queue where joins_lane is not null
-                     order by queued_at limit 1) as first_due
+         ), own as materialized (
+             select key from ackwell.command_types where key = any($2) and not paused
+         ), claimable (key, class) as (
+             select key, (-100)::smallint from own
+             union all
+             select key, (select q.class from ackwell.command_queue q
+                          where type_key = key and gate = 0 and q.class > claimable.class and available_at is not null
+                          order by q.class limit 1)
+             from claimable where class is not null
+         ), gated (key, class, opens_at) as (
+             select (-1)::bigint, 0::smallint, null::timestamptz
+             union all
+             select g.* from gated cross join lateral (
+                 select g.type_key, g.class, g.opens_at from ackwell.limit_gates g
+                 where (g.type_key, g.class) > (gated.key, gated.class) order by 1, 2, 3 limit 1) g
+         ), own_gates as materialized (
+             select * from gated where key = any(array(select key from own))
+         ), runnable as materialized (
+             select key, class from claimable where class > -100
+             union all select key, class | 8::smallint from own_gates where opens_at <= now()
+         ), times as materialized (
+             select (select min(lease_until) from ackwell.command_queue where worker is not null) as first_end,
+                    (select due_at from ackwell.command_queue where due_at is not null order by due_at limit 1) as first_due,
+                    (select expires_at from ackwell.command_queue where expires_at is not null and worker is null
+                     order by expires_at limit 1) as first_expiry
          )
-         select array(select key from claimable where available) as type_keys,
-                array(select class from claimable where available) as classes,
+         select array(select key from runnable) as type_keys, array(select class from runnable) as classes,
                 array(select key from ackwell.command_types where paused and key = any($2)) as paused,
                 (select count(*) from ackwell.command_queue where pool = $1) as pool,
                 coalesce(first_end < now(), false) as has_expired_lease, coalesce(first_due <= now(), false) as has_due,
+                coalesce(first_expiry <= now(), false) as has_expired_command,
                 exists (select from ackwell.command_receipts
                         where seq > 0 and written_at < now() - make_interval(secs => $5)) as has_abandoned_receipt,
-                extract(epoch from least((select min(next) from claimable), case when first_end >= now() then first_end end,
-                                         case when first_due > now() then first_due end) - now())::float8 as next_in
-         from leases, delayed",
+                extract(epoch from (select min(at) from (select unnest(array[first_end, first_due, first_expiry])
+                                                         union all select opens_at from own_gates) next (at)
+                                    where at > now()) - now())::float8 as next_in
+         from times",
     )
     .bind(worker)
     .bind(types)
@@ -125,12 +134,12 @@ pub async fn unavailable(db: &mut Db, longest: Duration, limit: i64) -> Result<V
         "select seq, lane, c.id, command_type, c.queue, hold_after_failure, note
          from (select *, sum(size) over (order by seq) - size as bytes_before from (
                    select q.*, t.name as command_type, t.hold_after_failure or not t.registered as hold_after_failure
-                   from ackwell.command_types t, generate_series(0, 3) as c (class)
+                   from ackwell.command_types t
                    cross join lateral (
                        select seq, lane, size, note from ackwell.command_queue q
-                       where type_key = t.key and q.class = c.class::smallint and available_at <= now()
+                       where type_key = t.key and available_at is not null
                          and queued_at < now() - make_interval(secs => $1) and not cancel_requested
-                       order by available_at limit $2) q
+                       order by gate, class, tenant_key, available_at limit $2) q
                    where t.key >= 0 and not t.paused and t.served_at < now() - make_interval(secs => $1)
                      and not exists (select from ackwell.workers where alive_until > now()
                                      and t.name = any(handlers) and t.name <> all(unreachable))
@@ -185,11 +194,12 @@ pub async fn merge_tally(db: &mut Db) -> Result<()> {
     Ok(())
 }
 
-/// Vacuums the queue, the receipts and the outbox if many of their rows are dead. Autovacuum comes once a minute at most, and by then
+/// Vacuums the tables that are queues if many of their rows are dead. Autovacuum comes once a minute at most, and by then
 /// a busy lane's look-ups would wade through a million dead entries.
 pub async fn vacuum_queue(db: &mut Db) -> Result<()> {
     let tables: Vec<String> = sqlx::query_scalar(
-        "select t::text from unnest('{ackwell.command_queue, ackwell.command_receipts, ackwell.outbox}'::regclass[]) t
+        "select t::text from unnest('{ackwell.command_queue, ackwell.command_receipts, ackwell.limit_gates,
+                                       ackwell.outbox}'::regclass[]) t
          where pg_stat_get_dead_tuples(t) > 50000 + pg_stat_get_live_tuples(t) / 2",
     )
     .fetch_all(&mut *db)

@@ -15,7 +15,7 @@ use crate::{
     execute::{Conclusions, Executor, RunMetrics},
     handler::{Connections, Reader, Registry},
     ingest::{CommandSink, Ingest, Pool, Recorder, Source},
-    schedule::{Limits, Scheduler, Upkeep},
+    schedule::{Concurrency, Scheduler, Upkeep},
 };
 
 pub use crate::schedule::Sweeper;
@@ -33,7 +33,6 @@ pub struct Config {
 }
 
 pub struct HeavyConfig {
-    pub cluster_limit: usize,
     pub concurrency: usize,
     pub queued_limit: usize,
 }
@@ -109,13 +108,15 @@ impl Commands {
             max_crashes: config.max_crashes,
             stopping: stopping.clone(),
         });
-        let limits = Limits {
-            concurrency: config.concurrency,
-            heavy_concurrency: heavy.concurrency,
-            heavy_limit: heavy.cluster_limit,
-        };
-        let scheduler =
-            Scheduler::new(executor, store.clone(), identity.clone(), health.clone(), signals.clone(), &limits);
+        let concurrency = Concurrency { ordinary: config.concurrency, heavy: heavy.concurrency };
+        let scheduler = Scheduler::new(
+            executor,
+            store.clone(),
+            identity.clone(),
+            signals.clone(),
+            fleet_settings.clone(),
+            &concurrency,
+        );
         let upkeep = Upkeep {
             store: store.clone(),
             identity: identity.clone(),

@@ -14,7 +14,10 @@ use super::{
     view::{Page, optional},
     when,
 };
-use crate::features::commands::views::{CommandType, CommandView, Counts, Status, WaitingFor, WorkerView};
+use crate::features::commands::{
+    views::{CommandType, CommandView, Counts, Status, WorkerView},
+    waiting::WaitingFor,
+};
 
 pub(super) const EXAMPLES: &str = "\
 Examples:

@@ -5,6 +5,7 @@
 pub(crate) mod alerts;
 pub(crate) mod commands;
 pub(crate) mod failures;
+pub(crate) mod limits;
 pub(crate) mod logs;
 pub(crate) mod overview;
 pub(crate) mod remote;

@@ -7,7 +7,7 @@ use ackwell_store::Options;
 
 use super::Values;
 use crate::{
-    features::{queues::Queues, remote},
+    features::{limits, queues::Queues, remote},
     support::setting::{SettingsError, at_least, between},
 };
 
@@ -28,6 +28,7 @@ impl Values {
         self.check_names()?;
         self.check_numbers()?;
         self.check_effects()?;
+        limits::declared(&self.limits)?;
         remote::check(&self.handlers)?;
         Ok(self)
     }

@@ -8,8 +8,9 @@ mod sources;
 
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
-use ackwell_engine::handler::{Kind, Kinds};
-use ackwell_store::fleet_settings::BindingSettings;
+use ackwell_engine::handler::{self, HandlerSpec, Kind, Kinds, declare_limits};
+use ackwell_messages::limit::{HEAVY, Limit};
+use ackwell_store::fleet_settings::Retentions;
 use serde::Deserialize;
 
 use crate::{
@@ -18,6 +19,7 @@ use crate::{
         commands::{CommandSettings, HeavySettings},
         failures::FailureSettings,
         integration::Events,
+        limits::{self, LimitSettings},
         overview::MetricSettings,
         queues::Queues,
         remote::RemoteHandler,
@@ -52,6 +54,7 @@ pub(crate) struct Values {
     pub auth: AuthSettings,
     pub metrics: MetricSettings,
     pub alerts: AlertSettings,
+    pub limits: Vec<LimitSettings>,
     pub handlers: Vec<RemoteHandler>,
 }
 
@@ -77,10 +80,21 @@ impl Values {
         kinds.map(Arc::new).map_err(|problem| SettingsError::of("aggregates", problem))
     }
 
-    /// This worker's values of the settings that bind the fleet.
-    pub fn binding(&self) -> BindingSettings {
-        BindingSettings {
-            heavy_limit: self.heavy.cluster_limit,
+    /// The limits that this worker declares: the heavy one, those of the settings, and the program's.
+    pub fn declared_limits<'a>(
+        &self,
+        of_program: Vec<handler::Limit>,
+        handlers: impl Iterator<Item = &'a HandlerSpec>,
+    ) -> Result<Vec<Limit>, SettingsError> {
+        let declared = declare_limits(of_program, limits::declared(&self.limits)?, handlers);
+        let mut declared = declared.map_err(|problem| SettingsError::of("limits", problem))?;
+        declared.push(Limit::of_concurrency(HEAVY, self.heavy.cluster_limit as u32));
+        Ok(declared)
+    }
+
+    /// This worker's retentions, which bind the fleet.
+    pub fn retentions(&self) -> Retentions {
+        Retentions {
             commands_retention: self.retention.commands,
             errors_retention: self.retention.errors,
             audit_retention: self.retention.audit,
@@ -108,6 +122,7 @@ impl Default for Values {
             auth: AuthSettings::default(),
             metrics: MetricSettings::default(),
             alerts: AlertSettings::default(),
+            limits: Vec::new(),
             handlers: Vec::new(),
         }
     }

@@ -9,8 +9,8 @@ use crate::support::{setting::SettingsError, text_file};
 
 /// The settings outside any table. Not every variable that starts with `ACKWELL_` is a setting: the command line has
 /// some, and Kubernetes adds more.
-pub(super) const TOP_LEVEL: [&str; 6] =
-    ["fleet", "database_url", "database_connections", "amqp_url", "amqp_ca_file", "handlers"];
+pub(super) const TOP_LEVEL: [&str; 7] =
+    ["fleet", "database_url", "database_connections", "amqp_url", "amqp_ca_file", "limits", "handlers"];
 
 /// Tables whose keys are the user's own names.
 const VERBATIM: [&str; 2] = ["headers", "env"];

@@ -2,16 +2,18 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use ackwell_engine::handler::{Effects, Problem, Sender, decode_event};
+use ackwell_engine::handler::{Effects, Problem, RefusalKind, Sender, decode_event};
 use ackwell_messages::{
     command::{self, Due, aggregate_at},
+    flow::Expiry,
     json, names, text, time,
 };
 use ackwell_store::outbox::Entry;
+use chrono::{DateTime, Utc};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::{Aggregate, Command};
+use crate::{Aggregate, Command, Priority};
 
 /// How a run ended. The text is what an operator would see.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -21,7 +23,7 @@ pub enum Outcome {
     Completed,
     /// A failed attempt: an error, the timeout, or a statement that failed.
     Failed(String),
-    /// It gave up, the body did not decode, or the aggregate pointer found nothing.
+    /// It gave up, the body did not decode, or the aggregate or tenant pointer found nothing.
     GaveUp(String),
     /// It said no, which is no failure.
     Rejected(String),
@@ -31,6 +33,8 @@ pub enum Outcome {
     Conflict(String),
     /// Something that it needs is down, perhaps the database.
     Unavailable(String),
+    /// It said that its tenant is throttled, perhaps with a time to wait.
+    Throttled(Option<Duration>),
     /// The test canceled it.
     Canceled,
 }
@@ -41,6 +45,7 @@ impl Outcome {
             Problem::Failed(cause) => Self::Failed(cause.message),
             Problem::GaveUp(cause) => Self::GaveUp(cause.message),
             Problem::Rejected(reason) => Self::Rejected(reason),
+            Problem::Refused(RefusalKind::Throttled(wait), _) => Self::Throttled(wait),
             Problem::Refused(_, cause) => Self::Unavailable(cause.message),
             Problem::Later(delay) => Self::Later(delay),
             Problem::Conflict(conflict) => Self::Conflict(conflict.note),
@@ -59,6 +64,8 @@ pub struct Finished {
     pub progress: Vec<Value>,
     /// The messages that it sent, scheduled or replied with, in order.
     pub sent: Vec<Sent>,
+    /// The keys that it canceled, in order.
+    pub canceled_keys: Vec<String>,
     /// The SQL of its buffered statements, in order. To see what their arguments do, give the test a database.
     pub statements: Vec<String>,
     /// The events that it appended, by stream and then in order.
@@ -87,6 +94,7 @@ impl Finished {
             outcome,
             progress: progress.iter().map(|json| decoded(json.as_bytes(), "the progress")).collect(),
             sent: effects.outgoing.iter().map(|entry| Sent::new(entry, sender)).collect(),
+            canceled_keys: effects.canceled_keys.iter().map(|(_, name)| name.clone()).collect(),
             statements: effects.statements.iter().map(|statement| statement.sql.as_str().to_owned()).collect(),
             appended,
             result,
@@ -147,6 +155,18 @@ pub struct Sent {
     pub aggregate: Option<String>,
     /// How long it is held back, to the millisecond.
     pub delay: Option<Duration>,
+    /// Its tenant: from the envelope, inherited, or by its handler's pointer.
+    pub tenant: Option<String>,
+    /// Its priority: from the envelope, its handler's, or inherited.
+    pub priority: Priority,
+    /// How long after it is recorded it expires, to the millisecond.
+    pub expires_in: Option<Duration>,
+    /// Its key.
+    pub key: Option<String>,
+    /// Whether it gives way to an earlier command with its key.
+    pub keep_first: bool,
+    /// The cap on its debounce.
+    pub max_delay: Option<Duration>,
     /// Its headers, with those that Ackwell adds.
     pub headers: BTreeMap<String, String>,
     /// Its body.
@@ -162,20 +182,32 @@ impl Sent {
         let is_own = heavy || *queue == sender.commands_queue;
         let routing = sender.routings.get(&message_type).filter(|_| is_own);
         let sent_at = message.headers.text(names::TIME_SENT).and_then(|at| time::parse(&at).ok());
+        let until = |at: DateTime<Utc>| sent_at.and_then(|sent_at| (at - sent_at).to_std().ok());
+        let in_millis = |span: Duration| Duration::from_millis(span.as_millis() as u64);
         let delay = match if entry.due == Due::Now { read.due } else { entry.due } {
             Due::Now => None,
             Due::After(delay) => Some(delay),
-            Due::At(at) => sent_at.and_then(|sent_at| (at - sent_at).to_std().ok()),
+            Due::At(at) => until(at),
         };
+        let expires_in = read.flow.expiry.map(|expiry| match expiry {
+            Expiry::After(duration) => duration,
+            Expiry::At(at) => until(at).unwrap_or_default(),
+        });
         let headers = message.headers.iter().map(|(name, value)| (text::storable(name).into(), value.to_string()));
         Self {
+            tenant: read.tenant_by(routing.and_then(|routing| routing.tenant_pointer.as_deref())).ok().flatten(),
+            priority: read.flow.priority_by(routing.and_then(|routing| routing.priority)),
+            expires_in: expires_in.map(in_millis),
+            keep_first: read.flow.key.as_ref().is_some_and(|key| key.keep_first),
+            max_delay: read.flow.key.as_ref().and_then(|key| key.max_delay),
+            key: read.flow.key.map(|key| key.name),
             id: read.id,
             queue: (!is_own).then(|| queue.clone()),
             heavy,
             aggregate: read
                 .aggregate
                 .or_else(|| aggregate_at(&message.body, routing?.aggregate_pointer.as_ref()?).ok()?),
-            delay: delay.map(|delay| Duration::from_millis(delay.as_millis() as u64)),
+            delay: delay.map(in_millis),
             headers: headers.collect(),
             body: message.body.to_vec(),
             message_type,

@@ -40,7 +40,7 @@ use ackwell_store::queue::Seq;
 use sqlx::PgPool;
 
 use self::host::TestHost;
-use crate::{Aggregate, Context, Envelope, Settings, Worker};
+use crate::{Aggregate, Context, Envelope, Priority, Settings, Worker};
 
 pub use self::{
     finished::{Appended, Finished, Outcome, Sent},
@@ -104,6 +104,8 @@ impl TestWorker {
             id: "given".into(),
             command_type: "Given".into(),
             aggregate: None,
+            tenant: None,
+            priority: Priority::Normal,
             attempt: 1,
             message: Message::default(),
         };

@@ -52,14 +52,20 @@ impl<'a> Run<'a> {
         let registered = worker.handlers.first_of(&command.types);
         let registered = registered.unwrap_or_else(|| panic!("the worker has no handler for `{}`", command.types[0]));
         let policy = &registered.policy;
-        let aggregate = match command.aggregate_by(policy.aggregate.as_deref(), policy.heavy) {
-            Ok(aggregate) => aggregate,
+        let aggregate = command.aggregate_by(policy.aggregate.as_deref(), policy.heavy);
+        let (aggregate, tenant) = match aggregate.and_then(|it| Ok((it, command.tenant_by(policy.tenant.as_deref())?)))
+        {
+            Ok(found) => found,
             Err(cause) => return Finished::new(Outcome::GaveUp(cause.message), None, &[], Effects::default(), sender),
         };
-        let Command { id, message, .. } = command;
+        let Command { id, message, flow, .. } = command;
+        let priority = flow.priority_by(policy.priority);
         let (command_type, attempt) = (registered.name.clone(), self.attempt);
         let host = Arc::new(TestHost::new(worker.connections.clone(), self.cancel_after));
-        let context = worker.context(Invocation { seq: Seq(0), id, command_type, aggregate, attempt, message }, &host);
+        let context = worker.context(
+            Invocation { seq: Seq(0), id, command_type, aggregate, tenant, priority, attempt, message },
+            &host,
+        );
 
         let handler = KeepsPanic { handler: registered.clone(), panic: Mutex::default() };
         let outcome = run(&handler, &context, policy.timeout, CLEAN_UP, &CancellationToken::new()).await;

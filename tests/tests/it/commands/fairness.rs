@@ -234,7 +234,7 @@ async fn a_worker_that_is_frozen_while_it_takes_permits_holds_up_no_ordinary_com
     let worker = spawn(&stage, "");
     let api = worker.ready().await;
     let mut frozen = stage.db().begin().await.unwrap();
-    ackwell_store::queue::lock_permits(&mut frozen, uuid::Uuid::nil(), 8, false, 1).await.unwrap().unwrap();
+    ackwell_store::queue::lock_limits(&mut frozen, &["heavy"], uuid::Uuid::nil(), false).await.unwrap().unwrap();
     stage.publish(HEAVY_QUEUE, &plain("heavy", None)).await;
     waits_for(&api, "heavy", "Permit").await;
 

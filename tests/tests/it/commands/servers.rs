@@ -79,8 +79,8 @@ async fn claims_read_past_no_command_that_is_due_next_year_and_doctor_names_an_o
     let delayed = format!(
         "lock ackwell.command_queue;
          insert into ackwell.command_queue
-             (seq, joins_lane, position, type_key, class, routed, size, queued_at, available_at, state)
-         select n, case when n % 2 = 0 then n end, 0, {}, 0, true, 2, due, case when n % 2 = 1 then due end, 'delayed'
+             (seq, joins_lane, position, type_key, class, routed, size, queued_at, due_at, state)
+         select n, case when n % 2 = 0 then n end, 0, {}, 0, true, 2, due, due, 'delayed'
          from (select generate_series(1e9::bigint + 1, 1e9::bigint + 1000000) as n, now() + '1 year' as due) each",
         text::short_key(STEP)
     );

@@ -12,6 +12,10 @@ const MAY_CHANGE: &[(&str, &str)] = &[
     // The migration gives these lanes their heads.
     ("command_lanes_to_check", "id"),
     ("command_lanes_to_check", "lane"),
+    // A time to come moves to `due_at`, and a permit to `permits`.
+    ("command_queue", "available_at"),
+    ("command_queue", "permit"),
+    ("command_queue", "permit_slot"),
 ];
 
 /// So that a value is written the same way on every server.

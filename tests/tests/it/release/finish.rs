@@ -26,7 +26,7 @@ pub async fn all(stage: &Stage) {
     let api = &worker.api;
     tokio::join!(commands(stage, api), timeouts(stage, api), failures(stage, api), streams(stage, api));
 
-    let fall_due = "update ackwell.command_queue set queued_at = now() where state = 'delayed'";
+    let fall_due = "update ackwell.command_queue set queued_at = now(), due_at = now() where state = 'delayed'";
     assert_eq!(sqlx::query(fall_due).execute(stage.db()).await.unwrap().rows_affected(), 1);
     assert_eq!(once(api, "commands/delayed", "/status", "Completed").await["result"], 102);
 

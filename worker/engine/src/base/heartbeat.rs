@@ -21,6 +21,8 @@ pub struct HandlerTypes {
     pub all: Vec<String>,
     /// The types whose handlers cannot be reached at the moment.
     pub unreachable: Vec<String>,
+    /// The tenants that rest, each for one type.
+    pub throttled: Vec<i64>,
 }
 
 pub struct Heartbeat {
@@ -53,6 +55,7 @@ impl Heartbeat {
             match beaten {
                 Ok(pulse) => {
                     retry.succeeded();
+                    self.fleet_settings.note_limits(&pulse.limits);
                     self.health.set_database(None);
                     // Another worker's last heartbeat may be a tick older than this one.
                     self.health.heartbeat_written((began + valid_for - tick).into_std());
@@ -85,7 +88,10 @@ impl Heartbeat {
             version: env!("CARGO_PKG_VERSION"),
             handlers: &types.all,
             unreachable: &types.unreachable,
-            settings: self.fleet_settings.own,
+            throttled: &types.throttled,
+            retentions: self.fleet_settings.own,
+            limits: &self.fleet_settings.own_limits,
+            count_silent: self.fleet_settings.counts_silent(),
             leader_leases: &self.leader_leases.offered(),
             valid_for,
         };

@@ -1,8 +1,8 @@
 //! Commits a handler's own transaction with a receipt.
 //!
 //! All that can refuse the command runs in that transaction: its buffered statements, its appends, and its messages to
-//! others. The receipt holds the rest, which is the result and the commands for its own fleet. Once it has committed, the
-//! command completes in a later batch, of this worker or of any other.
+//! others. The receipt holds the rest, which is the result, the commands for its own fleet and the keys that it
+//! cancels. Once it has committed, the command completes in a later batch, of this worker or of any other.
 
 use std::{sync::Arc, time::Duration};
 
@@ -10,7 +10,7 @@ use ackwell_messages::{Outgoing, Route, failure::Cause};
 use ackwell_store::{
     Fault, Result, Store, StoreError,
     outbox::{self, Entry, Purpose},
-    queue::{self, LeaseId, Receipt, Step},
+    queue::{self, KeyId, LeaseId, Receipt, Step},
     within,
 };
 use tokio::time::timeout;
@@ -78,6 +78,7 @@ impl Receipts {
         let Ending { step, effects } = ending;
         let (commands, messages): (Vec<Entry>, Vec<Entry>) =
             effects.outgoing.into_iter().partition(|entry| self.environment.sender.is_own_command(entry));
+        let canceled_keys = Vec::from_iter(effects.canceled_keys.iter().map(|(id, _)| *id));
         let written = async {
             // The handler's own statement timeout is not for these.
             if !(effects.changes.is_empty() && messages.is_empty() && commands.is_empty()) {
@@ -89,7 +90,7 @@ impl Receipts {
             }
             outbox::add(&mut own.tx, &messages).await?;
             let sent = Vec::from_iter(commands.iter().map(|entry| &entry.outgoing.message));
-            queue::write_receipt(&mut own.tx, &self.store, lease, &step, &sent).await.map(Ok)
+            queue::write_receipt(&mut own.tx, &self.store, lease, &step, &sent, &canceled_keys).await.map(Ok)
         };
         match written.await {
             Ok(Ok(true)) => {}
@@ -104,14 +105,14 @@ impl Receipts {
             error if error.is_transaction_timeout() => Problem::of_store(error),
             error => Problem::of_handler(error),
         })?;
-        Ok(Some(with_commands(Step { has_receipt: true, ..step }, commands)))
+        Ok(Some(applying(Step { has_receipt: true, ..step }, commands, canceled_keys)))
     }
 
     /// The ending that applies a receipt from the store.
-    pub fn ending_of(&self, Receipt { step, sent, .. }: Receipt) -> Ending {
+    pub fn ending_of(&self, Receipt { step, sent, canceled_keys, .. }: Receipt) -> Ending {
         let route = Route::queue(&self.environment.sender.commands_queue);
         let entry = |message| Entry::new(Outgoing { route: route.clone(), message }, Purpose::Message);
-        with_commands(step, sent.into_iter().map(entry))
+        applying(step, sent.into_iter().map(entry), canceled_keys)
     }
 
     pub async fn end_transaction(&self, lease: LeaseId) -> Result<()> {
@@ -125,8 +126,9 @@ impl Receipts {
     }
 }
 
-fn with_commands(step: Step, commands: impl IntoIterator<Item = Entry>) -> Ending {
+fn applying(step: Step, commands: impl IntoIterator<Item = Entry>, canceled_keys: Vec<KeyId>) -> Ending {
     let mut effects = Effects::default();
+    effects.canceled_keys.extend(canceled_keys.into_iter().map(|id| (id, String::new())));
     commands.into_iter().for_each(|entry| effects.add_own(entry));
     Ending { step, effects }
 }

@@ -5,7 +5,7 @@ use std::{collections::HashSet, sync::Arc, time::Duration};
 use ackwell_messages::{Message, command::Command};
 use ackwell_store::{
     Db, Fault, Result, Tx, notify, outbox,
-    queue::{self, End, Settled, Step},
+    queue::{self, End, Endings, Settled, Step},
 };
 use sqlx::Connection;
 use tokio_util::sync::CancellationToken;
@@ -68,7 +68,9 @@ impl Writer {
         let (commands, messages): (Vec<_>, Vec<_>) =
             outgoing.partition(|entry| self.environment.sender.is_own_command(entry));
         let commands = Vec::from_iter(commands.into_iter().map(|entry| &entry.outgoing.message));
-        let recordings = self.record(&mut tx, &commands, &steps).await?;
+        let canceled = endings.iter().flat_map(|ending| &ending.effects.canceled_keys);
+        let canceled_keys = &Vec::from_iter(canceled.map(|(id, _)| *id));
+        let recordings = self.record(&mut tx, &commands, Endings { steps: &steps, canceled_keys }).await?;
 
         let mut runnable = match queue::settle(&mut tx, Some(identity.holder(self.lease_duration)), &steps).await? {
             Settled::Done(runnable) => runnable,
@@ -81,7 +83,7 @@ impl Writer {
 
         // A notification makes every worker claim. A new head takes the place of a command that has ended here, so the
         // others need to hear of it only if this worker will not take it.
-        let takes_all = commands.is_empty()
+        let takes_all = recordings.is_empty()
             && !self.stopping.is_cancelled()
             && steps.iter().all(|step| step.end != End::Release)
             && runnable.iter().all(|group| registry.can_start(group.type_key));
@@ -97,13 +99,13 @@ impl Writer {
         Ok(Vec::new())
     }
 
-    /// Records what handlers have sent to their own fleet, as ingest would. A command that the database refuses is found by
-    /// halves and becomes a failure, so that it cannot fail its sender.
-    async fn record(&self, db: &mut Db, sent: &[&Message], settling: &[&Step]) -> Result<Vec<Recording>> {
+    /// Records what handlers have sent to their own fleet, as ingest would, after canceling their keys. A command that
+    /// the database refuses is found by halves and becomes a failure, so that it cannot fail its sender.
+    async fn record(&self, db: &mut Db, sent: &[&Message], mut endings: Endings<'_>) -> Result<Vec<Recording>> {
         let (queue, mut recordings) = (&self.environment.sender.commands_queue, Vec::new());
         // A stack with the earliest part on top, so that halving keeps the order.
         let mut parts = vec![sent];
-        while let Some(part) = parts.pop().filter(|part| !part.is_empty()) {
+        while let Some(part) = parts.pop().filter(|part| !(part.is_empty() && endings.canceled_keys.is_empty())) {
             let (mut incoming, mut refused) = (Vec::new(), Vec::new());
             for &message in part {
                 match Command::decode(message) {
@@ -114,23 +116,22 @@ impl Writer {
                 }
             }
             let mut savepoint = db.begin().await?;
-            let error = match self
-                .recorder
-                .record(&mut savepoint, queue, &Vec::from_iter(&incoming), refused, settling)
-                .await
-            {
-                Ok(recording) => {
-                    savepoint.commit().await?;
-                    recordings.push(recording);
-                    continue;
-                }
-                Err(error) if error.fault() == Fault::Data => error,
-                Err(error) => return Err(error),
-            };
+            let error =
+                match self.recorder.record(&mut savepoint, queue, &Vec::from_iter(&incoming), refused, endings).await {
+                    Ok(recording) => {
+                        savepoint.commit().await?;
+                        recordings.push(recording);
+                        endings.canceled_keys = &[];
+                        continue;
+                    }
+                    Err(error) if error.fault() == Fault::Data && !part.is_empty() => error,
+                    Err(error) => return Err(error),
+                };
             savepoint.rollback().await?;
             if let [only] = part {
                 let refused = vec![((*only).clone(), set_aside::unstorable(&error))];
-                recordings.push(self.recorder.record(db, queue, &[], refused, settling).await?);
+                recordings.push(self.recorder.record(db, queue, &[], refused, endings).await?);
+                endings.canceled_keys = &[];
             } else {
                 let (first, second) = part.split_at(part.len() / 2);
                 parts.extend([second, first]);

@@ -9,7 +9,7 @@ use ackwell_messages::{
 };
 use ackwell_store::{
     outbox::{Entry, Purpose},
-    queue::{End, Queued, Seq, Step, WaitReason},
+    queue::{End, KeyId, Queued, Seq, Step, WaitReason},
 };
 use chrono::Utc;
 use tokio::time::Instant;
@@ -24,7 +24,7 @@ use super::{
 use crate::{
     base::{Health, Identity, Signals},
     commit::Ending,
-    handler::{Conflict, Effects, Problem, Registration},
+    handler::{Conflict, Effects, Problem, RefusalKind, Registration},
     ingest::set_aside,
 };
 
@@ -38,6 +38,8 @@ pub(super) struct Leased {
     pub conflict: Option<Conflict>,
     /// When its handler last refused it, if that is how its last run ended.
     pub refused_at: Option<Instant>,
+    pub expires_at: Option<Instant>,
+    pub is_under_rate: bool,
     /// Set while a large message is loaded.
     pub memory: Option<Taken>,
 }
@@ -63,6 +65,10 @@ impl Member for Leased {
     fn conflicts(&self) -> u32 {
         self.conflicts
     }
+
+    fn key(&self) -> Option<KeyId> {
+        self.queued.key
+    }
 }
 
 pub(crate) struct Conclusions {
@@ -79,7 +85,8 @@ impl Conclusions {
         self.tell_circuit(command, Some(&problem), ran_for);
         let Leased { queued, handler, .. } = &*command;
         let past = Past {
-            type_is_resting: handler.is_resting(),
+            type_is_resting: handler.is_resting() || handler.throttled().is_resting(queued.tenant_key),
+            is_under_rate: command.is_under_rate,
             others_have_succeeded: command.refused_at.is_some_and(|time| handler.circuit().has_succeeded_since(time)),
             database_well_for: self.health.writable_for(),
             attempts: queued.attempts,
@@ -95,7 +102,7 @@ impl Conclusions {
         let mut effects = Effects::default();
         let end = match decision.next {
             Next::RunAgain(conflict) => return command.conflict = Some(conflict),
-            Next::Fail(cause) => self.failure(turn, cause, &mut effects),
+            Next::Fail(cause) => self.failure(turn, cause, true, &mut effects),
             Next::Reject(reason) => {
                 command.acknowledge_replay(&mut effects);
                 End::Rejected(reason)
@@ -105,18 +112,30 @@ impl Conclusions {
         turn.end(Ending { step: Step { attempts: decision.is_attempt.into(), ran_for, ..turn.step(end) }, effects });
     }
 
+    /// Fails the turn's current command for good, with no run.
+    pub(super) fn fail_unrun(&self, turn: &mut Turn<Leased>, cause: Cause, may_hold: bool) {
+        let mut effects = Effects::default();
+        let end = self.failure(turn, cause, may_hold, &mut effects);
+        turn.end(Ending { step: turn.step(end), effects });
+    }
+
     /// The end for a current command that fails for good. Its copy is added to `effects`.
-    pub(super) fn failure(&self, turn: &Turn<Leased>, cause: Cause, effects: &mut Effects) -> End {
+    fn failure(&self, turn: &Turn<Leased>, cause: Cause, may_hold: bool, effects: &mut Effects) -> End {
         let (command, token) = (turn.current().expect("there is a command to fail"), Uuid::new_v4());
         let Queued { queue, id, .. } = &command.queued;
         effects.add_own(failure_copy(&self.identity, queue, id, command.message(), token, &cause));
-        End::Failed { error: cause.message, token, hold: command.handler.policy.hold_after_failure && turn.has_lane() }
+        let hold = may_hold && command.handler.policy.hold_after_failure && turn.has_lane();
+        End::Failed { error: cause.message, token, hold }
     }
 
     /// Tells the circuit of the command's type how its run has ended. `None` is a success.
     pub(super) fn tell_circuit(&self, command: &Leased, problem: Option<&Problem>, ran_for: Option<Duration>) {
-        let (command_type, mut circuit, now) = (&*command.handler.name, command.handler.circuit(), Instant::now());
+        let now = Instant::now();
         let began = now - ran_for.unwrap_or_default();
+        if self.tell_tenants_circuit(command, problem, began, now) {
+            return;
+        }
+        let (command_type, mut circuit) = (&*command.handler.name, command.handler.circuit());
         let (was_resting, mut reason) = (circuit.is_resting(), "");
         match problem {
             None | Some(Problem::Rejected(_)) => circuit.answered(true, began, now),
@@ -145,6 +164,33 @@ impl Conclusions {
         }
     }
 
+    /// Returns whether the run was throttled, and that is about its tenant alone.
+    fn tell_tenants_circuit(&self, command: &Leased, problem: Option<&Problem>, began: Instant, now: Instant) -> bool {
+        let (Queued { seq, tenant, tenant_key, .. }, mut throttled) = (&command.queued, command.handler.throttled());
+        let was_resting = throttled.is_resting(*tenant_key);
+        let is_about_tenant = match problem {
+            Some(Problem::Refused(RefusalKind::Throttled(asked), _)) => {
+                throttled.refused(*tenant_key, *seq, *asked, now)
+            }
+            _ => {
+                throttled.answered(*tenant_key, began, now);
+                false
+            }
+        };
+        let (is_resting, next_probe_in) = (throttled.is_resting(*tenant_key), throttled.next_probe_in(now));
+        drop(throttled);
+        let (command_type, tenant) = (&*command.handler.name, tenant.as_deref());
+        if is_resting && !was_resting {
+            tracing::info!(event = "tenant.throttled", command_type, tenant, "its commands wait");
+        } else if was_resting && !is_resting {
+            tracing::info!(event = "tenant.resumed", command_type, tenant, "its commands go on");
+        }
+        if is_resting || was_resting {
+            self.signals.look.ring_in(next_probe_in.filter(|_| is_resting).unwrap_or_default());
+        }
+        is_about_tenant
+    }
+
     /// Logs and counts an ending that has committed.
     pub(super) fn announce(&self, Leased { queued, handler, .. }: &Leased, step: &Step) {
         let (command_id, command_type) = (text::truncate(&queued.id, 256), &*handler.name);
@@ -168,8 +214,19 @@ impl Conclusions {
                 tracing::info!(event = "command.canceled", command_id, command_type, "stopped and canceled");
                 Event::Canceled
             }
+            End::Withdrawn => {
+                tracing::debug!(
+                    event = "command.withdrawn",
+                    command_id,
+                    command_type,
+                    "expired or replaced before its run"
+                );
+                Event::Canceled
+            }
             End::Wait { reason, delay, note, .. } => {
-                self.signals.look.ring_in(*delay);
+                // It may have been replaced while it ran, or expire before its time.
+                let may_be_withdrawn = queued.key.is_some() || queued.expires_in.is_some();
+                self.signals.look.ring_in(if may_be_withdrawn { Duration::ZERO } else { *delay });
                 let (wait_ms, error) =
                     (delay.as_millis() as u64, note.as_deref().map(|note| text::truncate(note, 2000)));
                 if *reason == WaitReason::Retry {

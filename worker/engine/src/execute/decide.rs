@@ -22,10 +22,13 @@ pub(super) struct Past {
     pub conflicts: u32,
     /// Those of its conflicts that it has had under this lease.
     pub conflicts_in_place: u32,
+    /// Whether it runs under a rate, so that another run needs another token.
+    pub is_under_rate: bool,
     /// For how long every run has been refused, or has found its handler or the database out of reach.
     pub unreachable_for: Duration,
     /// Whether another command of its type has succeeded since its previous refusal.
     pub others_have_succeeded: bool,
+    /// Whether its type rests, or its tenant does.
     pub type_is_resting: bool,
     pub database_well_for: Duration,
 }
@@ -76,13 +79,15 @@ pub(super) fn decide(policy: &Policy, past: Past, problem: Problem, jitter: f64)
         Problem::Later(delay) => wait(WaitReason::Later, delay.unwrap_or(policy.retry_delay), None),
         Problem::Rejected(reason) => Next::Reject(Cause::new("", reason).message),
         // A handler that names a time for one command may put it off for as long as it likes.
-        Problem::Refused(RefusalKind::Busy(Some(delay)), cause) if !(is_overdue && past.type_is_resting) => {
+        Problem::Refused(RefusalKind::Busy(Some(delay)) | RefusalKind::Throttled(Some(delay)), cause)
+            if !(is_overdue && past.type_is_resting) =>
+        {
             wait(WaitReason::Later, delay, Some(cause.message))
         }
         Problem::Unreachable(note) | Problem::Refused(_, Cause { message: note, .. }) if is_overdue => {
             Next::Fail(unavailable(policy.unavailable_after, Some(&note)))
         }
-        Problem::Refused(RefusalKind::Busy(_), cause) => {
+        Problem::Refused(RefusalKind::Busy(_) | RefusalKind::Throttled(_), cause) => {
             wait(WaitReason::Unreachable, policy.retry_delay, Some(cause.message))
         }
         Problem::Unreachable(note) | Problem::Refused(_, Cause { message: note, .. }) => {
@@ -92,6 +97,9 @@ pub(super) fn decide(policy: &Policy, past: Past, problem: Problem, jitter: f64)
         Problem::Conflict(Conflict { note, .. }) if past.conflicts >= policy.max_conflicts => {
             let limit = policy.max_conflicts;
             Next::Fail(Cause::new("Ackwell.Conflict", format!("more than {limit} conflicts; the last: {note}")))
+        }
+        Problem::Conflict(Conflict { note, .. }) if past.is_under_rate => {
+            wait(WaitReason::Conflict, (SECOND / 20).mul_f64(jitter), Some(note))
         }
         Problem::Conflict(conflict) if past.conflicts_in_place < RETRIES_IN_PLACE => Next::RunAgain(conflict),
         Problem::Conflict(Conflict { note, .. }) => wait(WaitReason::Conflict, SECOND.mul_f64(jitter), Some(note)),
@@ -110,7 +118,7 @@ fn is_about_the_command(kind: RefusalKind, past: Past) -> bool {
     match kind {
         RefusalKind::Denied => past.others_have_succeeded,
         RefusalKind::Unanswered => past.others_have_succeeded || !past.type_is_resting,
-        RefusalKind::Busy(_) => false,
+        RefusalKind::Busy(_) | RefusalKind::Throttled(_) => false,
     }
 }
 
@@ -172,6 +180,7 @@ mod tests {
             (Past { unreachable_for: SECOND * 86_400, ..new }, away(), "+0 +0 Ackwell.HandlerUnavailable"),
             (Past { conflicts: 9, conflicts_in_place: 9, ..last }, conflict(), "+0 +1 again"),
             (Past { conflicts: 10, conflicts_in_place: 10, ..last }, conflict(), "+0 +1 Conflict 1s"),
+            (Past { is_under_rate: true, ..new }, conflict(), "+0 +1 Conflict 50ms"),
             (Past { conflicts: 99, ..new }, conflict(), "+0 +1 again"),
             (Past { conflicts: 100, ..new }, conflict(), "+0 +1 Ackwell.Conflict"),
             (last, Problem::Outage("down".into()), "+0 +0 Outage 1s"),

@@ -21,8 +21,8 @@ pub(crate) use self::{
     conclude::{Conclusions, failure_copy},
     decide::unavailable,
     metrics::{Event, RunMetrics},
-    runner::Runner,
-    slots::Slots,
+    runner::{Ended, Runner},
+    slots::{Slots, StartWindow},
 };
 use crate::{
     base::Leases,

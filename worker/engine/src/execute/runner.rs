@@ -4,18 +4,18 @@ use std::{pin::pin, sync::Arc, time::Duration};
 
 use ackwell_messages::{failure::Cause, text};
 use ackwell_store::{
-    queue::{self, Claim, End, Queued, Step},
+    queue::{self, Claim, End, Queued, Step, WaitReason},
     within,
 };
 use futures_util::future::maybe_done;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::{
-    CLEAN_UP, Executor, RunOutcome, Slots,
+    CLEAN_UP, Executor, RunOutcome, Slots, StartWindow,
     conclude::Leased,
     host::LeaseHost,
     run,
-    slots::Taken,
+    slots::Slot,
     turn::{Action, Start, Turn},
 };
 use crate::{
@@ -52,6 +52,16 @@ pub(crate) struct Runner {
     /// Whether the store shows the lease's command as running.
     is_shown_running: bool,
     gives_back: bool,
+    ended: Ended,
+}
+
+/// What the scheduler learns from a lease.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Ended {
+    /// Whether a handler has run. If none has, the lease's tokens are unused.
+    pub has_run: bool,
+    /// By how much its command missed the time of its token.
+    pub late_by: Option<Duration>,
 }
 
 impl Runner {
@@ -62,11 +72,21 @@ impl Runner {
             let handler = executor.registry.get(queued.type_key)?.clone();
             // From now and not from `asked`, so that a success just before the refusal is never taken for one after it.
             let refused_at = queued.refused_ago.and_then(|ago| now.checked_sub(ago));
-            Some(Leased { queued, handler, conflicts: 0, conflict: None, refused_at, memory: None })
+            let (expires_at, is_under_rate) = (queued.expires_in.map(|left| asked + left), slots.window.is_some());
+            Some(Leased {
+                queued,
+                handler,
+                conflicts: 0,
+                conflict: None,
+                refused_at,
+                expires_at,
+                is_under_rate,
+                memory: None,
+            })
         });
         let turn = Turn::new(claim.lease.epoch, claim.lane, commands.collect());
         let lease = executor.leases.hold(claim.lease, asked);
-        let host = LeaseHost { executor: executor.clone(), lease: lease.clone(), is_heavy: claim.permit.is_some() };
+        let host = LeaseHost { executor: executor.clone(), lease: lease.clone(), is_heavy: slots.is_heavy };
         Self {
             executor,
             lease,
@@ -78,18 +98,31 @@ impl Runner {
             carry: Carry::default(),
             is_shown_running: claim.is_running,
             gives_back: false,
+            ended: Ended::default(),
         }
     }
 
+    /// Fails the lease's command with no run, as it lacks what one of its limits counts by. That holds no aggregate, as
+    /// it would not for a message that is set aside on arrival.
+    pub async fn fail(mut self, cause: Cause) -> Ended {
+        while self.may_start() == Start::Now && self.current().queued.message.is_none() && !self.turn.is_ahead() {
+            self.load_message().await;
+        }
+        if self.may_start() == Start::Now && !self.turn.is_ahead() {
+            self.executor.conclusions.fail_unrun(&mut self.turn, cause, false);
+        }
+        self.run().await
+    }
+
     /// Ends with the lease.
-    pub async fn run(mut self) {
+    pub async fn run(mut self) -> Ended {
         loop {
             match self.turn.next(self.may_start()) {
                 Action::Run => self.start().await,
                 Action::Conclude(problem, ran_for) => self.conclude(problem, ran_for),
                 Action::CommitAlone(ending) => Box::pin(self.commit_with_receipt(None, *ending)).await,
                 Action::Commit(endings) => _ = self.commit(endings, self.slots.idle() > 0).await,
-                Action::Over => return,
+                Action::Over => return self.ended,
             }
             tokio::task::coop::consume_budget().await;
         }
@@ -100,11 +133,13 @@ impl Runner {
         let Some(next) = self.turn.current().filter(|next| !must_stop && !next.handler.is_paused()) else {
             return Start::Never;
         };
-        let Some((last, _)) = self.turn.uncommitted().next_back() else { return Start::Now };
+        let Some((last, ending)) = self.turn.uncommitted().next_back() else { return Start::Now };
         // A command may run ahead only if it can learn through its context all that the ones before it did.
         let may_run_ahead = [last, next].iter().all(|one| one.handler.handler.is_in_process() && one.memory.is_none())
             && next.queued.message.is_some()
             && next.conflict.is_none()
+            // In one commit, keys are canceled before any command is recorded.
+            && !ending.effects.sends_key
             && self.ahead_since.elapsed() < COMMIT_WITHIN;
         match (self.began.elapsed() < LONGEST_TURN, may_run_ahead) {
             (false, _) => Start::Never,
@@ -123,13 +158,20 @@ impl Runner {
 
     /// Takes the current command one step towards its run, or through it.
     async fn start(&mut self) {
+        if self.has_expired() {
+            return self.turn.end(self.turn.step(End::Withdrawn).into());
+        }
         if let Some(conflict) = self.current_mut().conflict.take() {
             return Box::pin(self.wait_out(conflict)).await;
         }
         if self.current().queued.message.is_none() {
             return Box::pin(self.load_message()).await;
         }
-        let slot = match self.slots.slots.try_take_one(self.current().handler.key) {
+        let window = self.slots.window;
+        if let Some(StartWindow { opens, lead, .. }) = window {
+            self.wait_until(opens.checked_sub(lead).unwrap_or(opens)).await;
+        }
+        let slot = match self.slots.try_take(self.current().handler.key) {
             Some(slot) => Some(slot),
             // Commands that have ended do not wait with it.
             None if self.turn.is_ahead() => {
@@ -138,23 +180,43 @@ impl Runner {
             }
             None => Box::pin(self.wait_for_slot()).await,
         };
-        let Leased { queued: Queued { refused_ago, crashes, .. }, handler, .. } = self.current();
-        let is_due = |_: &Taken| handler.circuit().try_start(refused_ago.is_some(), Instant::now());
+        if let Some(StartWindow { opens, closes, .. }) = window {
+            self.wait_until(opens).await;
+            self.ended.late_by = Instant::now().checked_duration_since(closes);
+            if self.ended.late_by.is_some() || self.may_start() == Start::Never {
+                return self.gives_back = true;
+            }
+        }
+        if self.has_expired() {
+            return;
+        }
+        let Leased { queued: Queued { refused_ago, crashes, tenant_key, .. }, handler, .. } = self.current();
+        let is_due = |_: &Slot| {
+            let now = Instant::now();
+            let tenant_is_due = handler.throttled().try_start(*tenant_key, now);
+            tenant_is_due && handler.circuit().try_start(refused_ago.is_some(), now)
+        };
         let Some(slot) = slot.filter(is_due) else { return self.gives_back = true };
         if *crashes > 0 && *crashes >= self.executor.max_crashes {
-            let cause = Cause::new(
-                "Ackwell.Crashed",
-                format!("{crashes} workers died while it ran; it may be what kills them"),
-            );
-            let mut effects = Effects::default();
-            let end = self.executor.conclusions.failure(&self.turn, cause, &mut effects);
-            return self.turn.end(Ending { step: self.turn.step(end), effects });
+            let problem = format!("{crashes} workers died while it ran; it may be what kills them");
+            return self.executor.conclusions.fail_unrun(&mut self.turn, Cause::new("Ackwell.Crashed", problem), true);
         }
+        self.ended.has_run = true;
         self.run_handler(slot).await;
     }
 
-    async fn wait_for_slot(&self) -> Option<Taken> {
-        let slot = timeout(LONGEST_WAIT_FOR_SLOT, self.slots.slots.take(self.current().handler.key, 1));
+    fn has_expired(&self) -> bool {
+        self.current().expires_at.is_some_and(|at| at <= Instant::now())
+    }
+
+    async fn wait_until(&self, time: Instant) {
+        if time > Instant::now() {
+            Box::pin(self.unless_stopped(sleep_until(time))).await;
+        }
+    }
+
+    async fn wait_for_slot(&self) -> Option<Slot> {
+        let slot = timeout(LONGEST_WAIT_FOR_SLOT, self.slots.take(self.current().handler.key));
         self.unless_stopped(slot).await?.ok().filter(|_| self.may_start() != Start::Never)
     }
 
@@ -171,10 +233,17 @@ impl Runner {
                 let command = self.current_mut();
                 (command.queued.message, command.memory) = (Some(Box::new(message)), Some(memory));
             }
-            Some(Ok(None)) => self.conclude(Problem::Outage("its record is gone".into()), None),
-            Some(Err(error)) => self.conclude(Problem::Outage(error.to_string()), None),
+            Some(Ok(None)) => self.wait_for_database("its record is gone".into()),
+            Some(Err(error)) => self.wait_for_database(error.to_string()),
             None => {}
         }
+    }
+
+    /// Unlike an outage during a run, this never fails the command, as a failure needs the message.
+    fn wait_for_database(&mut self, note: String) {
+        let end =
+            End::Wait { reason: WaitReason::Outage, delay: Duration::from_secs(1), note: Some(note), refused: false };
+        self.turn.end(self.turn.step(end).into());
     }
 
     async fn wait_out(&mut self, conflict: Conflict) {
@@ -193,7 +262,7 @@ impl Runner {
     }
 
     /// If the command runs ahead, those before it commit meanwhile: when it needs them to, or they have waited enough.
-    async fn run_handler(&mut self, slot: Taken) {
+    async fn run_handler(&mut self, slot: Slot) {
         let (executor, context, began) = (self.executor.clone(), self.context(), Instant::now());
         let (handler, seq) = (self.current().handler.clone(), self.current().queued.seq);
         let clean_up = CLEAN_UP.min(executor.leases.duration / 8);
@@ -260,7 +329,9 @@ impl Runner {
             span: telemetry::command_span(&queued.id, &handler.name, attempt, &message),
         };
         let (id, command_type, aggregate) = (queued.id.clone(), handler.name.clone(), queued.aggregate.clone());
-        Context::new(Invocation { seq: queued.seq, id, command_type, aggregate, attempt, message }, scope)
+        let Queued { seq, priority, .. } = *queued;
+        let tenant = queued.tenant.clone();
+        Context::new(Invocation { seq, id, command_type, aggregate, tenant, priority, attempt, message }, scope)
     }
 
     async fn succeed(

@@ -9,7 +9,7 @@ mod tests;
 
 use std::{collections::VecDeque, time::Duration};
 
-use ackwell_store::queue::{End, Epoch, Lane, Seq, Step};
+use ackwell_store::queue::{End, Epoch, KeyId, Lane, Seq, Step};
 
 use crate::{
     commit::{Ending, Refusal, Verdict},
@@ -21,6 +21,10 @@ pub(super) trait Member {
     fn seq(&self) -> Seq;
     /// The conflicts that it has had under this lease. They are stored when it leaves the lease.
     fn conflicts(&self) -> u32;
+
+    fn key(&self) -> Option<KeyId> {
+        None
+    }
 }
 
 pub(super) struct Turn<C> {
@@ -97,7 +101,7 @@ impl<C: Member> Turn<C> {
     /// A step that ends the current command, at no cost unless the caller adds one.
     pub fn step(&self, end: End) -> Step {
         let current = self.current().expect("there is a current command");
-        Step { conflicts: current.conflicts(), ..Step::new(current.seq(), self.lane, end) }
+        Step { conflicts: current.conflicts(), key: current.key(), ..Step::new(current.seq(), self.lane, end) }
     }
 
     pub fn next(&mut self, start: Start) -> Action {
@@ -130,6 +134,7 @@ impl<C: Member> Turn<C> {
             End::Completed(_) | End::Rejected(_) | End::Failed { hold: false, .. } => true,
             End::Failed { hold: true, .. }
             | End::Canceled { .. }
+            | End::Withdrawn
             | End::Wait { .. }
             | End::Release
             | End::Keep { .. } => false,

@@ -105,7 +105,7 @@ impl Circuit {
             asked_at: None,
         });
         rest.probing_until = now;
-        if let RefusalKind::Busy(Some(asked)) = kind {
+        if let RefusalKind::Busy(Some(asked)) | RefusalKind::Throttled(Some(asked)) = kind {
             rest.any_at = rest.any_at.max(now + asked.max(FIRST_WAIT));
             rest.asked_at = Some(now);
         } else if rest.any_at <= now {
@@ -113,7 +113,7 @@ impl Circuit {
             (rest.any_at, rest.wait) = (now + rest.wait, (rest.wait * 2).min(LONGEST_WAIT));
         }
         rest.unrefused_at = match kind {
-            RefusalKind::Busy(_) => rest.any_at.min(now + LONGEST_ASKED_WAIT),
+            RefusalKind::Busy(_) | RefusalKind::Throttled(_) => rest.any_at.min(now + LONGEST_ASKED_WAIT),
             // These may be about the refused commands alone, so the others are tried soon.
             RefusalKind::Denied | RefusalKind::Unanswered => rest.unrefused_at.max(now + FIRST_WAIT),
         };

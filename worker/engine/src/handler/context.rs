@@ -10,8 +10,12 @@ use std::{
     time::Duration,
 };
 
-use ackwell_messages::{Message, names, text};
-use ackwell_store::queue::Seq;
+use ackwell_messages::{
+    Message,
+    flow::{self, Priority},
+    names, text,
+};
+use ackwell_store::queue::{KeyId, Seq};
 use futures_util::FutureExt;
 use serde::Serialize;
 use sqlx::{Postgres, postgres::PgArguments, query::Query};
@@ -39,6 +43,8 @@ pub struct Invocation {
     pub id: String,
     pub command_type: Arc<str>,
     pub aggregate: Option<String>,
+    pub tenant: Option<String>,
+    pub priority: Priority,
     pub attempt: u32,
     pub message: Message,
 }
@@ -85,6 +91,16 @@ impl Context {
     /// The command's aggregate.
     pub fn aggregate(&self) -> Option<&str> {
         self.0.command.aggregate.as_deref()
+    }
+
+    /// The command's tenant. The messages that it sends inherit it.
+    pub fn tenant(&self) -> Option<&str> {
+        self.0.command.tenant.as_deref()
+    }
+
+    /// The command's priority. A command that it sends inherits it, unless that one or its handler has a priority.
+    pub fn priority(&self) -> Priority {
+        self.0.command.priority
     }
 
     /// The number of this attempt, from 1. Waits and conflicts do not raise it.
@@ -153,6 +169,11 @@ impl Context {
             (names::RELATED_TO, Some(own_id.unwrap_or(self.id().as_bytes()))),
             (names::CORRELATION_ID, Some(self.correlation().unwrap_or(self.id().as_bytes()))),
             (names::CONVERSATION_ID, incoming.header_or(names::CONVERSATION_ID, &None)),
+            (names::TENANT, self.tenant().map(str::as_bytes)),
+            (
+                names::INHERITED_PRIORITY,
+                (self.priority() != Priority::Normal).then(|| self.priority().name().as_bytes()),
+            ),
             (names::TRACEPARENT, traceparent.as_ref().map(String::as_bytes)),
             (names::TRACESTATE, tracestate.as_ref().map(String::as_bytes)),
         ];
@@ -161,7 +182,20 @@ impl Context {
         let entry = entry.map_err(|problem| HandlerError::failed("Ackwell.InvalidEffect", problem))?;
         let mut effects = self.effects();
         effects.admit(entry.outgoing.message.size())?;
+        effects.sends_key |= entry.outgoing.message.headers.get(names::KEY).is_some();
         effects.outgoing.push(entry);
+        Ok(())
+    }
+
+    /// When the command completes, cancels the waiting command that has this [key](Envelope::key) and the same tenant, if
+    /// there is one. One that is running goes on, but is not retried. The messages that this run sends are not affected.
+    pub fn cancel_key(&self, key: impl Into<String>) -> HandlerResult {
+        let key = key.into();
+        flow::check_name(&key, flow::MAX_KEY_BYTES)
+            .map_err(|problem| HandlerError::failed("Ackwell.InvalidEffect", format!("the key to cancel {problem}")))?;
+        let mut effects = self.effects();
+        effects.admit(key.len())?;
+        effects.canceled_keys.push((KeyId::of(self.tenant(), &key), key));
         Ok(())
     }
 

@@ -1,6 +1,6 @@
 //! What a run wants committed with its completion.
 
-use ackwell_store::{Db, outbox};
+use ackwell_store::{Db, outbox, queue::KeyId};
 use sqlx::{Arguments, Execute, Postgres, SqlStr, postgres::PgArguments, query::Query};
 use tokio::sync::OwnedSemaphorePermit;
 
@@ -13,6 +13,10 @@ const MAX_BYTES: usize = 64 * 1024 * 1024;
 pub struct Effects {
     pub statements: Vec<Statement>,
     pub outgoing: Vec<outbox::Entry>,
+    /// The keys whose waiting commands it cancels, each with its name. That comes before its own messages are recorded.
+    pub canceled_keys: Vec<(KeyId, String)>,
+    /// Whether one of its messages has a key.
+    pub(crate) sends_key: bool,
     pub changes: Changes,
     /// Their share of the memory for remote handlers' effects. It must stay with them until they have committed.
     pub memory: Option<OwnedSemaphorePermit>,

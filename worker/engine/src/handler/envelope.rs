@@ -5,6 +5,7 @@ use std::{collections::HashMap, time::Duration};
 use ackwell_messages::{
     MAX_BODY_BYTES, MAX_PROPERTIES_BYTES, Message, Outgoing, Route,
     command::{Due, MAX_NAME_BYTES, aggregate_at},
+    flow::Priority,
     names, time,
 };
 use ackwell_store::{
@@ -98,6 +99,47 @@ impl Envelope {
     /// Sends it to this fleet's heavy queue.
     pub fn heavy(self) -> Self {
         Self { heavy: true, ..self }
+    }
+
+    /// Whose work it is, in the place of the sender's tenant. Tenants take turns.
+    pub fn tenant(self, tenant: impl AsRef<str>) -> Self {
+        self.only_header(names::TENANT, tenant.as_ref())
+    }
+
+    /// Its priority, in the place of its handler's or its sender's.
+    pub fn priority(self, priority: Priority) -> Self {
+        self.only_header(names::PRIORITY, priority.name())
+    }
+
+    /// It is canceled if it has not started within this time of being recorded.
+    pub fn expires_in(self, duration: Duration) -> Self {
+        self.only_header(names::EXPIRES, &format!("{}ms", duration.min(time::MAX_DURATION).as_millis()))
+    }
+
+    /// It is canceled if it has not started by this time.
+    pub fn expires_at(self, time: impl Into<DateTime<Utc>>) -> Self {
+        self.only_header(names::EXPIRES, &time.into().to_rfc3339_opts(SecondsFormat::Micros, true))
+    }
+
+    /// It replaces the waiting command that has this key and the same tenant. If one is running, it runs after that one.
+    /// With [`Envelope::delay`], this is a debounce.
+    pub fn key(self, key: impl AsRef<str>) -> Self {
+        self.only_header(names::KEY, key.as_ref())
+    }
+
+    /// If a command with its [key](Envelope::key) waits or runs, this one is canceled in its place.
+    pub fn keep_first(self) -> Self {
+        self.only_header(names::KEEP_FIRST, "true")
+    }
+
+    /// However often commands with its [key](Envelope::key) replace each other, one runs this long after the first.
+    pub fn max_delay(self, delay: Duration) -> Self {
+        self.only_header(names::MAX_DELAY, &format!("{}ms", delay.min(time::MAX_DURATION).as_millis()))
+    }
+
+    fn only_header(mut self, name: &str, value: &str) -> Self {
+        self.headers.retain(|(other, _)| !names::matches(other.as_bytes(), name));
+        self.header(name, value)
     }
 
     /// Adds a text header.

@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use ackwell_messages::failure::Cause;
+use ackwell_messages::{failure::Cause, time::MAX_DURATION};
 use ackwell_store::{Fault, StoreError};
 
 use super::StreamConflict;
@@ -46,8 +46,10 @@ pub enum RefusalKind {
     Denied,
     /// 404, 504 and a hang-up, which are as often about the command.
     Unanswered,
-    /// 429 and 503, with the wait that `Retry-After` asks for.
+    /// 503, with the wait that `Retry-After` asks for.
     Busy(Option<Duration>),
+    /// The same for 429, which is about the command's tenant.
+    Throttled(Option<Duration>),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -137,6 +139,15 @@ impl HandlerError {
     /// then, at no cost, for up to `commands.unavailable_after`.
     pub fn unavailable(reason: impl Display) -> Self {
         Problem::Unreachable(reason.to_string()).into_error()
+    }
+
+    /// A service has said "too many requests", perhaps with a time to wait. The command runs again at no cost, after that
+    /// time or else after `retry_delay`. Once three commands of a tenant in a row end this way, this worker holds back
+    /// that tenant's commands of the type and tries one now and then. Other tenants go on.
+    pub fn throttled(reason: impl Display, retry_after: Option<Duration>) -> Self {
+        let retry_after = retry_after.map(|wait| wait.min(MAX_DURATION));
+        Problem::Refused(RefusalKind::Throttled(retry_after), Cause::new("Ackwell.Throttled", reason.to_string()))
+            .into_error()
     }
 
     /// A failed attempt. `kind` stands in the place of an exception's type.

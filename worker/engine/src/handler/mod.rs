@@ -11,10 +11,12 @@ mod envelope;
 mod environment;
 mod error;
 mod kind;
+mod limit;
 mod load;
 mod options;
 mod reader;
 mod registry;
+mod throttled;
 mod transaction;
 
 use std::marker::PhantomData;
@@ -30,6 +32,7 @@ pub use self::{
     context::Context,
     envelope::{EnqueueError, Envelope, enqueue},
     error::{HandlerError, HandlerResult},
+    limit::Limit,
     options::HandlerOptions,
     transaction::Transaction,
 };
@@ -44,6 +47,7 @@ pub use self::{
     environment::{Environment, Host, States},
     error::{Conflict, Problem, RefusalKind},
     kind::{Cause as EventCause, Kind, Kinds, MAX_LINEAGE_BYTES, Position, decode_event},
+    limit::declare_limits,
     load::Stored,
     options::{Defaults, Policy},
     reader::Reader,

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use ackwell_messages::time::MAX_DURATION;
+use ackwell_messages::{flow::Priority, limit::HEAVY, time::MAX_DURATION};
 
 /// Options of one handler. What is left unset comes from the `[commands]` settings.
 ///
@@ -19,6 +19,9 @@ pub struct HandlerOptions {
     max_attempts: Option<u32>,
     retry_delay: Option<Duration>,
     hold_after_failure: Option<bool>,
+    limits: Vec<String>,
+    tenant: Option<String>,
+    priority: Option<Priority>,
 }
 
 impl HandlerOptions {
@@ -42,6 +45,23 @@ impl HandlerOptions {
     /// so that the command's aggregate is the id of the stream: `account-7` for `7`.
     pub fn aggregate_of<A: super::Aggregate>(self, pointer: impl Into<String>) -> Self {
         Self { aggregate_kind: Some(A::KIND), ..self.aggregate(pointer) }
+    }
+
+    /// Runs its commands under the [`Limit`](super::Limit) of this name too. They keep the order of their aggregates.
+    pub fn limit(mut self, name: impl Into<String>) -> Self {
+        self.limits.push(name.into());
+        self
+    }
+
+    /// Takes the tenant from this JSON pointer into the body, unless the message has the header `ackwell-tenant`.
+    /// A `null` there means no tenant. If the pointer finds nothing, the message is a failure.
+    pub fn tenant(self, pointer: impl Into<String>) -> Self {
+        Self { tenant: Some(pointer.into()), ..self }
+    }
+
+    /// The priority of its commands, unless the message has the header `ackwell-priority`.
+    pub fn priority(self, priority: Priority) -> Self {
+        Self { priority: Some(priority), ..self }
     }
 
     /// How long one run may take.
@@ -70,6 +90,10 @@ impl HandlerOptions {
         Self { hold_after_failure: Some(false), ..self }
     }
 
+    pub(super) fn limits(&self) -> &[String] {
+        &self.limits
+    }
+
     /// Fills in the defaults, or says what is wrong.
     #[doc(hidden)]
     pub fn resolve(self, defaults: &Defaults) -> Result<Policy, &'static str> {
@@ -80,14 +104,21 @@ impl HandlerOptions {
             max_attempts: self.max_attempts.unwrap_or(defaults.max_attempts),
             retry_delay: self.retry_delay.unwrap_or(defaults.retry_delay).min(MAX_DURATION),
             hold_after_failure: self.hold_after_failure.unwrap_or(!self.heavy),
+            limits: self.limits,
+            tenant: self.tenant,
+            priority: self.priority,
             max_conflicts: defaults.max_conflicts,
             unavailable_after: defaults.unavailable_after,
         };
         if policy.aggregate.as_ref().is_some_and(|pointer| !pointer.starts_with('/')) {
             Err("`aggregate` must be a JSON pointer, such as /order_id")
+        } else if policy.tenant.as_ref().is_some_and(|pointer| !pointer.starts_with('/')) {
+            Err("`tenant` must be a JSON pointer, such as /customer")
+        } else if policy.limits.iter().any(|name| name == HEAVY) {
+            Err("the limit `heavy` is not listed in `limits`; mark the handler as `heavy`")
         } else if policy.heavy && policy.hold_after_failure {
-            Err("`heavy` commands have no order, so `hold_after_failure` has nothing to hold. Remove one of the two; \
-                 named limits, which bound work and keep its order, are not in this release")
+            Err("`heavy` commands have no order, so `hold_after_failure` has nothing to hold. Remove one of the two, \
+                 or use one of the named `limits`, which bound work and keep its order")
         } else if policy.timeout.is_zero() {
             Err("`timeout` must be above zero")
         } else if policy.max_attempts == 0 {
@@ -118,6 +149,9 @@ pub struct Policy {
     pub max_attempts: u32,
     pub retry_delay: Duration,
     pub hold_after_failure: bool,
+    pub limits: Vec<String>,
+    pub tenant: Option<String>,
+    pub priority: Option<Priority>,
     pub max_conflicts: u32,
     pub unavailable_after: Duration,
 }

@@ -11,8 +11,12 @@ use std::{
 
 use ackwell_messages::{command::MAX_NAME_BYTES, text, type_name};
 use ackwell_store::queue::Routing;
+use tokio::time::Instant;
 
-use super::{Defaults, Environment, Handler, HandlerOptions, Kinds, Policy, Sender, States, circuit::Circuit};
+use super::{
+    Defaults, Environment, Handler, HandlerOptions, Kinds, Policy, Sender, States, circuit::Circuit,
+    throttled::Throttled,
+};
 use crate::base::lock;
 
 /// A handler that has not been checked yet.
@@ -34,6 +38,7 @@ pub struct Registration {
     pub handler: Box<dyn Handler>,
     pub policy: Policy,
     circuit: Mutex<Circuit>,
+    throttled: Mutex<Throttled>,
     /// A moving average of how long its runs keep a slot, in microseconds. It is 0 until one has ended.
     pace: AtomicU64,
     /// Whether its last success had SQL.
@@ -45,6 +50,16 @@ pub struct Registration {
 impl Registration {
     pub(crate) fn circuit(&self) -> MutexGuard<'_, Circuit> {
         lock(&self.circuit)
+    }
+
+    pub(crate) fn throttled(&self) -> MutexGuard<'_, Throttled> {
+        lock(&self.throttled)
+    }
+
+    /// The time until the type, or one of its tenants, is due to be probed.
+    pub(crate) fn next_probe_in(&self, now: Instant) -> Option<Duration> {
+        let of_type = self.circuit().next_probe_in(now);
+        of_type.into_iter().chain(self.throttled().next_probe_in(now)).min()
     }
 
     /// Whether its handler is unavailable, so that only probes start.
@@ -62,6 +77,12 @@ impl Registration {
 
     pub(crate) fn can_start(&self) -> bool {
         !self.is_paused() && !self.is_resting()
+    }
+
+    /// Whether its heavy commands count against a pool. Those that wait for something other than a heavy permit must not,
+    /// or they would keep other types' commands in the queue.
+    pub(crate) fn is_pooled(&self) -> bool {
+        self.can_start() && self.policy.limits.is_empty() && self.throttled().resting(Instant::now()).next().is_none()
     }
 
     pub(crate) fn is_built_in(&self) -> bool {
@@ -92,6 +113,8 @@ impl Registration {
             heavy: self.policy.heavy,
             aggregate_pointer: self.policy.aggregate.clone(),
             hold_after_failure: self.policy.hold_after_failure,
+            tenant_pointer: self.policy.tenant.clone(),
+            priority: self.policy.priority,
         }
     }
 }
@@ -126,6 +149,7 @@ impl Registry {
                 handler,
                 policy: options.resolve(defaults).map_err(wrong)?,
                 circuit: Mutex::default(),
+                throttled: Mutex::default(),
                 pace: 0.into(),
                 has_sql: false.into(),
                 is_paused: false.into(),
@@ -156,6 +180,15 @@ impl Registry {
 
     pub fn unreachable_types(&self) -> Vec<String> {
         self.iter().filter(|handler| handler.is_resting()).map(|handler| handler.name.to_string()).collect()
+    }
+
+    /// The tenants that rest, each for one type.
+    pub fn throttled_tenants(&self) -> Vec<i64> {
+        let mut tenants = Vec::new();
+        for handler in self.iter() {
+            tenants.extend(handler.throttled().resting(Instant::now()).map(|(tenant, _)| tenant.of_type(handler.key)));
+        }
+        tenants
     }
 
     /// The handler of the first of a message's types that has one.

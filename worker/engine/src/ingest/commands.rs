@@ -8,7 +8,10 @@ use ackwell_messages::{
     command::{Command, Due},
     names,
 };
-use ackwell_store::{Db, Result, Store, notify, queue};
+use ackwell_store::{
+    Db, Result, Store, notify,
+    queue::{self, Class, Endings},
+};
 use tokio_util::sync::CancellationToken;
 
 use super::{
@@ -50,7 +53,7 @@ impl CommandSink {
     /// worker claim, which delays the one claim that is needed.
     fn takes_alone(&self, recording: &Recording) -> bool {
         let Recorder { registry, signals, .. } = &*self.recorder;
-        matches!(recording.runnable[..], [only] if !only.class.is_heavy() && registry.can_start(only.type_key))
+        matches!(recording.runnable[..], [only] if !only.class.is(Class::HEAVY) && registry.can_start(only.type_key))
             && !self.stopping.is_cancelled()
             && signals.runnable.take_idle()
     }
@@ -72,7 +75,7 @@ impl Sink for CommandSink {
             Err(cause) => return Decoded::Invalid(cause),
         };
         let (registry, fingerprint) = (&self.recorder.registry, command.fingerprint());
-        let could_start = || registry.first_of(&command.types).is_some_and(|own| registry.can_start(own.key));
+        let could_start = || registry.first_of(&command.types).is_some_and(|own| own.is_pooled());
         let mut is_pooled = false;
         if let Some(pool) = self.pool.as_ref().filter(|_| command.due == Due::Now && could_start()) {
             is_pooled = pool.take_place();
@@ -106,7 +109,7 @@ impl Sink for CommandSink {
             }
         }
         let incoming = Vec::from_iter(accepted.iter().map(|item| &item.incoming));
-        let recording = self.recorder.record(db, &self.queue, &incoming, refused, &[]).await?;
+        let recording = self.recorder.record(db, &self.queue, &incoming, refused, Endings::default()).await?;
         if !self.takes_alone(&recording) {
             notify::runnable(db, &recording.runnable).await?;
         }

@@ -1,8 +1,8 @@
 //! The back-pressure of the heavy queue.
 //!
 //! A worker's pool is the commands that it has taken from that queue and whose first run has not ended. They wait in the
-//! store like all others, and any worker may run them. Those that cannot start, as their type is paused or their handler
-//! is unavailable, do not count, so they keep no others in the queue.
+//! store like all others, and any worker may run them. Those of a type that is paused, is unavailable or has a named limit
+//! do not count, so they keep no others in the queue.
 
 use std::{
     sync::{
@@ -37,7 +37,7 @@ pub(crate) struct Pool {
 impl Pool {
     /// If the store cannot tell, the last size stands, which is too high if anything.
     pub(super) async fn measure(&self) {
-        let types = self.registry.keys(|own| own.can_start());
+        let types = self.registry.keys(|own| own.is_pooled());
         let count =
             async { queue::pool_size(&mut *self.store.connection().await?, self.worker, &types, self.limit).await };
         if let Ok(size) = within(COUNT_TIMEOUT, count).await {

@@ -11,7 +11,7 @@ use ackwell_messages::{
 use ackwell_store::{
     Db, Result,
     outbox::{self, Entry, Purpose},
-    queue::{self, Arrival, Group, Recorded, Routing, Seq, Step},
+    queue::{self, Arrival, Endings, Group, Recorded, Routing, Seq},
 };
 use chrono::Utc;
 use prometheus_client::metrics::counter::Counter;
@@ -47,7 +47,7 @@ pub(crate) struct Recording {
     pub queued: Vec<Option<Seq>>,
     /// The caller tells the other workers of these.
     pub runnable: Vec<Group>,
-    has_delayed: bool,
+    has_times: bool,
     duplicates: u64,
     /// How many were set aside, and why the first of them.
     set_aside: Option<(usize, String)>,
@@ -55,14 +55,13 @@ pub(crate) struct Recording {
 
 impl Recorder {
     /// Records the commands in order. Those that cannot be recorded become failures, as do those in `refused`.
-    /// `settling` has the steps that the same transaction will settle.
     pub async fn record(
         &self,
         db: &mut Db,
         queue: &str,
         incoming: &[&Incoming],
         mut refused: Vec<(Message, Cause)>,
-        settling: &[&Step],
+        endings: Endings<'_>,
     ) -> Result<Recording> {
         let routings = self.routings(db, incoming).await?;
         let routed: Vec<_> = incoming.iter().map(|one| self.route(one, &routings)).collect();
@@ -85,11 +84,11 @@ impl Recorder {
         if !unknown.is_empty() {
             queue::note_types(db, &unknown).await?;
         }
-        let queue::Recording { recorded, runnable } = queue::record(db, queue, &arrivals, settling).await?;
+        let queue::Recording { recorded, runnable } = queue::record(db, queue, &arrivals, endings).await?;
 
-        let has_delayed = incoming.iter().any(|one| one.command.due != Due::Now);
+        let has_times = incoming.iter().any(|one| one.command.due != Due::Now || one.command.flow.expiry.is_some());
         let mut recording =
-            Recording { queued: vec![None; incoming.len()], runnable, has_delayed, ..Recording::default() };
+            Recording { queued: vec![None; incoming.len()], runnable, has_times, ..Recording::default() };
         let mut outgoing = Vec::new();
         for (index, recorded) in indexes.into_iter().zip(recorded) {
             let command = &incoming[index].command;
@@ -118,8 +117,8 @@ impl Recorder {
             tracing::warn!(event = "message.invalid", queue, count, cause, "set aside as failures");
         }
         self.signals.runnable.add(recording.runnable);
-        // A look finds out when the delayed ones fall due.
-        if recording.has_delayed {
+        // A look finds out when commands fall due or expire.
+        if recording.has_times {
             self.signals.look.ring_in(Duration::ZERO);
         }
     }
@@ -138,7 +137,7 @@ impl Recorder {
         Ok(own.chain(registered).map(|routing| (routing.name.clone(), routing)).collect())
     }
 
-    /// A command has the first of its types that the fleet knows. With a cause, its aggregate is unknown.
+    /// A command has the first of its types that the fleet knows. With a cause, its aggregate or tenant is unknown.
     fn route<'a>(
         &self,
         incoming: &'a Incoming,
@@ -149,12 +148,18 @@ impl Recorder {
         let command_type = routing.map_or(&command.types[0], |routing| &routing.name);
         let heavy = incoming.is_heavy || routing.is_some_and(|routing| routing.heavy);
         let aggregate = command.aggregate_by(routing.and_then(|routing| routing.aggregate_pointer.as_deref()), heavy);
-        let (aggregate, cause) = aggregate.map_or_else(|cause| (None, Some(cause)), |aggregate| (aggregate, None));
+        let tenant = || command.tenant_by(routing.and_then(|routing| routing.tenant_pointer.as_deref()));
+        let ((aggregate, tenant), cause) = match aggregate.and_then(|aggregate| Ok((aggregate, tenant()?))) {
+            Ok(found) => (found, None),
+            Err(cause) => ((None, None), Some(cause)),
+        };
         let arrival = Arrival {
             command,
             command_type,
             type_key: self.registry.named(command_type).map_or_else(|| text::short_key(command_type), |own| own.key),
             aggregate,
+            tenant,
+            priority: command.flow.priority_by(routing.and_then(|routing| routing.priority)),
             fingerprint: incoming.fingerprint,
             heavy,
             routed: routing.is_some(),

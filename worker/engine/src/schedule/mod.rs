@@ -1,8 +1,15 @@
 //! Decides what this worker runs.
 //!
-//! [`scheduler`] is the one loop that claims commands and starts them. [`plan`] and [`rotation`] make its choices.
+//! [`scheduler`] is the one loop that claims commands and starts them. [`rotation`] says whose turn it is, and [`plan`] how
+//! many fit. Commands under a limit are claimed through [`admission`], whose choices [`admit`] makes with a [`ledger`].
 //! [`upkeep`] and [`sweep`] do what the passing of time calls for.
 
+mod admission;
+mod admit;
+mod clock;
+mod ledger;
+mod limits;
+mod lines;
 mod plan;
 mod rotation;
 mod scheduler;
@@ -11,6 +18,6 @@ mod upkeep;
 
 pub use self::sweep::Sweeper;
 pub(crate) use self::{
-    scheduler::{Limits, Scheduler},
+    scheduler::{Concurrency, Scheduler},
     upkeep::Upkeep,
 };

@@ -1,35 +1,84 @@
-//! The groups that may have commands for this worker, in the order of their turns.
+//! The groups that may have commands for this worker, in the order of their turns, and what lower priorities are owed.
 
 use std::collections::{BTreeSet, HashMap};
 
-use ackwell_store::queue::Group;
+use ackwell_messages::flow::Priority;
+use ackwell_store::queue::{Group, TenantKey};
 
-/// The group that was served longest ago goes first. Only groups with work are ever looked at, so a worker with many
-/// types pays nothing for the idle ones.
+/// After so many starts of other priorities, one that has been waiting gets a start.
+const STARTS_PER_TURN: usize = 19;
+
+/// What groups compete for: the worker's slots, or a limit with this name.
+pub(super) type Resource<'a> = Option<&'a str>;
+
+/// Within a priority, the group that was served longest ago goes first. Only groups with work are ever looked at, so a
+/// worker with many types pays nothing for the idle ones.
 #[derive(Default)]
 pub(super) struct Rotation {
-    waiting: BTreeSet<(u64, Group)>,
-    last_turn: HashMap<Group, u64>,
+    waiting: [BTreeSet<(u64, Group)>; 3],
+    last_turn: HashMap<Group, (u64, TenantKey)>,
     turns: u64,
+    /// For each priority, how many starts have passed it. Each resource has its own count, or a priority could be paid
+    /// in slots for what it is owed of a limit.
+    passed_by: HashMap<Option<String>, [usize; 3]>,
+}
+
+fn level(priority: Priority) -> usize {
+    (priority as isize + 1).unsigned_abs()
 }
 
 impl Rotation {
     pub fn add(&mut self, group: Group) {
-        self.waiting.insert((self.last_turn.get(&group).copied().unwrap_or_default(), group));
+        let turn = self.last_turn.get(&group).map_or(0, |(turn, _)| *turn);
+        self.waiting[level(group.class.priority())].insert((turn, group));
     }
 
-    pub fn in_order(&self) -> impl Iterator<Item = Group> {
-        self.waiting.iter().map(|(_, group)| *group)
+    pub fn is_empty(&self) -> bool {
+        self.waiting.iter().all(BTreeSet::is_empty)
     }
 
-    /// Notes that the group has had its turn. Unless it `has_more`, it is left out until it is added again.
-    pub fn served(&mut self, group: Group, has_more: bool) {
+    pub fn in_order(&self, priority: Priority) -> impl Iterator<Item = Group> {
+        self.waiting[level(priority)].iter().map(|(_, group)| *group)
+    }
+
+    pub fn last_tenant(&self, group: Group) -> TenantKey {
+        self.last_turn.get(&group).map(|(_, tenant)| *tenant).unwrap_or_default()
+    }
+
+    /// Notes that the group has had its turn, and which tenant's command it took last. Unless it `has_more`, it is left
+    /// out until it is added again.
+    pub fn served(&mut self, group: Group, tenant: Option<TenantKey>, has_more: bool) {
         self.turns += 1;
-        let last_turn = self.last_turn.insert(group, self.turns).unwrap_or_default();
-        self.waiting.remove(&(last_turn, group));
+        let tenant = tenant.unwrap_or(self.last_tenant(group));
+        let (last_turn, _) = self.last_turn.insert(group, (self.turns, tenant)).unwrap_or_default();
+        self.waiting[level(group.class.priority())].remove(&(last_turn, group));
         if has_more {
             self.add(group);
         }
+    }
+
+    /// Notes the starts of one claim that have used a resource.
+    pub fn started(&mut self, resource: Resource<'_>, starts: impl Iterator<Item = (Priority, usize)>) {
+        let mut counts = [0; 3];
+        starts.for_each(|(priority, count)| counts[level(priority)] += count);
+        let passed_by = self.passed_by.entry(resource.map(str::to_owned)).or_default();
+        for (level, passed) in passed_by.iter_mut().enumerate() {
+            // A priority that does not use its turns saves up one at most.
+            *passed = passed.saturating_sub(counts[level] * STARTS_PER_TURN).min(STARTS_PER_TURN);
+            if !self.waiting[level].is_empty() {
+                *passed += counts.iter().sum::<usize>() - counts[level];
+            }
+        }
+    }
+
+    /// Whether a priority is owed a start of any resource.
+    pub fn owes(&self, priority: Priority) -> bool {
+        self.passed_by.values().any(|passed| passed[level(priority)] >= STARTS_PER_TURN)
+    }
+
+    /// How many starts a priority gets of a resource, ahead of the higher ones.
+    pub fn owed(&self, resource: Resource<'_>, priority: Priority) -> usize {
+        self.passed_by.get(&resource.map(str::to_owned)).map_or(0, |passed| passed[level(priority)] / STARTS_PER_TURN)
     }
 }
 
@@ -45,13 +94,13 @@ mod tests {
         // For each waiting group, those that were served since it began to wait.
         let mut passed_by: HashMap<Group, Vec<Group>> = HashMap::new();
         for _ in 0..20_000 {
-            let arrival = Group { type_key: random.i64(0..6), class: Class::new(false, false) };
+            let arrival = Group { type_key: random.i64(0..6), class: Class::ORDINARY };
             rotation.add(arrival);
             passed_by.entry(arrival).or_default();
-            assert_eq!(rotation.in_order().count(), passed_by.len());
+            assert_eq!(rotation.in_order(Priority::Normal).count(), passed_by.len());
 
-            let (next, has_more) = (rotation.in_order().next().unwrap(), random.bool());
-            rotation.served(next, has_more);
+            let (next, has_more) = (rotation.in_order(Priority::Normal).next().unwrap(), random.bool());
+            rotation.served(next, None, has_more);
             passed_by.remove(&next);
             for others in passed_by.values_mut() {
                 assert!(!others.contains(&next));

@@ -1,63 +1,62 @@
 //! The one loop that starts commands: find room, claim, and give each lease a runner.
 
 use std::{
-    collections::{HashMap, HashSet},
+    collections::{BTreeSet, HashMap, HashSet},
     sync::Arc,
     time::Duration,
 };
 
+use ackwell_messages::flow::Priority;
 use ackwell_store::{
     Result, Store,
-    notify::{self, Topic},
-    queue::{self, Claim, ClaimRequest, Group},
+    notify::Topic,
+    queue::{self, Claim, Class, Group, Holder, PickRequest, TenantKey, Wanted},
     within,
 };
 use tokio::{
+    sync::Semaphore,
     task::{Id, JoinError, JoinSet},
-    time::Instant,
+    time::{Instant, sleep_until},
 };
 
 use super::{
-    plan::{self, Candidate, Capacity, Held, Lines},
-    rotation::Rotation,
+    admission::{Admission, Granted, Served},
+    plan::{self, Candidate, Capacity, Held},
+    rotation::{Resource, Rotation},
 };
 use crate::{
-    base::{BOOKKEEPING_TIMEOUT, Health, Identity, Retry, Signals},
-    execute::{Executor, Runner, Slots},
+    base::{BOOKKEEPING_TIMEOUT, FleetSettings, Identity, Retry, Signals},
+    execute::{Ended, Executor, Runner, Slots},
 };
 
-/// While another worker keeps the permits locked, as a frozen one may, this one only tries for them so often.
-const PERMITS_LOCKED_PAUSE: Duration = Duration::from_millis(400);
+/// The most commands of each kind that this worker runs.
+pub(crate) struct Concurrency {
+    pub ordinary: usize,
+    pub heavy: usize,
+}
 
-pub(crate) struct Limits {
-    /// The most ordinary commands that this worker runs.
-    pub concurrency: usize,
-    /// The most heavy commands that this worker runs, and that the fleet runs.
-    pub heavy_concurrency: usize,
-    pub heavy_limit: usize,
+struct Lease {
+    held: Held,
+    slots: Slots,
+    granted: Granted,
 }
 
 pub(crate) struct Scheduler {
     executor: Arc<Executor>,
     store: Store,
     identity: Arc<Identity>,
-    health: Arc<Health>,
     signals: Arc<Signals>,
     capacity: Capacity,
-    heavy_limit: usize,
+    heavy_capacity: usize,
     slots: Slots,
-    /// What the slots of permits are made from.
     heavy_slots: Slots,
+    turnstiles: HashMap<(Group, TenantKey), Arc<Semaphore>>,
+    admission: Admission,
     rotation: Rotation,
-    /// The groups whose last claim found nearly all the followers that it asked for.
+    /// The groups whose last claim found more than half of the followers that it asked for.
     long_lanes: HashSet<Group>,
-    runners: JoinSet<()>,
-    held: HashMap<Id, (Held, Slots)>,
-    /// False from when none was free until there is word of one.
-    permits_may_be_free: bool,
-    has_freed_permit: bool,
-    /// No permits are asked for until then.
-    permits_locked_until: Instant,
+    runners: JoinSet<Ended>,
+    leases: HashMap<Id, Lease>,
 }
 
 impl Scheduler {
@@ -65,29 +64,27 @@ impl Scheduler {
         executor: Arc<Executor>,
         store: Store,
         identity: Arc<Identity>,
-        health: Arc<Health>,
         signals: Arc<Signals>,
-        limits: &Limits,
+        fleet_settings: FleetSettings,
+        concurrency: &Concurrency,
     ) -> Self {
         let user_handlers = executor.registry.keys(|handler| !handler.is_built_in()).len();
-        let capacity = Capacity::new(limits.concurrency, limits.heavy_concurrency, user_handlers);
+        let capacity = Capacity::new(concurrency.ordinary, user_handlers);
         Self {
             slots: Slots::new(capacity.slots, capacity.slots_per_type, &executor.registry.keys(|_| true)),
-            heavy_slots: Slots::new(1, 1, &[]),
+            heavy_slots: Slots::heavy(concurrency.heavy),
+            turnstiles: HashMap::new(),
+            admission: Admission::new(store.clone(), signals.clone(), fleet_settings, concurrency.heavy),
             executor,
             store,
             identity,
-            health,
             signals,
             capacity,
-            heavy_limit: limits.heavy_limit,
+            heavy_capacity: concurrency.heavy,
             rotation: Rotation::default(),
             long_lanes: HashSet::new(),
             runners: JoinSet::new(),
-            held: HashMap::new(),
-            permits_may_be_free: true,
-            has_freed_permit: false,
-            permits_locked_until: Instant::now(),
+            leases: HashMap::new(),
         }
     }
 
@@ -107,14 +104,16 @@ impl Scheduler {
             if asked {
                 retry.succeeded();
             }
-            signals.runnable.set_idle(self.held.values().all(|(held, _)| held.permit.is_some()));
+            signals.runnable.set_idle(self.leases.values().all(|lease| lease.held.group.class.is(Class::HEAVY)));
+            let unblocking = self.admission.next_unblocking();
             tokio::select! {
                 biased;
-                () = freed.raised() => self.permits_may_be_free = true,
+                () = freed.raised() => self.admission.permit_was_freed(),
                 Some(ended) = self.runners.join_next_with_id() => self.ended(ended),
                 () = signals.runnable.changed() => {}
                 () = stopping.cancelled() => {}
                 () = async {}, if asked => {}
+                Some(()) = async { sleep_until(unblocking?).await; Some(()) } => {}
             }
             // The leases of one commit end together. One claim serves them all.
             tokio::task::yield_now().await;
@@ -130,115 +129,165 @@ impl Scheduler {
         while let Some(ended) = self.runners.try_join_next_with_id() {
             self.ended(ended);
         }
+        self.admission.take_note().await;
         for group in self.signals.runnable.take() {
             if self.executor.registry.get(group.type_key).is_some() {
                 self.rotation.add(group);
-                self.permits_may_be_free |= group.class.is_heavy();
             }
         }
-        if std::mem::take(&mut self.has_freed_permit) {
-            // This worker waits for the notification too, so that every worker has the same chance of the permit.
-            let tell = async { notify::send(&mut *self.store.connection().await?, Topic::Permits).await };
-            self.permits_may_be_free = within(Duration::from_secs(2), tell).await.is_err();
+        if self.turnstiles.len() > 2 * self.leases.len() {
+            self.turnstiles.retain(|_, turnstile| Arc::strong_count(turnstile) > 1);
         }
     }
 
-    fn ended(&mut self, ended: Result<(Id, ()), JoinError>) {
+    fn ended(&mut self, ended: Result<(Id, Ended), JoinError>) {
         // A panic of Ackwell's own stops the worker. Handlers' panics never get here.
-        let (id, ()) = ended.unwrap_or_else(|error| panic!("running commands: {error}"));
-        let (held, _) = self.held.remove(&id).expect("every runner is listed");
-        self.has_freed_permit |= held.permit.is_some_and(|(permit, _)| self.holder_of(permit).is_none());
+        let (id, ended) = ended.unwrap_or_else(|error| panic!("running commands: {error}"));
+        let Lease { held, granted, .. } = self.leases.remove(&id).expect("every runner is listed");
+        self.admission.ended(held.group.type_key, granted, ended);
         // Other possible poison messages may have been waiting for this one.
         if held.weight > 0 {
             self.signals.look.ring_in(Duration::ZERO);
         }
     }
 
-    fn holder_of(&self, permit: queue::Permit) -> Option<&(Held, Slots)> {
-        self.held.values().find(|(held, _)| held.permit.is_some_and(|(own, _)| own == permit))
-    }
-
     fn held(&self) -> Vec<Held> {
-        self.held.values().map(|(held, slots)| Held { slow_type: slots.slow_type(), ..*held }).collect()
+        self.leases.values().map(|lease| Held { slow_type: lease.slots.slow_type(), ..lease.held }).collect()
     }
 
-    /// `None` while its handler is unavailable and no probe is due.
+    /// What the group competes for.
+    fn resources(&self, group: Group) -> impl Iterator<Item = Resource<'_>> {
+        self.admission.limits.names(group).map(Some).chain((!group.class.is(Class::HEAVY)).then_some(None))
+    }
+
+    /// `None` while one of its limits has no room, or its handler is unavailable and no probe is due.
     fn candidate(&self, group: Group) -> Option<Candidate> {
-        let handler = self.executor.registry.get(group.type_key)?;
+        let handler = self.executor.registry.get(group.type_key).filter(|_| !self.admission.is_blocked(group))?;
         let probe = if handler.is_resting() { Some(handler.circuit().due_probe(Instant::now())?) } else { None };
-        let has_long_lanes = self.long_lanes.contains(&group) && handler.runs_ahead();
-        Some(Candidate { group, pace: handler.pace(), has_long_lanes, probe })
+        let is_limited = self.admission.limits.is_limited(group);
+        Some(Candidate {
+            group,
+            last_tenant: self.rotation.last_tenant(group),
+            pace: handler.pace(),
+            has_long_lanes: !is_limited && self.long_lanes.contains(&group) && handler.runs_ahead(),
+            is_limited,
+            owed: self.resources(group).map(|one| self.rotation.owed(one, group.class.priority())).max().unwrap_or(0),
+            probe,
+        })
     }
 
-    fn candidates(&self, heavy: bool) -> impl Iterator<Item = Candidate> {
-        let groups = self.rotation.in_order().filter(move |group| group.class.is_heavy() == heavy);
+    fn candidates(&self, heavy: bool, priority: Priority, must_be_owed: bool) -> impl Iterator<Item = Candidate> {
+        let count = if must_be_owed && !self.rotation.owes(priority) { 0 } else { usize::MAX };
+        let groups =
+            self.rotation.in_order(priority).take(count).filter(move |group| group.class.is(Class::HEAVY) == heavy);
         groups.filter_map(|group| self.candidate(group))
     }
 
-    /// Claims for the free slots, and then for permits. Returns whether it asked for any command.
-    async fn claim(&mut self) -> Result<bool> {
-        let (identity, lease_duration) = (self.identity.clone(), self.executor.leases.duration);
-        let holder = identity.holder(lease_duration);
-        let request = plan::for_slots(self.capacity, &self.held(), self.slots.idle(), self.candidates(false));
-        let asked_for_slots = !request.wanted.is_empty();
-        if asked_for_slots {
-            let mut db = self.store.connection().await?;
-            let asked = Instant::now();
-            let claims = queue::claim(&mut db, holder, &request).await?;
-            self.start(&request, claims, asked);
-        }
-
-        if self.candidates(true).next().is_none() || Instant::now() < self.permits_locked_until {
-            return Ok(asked_for_slots);
-        }
-        let held = self.held();
-        let lines = Lines::of(&held, Instant::now());
-        let room = if self.permits_may_be_free { lines.room(self.capacity) } else { 0 };
-        if room == 0 && !lines.run_low() {
-            return Ok(asked_for_slots);
-        }
-        let (mut tx, count_silent) = (self.store.begin().await?, !self.health.has_heard_from_fleet());
-        let asked = Instant::now();
-        let Some(permits) = queue::lock_permits(&mut tx, identity.id, self.heavy_limit, count_silent, room).await?
-        else {
-            self.permits_locked_until = Instant::now() + PERMITS_LOCKED_PAUSE;
-            self.signals.look.ring_in(PERMITS_LOCKED_PAUSE);
-            return Ok(asked_for_slots);
+    /// The request for these groups, which passes over the tenants that rest.
+    fn request(&self, wanted: &[(Candidate, Wanted)]) -> PickRequest {
+        let mut request = PickRequest {
+            wanted: wanted.iter().map(|(_, wanted)| *wanted).collect(),
+            suspect_budget: plan::suspect_budget(self.leases.values().map(|lease| &lease.held)),
+            ..PickRequest::default()
         };
-        self.permits_may_be_free &= room == 0 || !permits.free.is_empty();
-        let request = plan::for_permits(&held, &lines, permits, self.candidates(true));
-        let claims =
-            if request.wanted.is_empty() { Vec::new() } else { queue::claim(&mut tx, holder, &request).await? };
-        tx.commit().await?;
-        self.start(&request, claims, asked);
-        Ok(asked_for_slots || !request.wanted.is_empty())
-    }
-
-    /// Starts a runner for each claim, and notes which groups may have more.
-    fn start(&mut self, request: &ClaimRequest, claims: Vec<Claim>, asked: Instant) {
-        let (mut counts, mut all_followers) = (HashMap::<Group, usize>::new(), 0);
-        for claim in claims {
-            let (Claim { group, weight, .. }, followers) = (&claim, claim.commands.len() - 1);
-            let (slots, permit) = match claim.permit.map(|permit| (permit, self.holder_of(permit))) {
-                None => (self.slots.share(), None),
-                Some((permit, None)) => (self.heavy_slots.for_permit(), Some((permit, asked))),
-                Some((_, Some((held, slots)))) => (slots.share(), held.permit),
-            };
-            let depth = self.candidate(*group).map_or(1, |candidate| candidate.depth());
-            let held = Held { group: *group, depth, slow_type: None, followers, weight: *weight, permit };
-            *counts.entry(*group).or_default() += 1;
-            all_followers += followers;
-            let runner = Runner::new(self.executor.clone(), claim, asked, slots.clone());
-            self.held.insert(self.runners.spawn(runner.run()).id(), (held, slots));
-        }
-        for wanted in &request.wanted {
-            let count = counts.get(&wanted.group).copied().unwrap_or_default();
-            self.rotation.served(wanted.group, count == wanted.limit && wanted.probe.is_none());
-            if count > 0 && all_followers * 2 > request.followers {
-                self.long_lanes.insert(wanted.group);
-            } else if count > 0 {
-                self.long_lanes.remove(&wanted.group);
+        let types = BTreeSet::from_iter(wanted.iter().map(|(_, wanted)| wanted.group.type_key));
+        for handler in types.into_iter().filter_map(|key| self.executor.registry.get(key)) {
+            for (tenant, is_due) in handler.throttled().resting(Instant::now()) {
+                if is_due { &mut request.probing } else { &mut request.resting }.push(tenant.of_type(handler.key));
             }
         }
+        request
+    }
+
+    /// Claims for the groups with no limit, and then for the others. Returns whether it asked for any command.
+    async fn claim(&mut self) -> Result<bool> {
+        if self.rotation.is_empty() {
+            return Ok(false);
+        }
+        let (identity, lease_duration) = (self.identity.clone(), self.executor.leases.duration);
+        let holder = identity.holder(lease_duration);
+        let plan =
+            plan::for_slots(self.capacity, &self.held(), |priority, owed| self.candidates(false, priority, owed));
+        let (mut limited, plain): (Vec<_>, Vec<_>) = plan.wanted.into_iter().partition(|(one, _)| one.is_limited);
+        limited.extend(
+            plan::for_heavy(self.heavy_capacity, |priority, owed| self.candidates(true, priority, owed)).wanted,
+        );
+        let (mut idle_slots, mut started) = (self.slots.idle(), Vec::new());
+        if !plain.is_empty() {
+            let asked = Instant::now();
+            let served = self.claim_plain(holder, &plain, idle_slots, plan.followers).await?;
+            idle_slots = idle_slots.saturating_sub(served.iter().map(|one| one.claims.len()).sum());
+            started.extend(self.start(&plain, served, asked));
+        }
+        if !limited.is_empty() {
+            let (request, asked) = (self.request(&limited), Instant::now());
+            let served = self.admission.claim(holder, &limited, request, idle_slots).await?;
+            started.extend(self.start(&limited, served, asked));
+        }
+        let resources = started.iter().flat_map(|(group, _)| self.resources(*group)).map(|one| one.map(str::to_owned));
+        for resource in BTreeSet::from_iter(resources) {
+            let users =
+                started.iter().filter(|(group, _)| self.resources(*group).any(|one| one == resource.as_deref()));
+            let starts = Vec::from_iter(users.map(|(group, count)| (group.class.priority(), *count)));
+            self.rotation.started(resource.as_deref(), starts.into_iter());
+        }
+        Ok(!(plain.is_empty() && limited.is_empty()))
+    }
+
+    async fn claim_plain(
+        &mut self,
+        holder: Holder<'_>,
+        wanted: &[(Candidate, Wanted)],
+        idle_slots: usize,
+        followers: usize,
+    ) -> Result<Vec<Served>> {
+        let starting = idle_slots.min(wanted.iter().map(|(_, one)| one.limit.min(self.capacity.slots_per_type)).sum());
+        let claims =
+            queue::claim(&mut *self.store.connection().await?, holder, &self.request(wanted), starting, followers)
+                .await?;
+        let has_long_lanes = claims.iter().map(|claim| claim.commands.len() - 1).sum::<usize>() * 2 > followers;
+        let mut served = Vec::from_iter(wanted.iter().map(|_| Served { had_turn: true, ..Served::default() }));
+        for mut claim in claims {
+            // A follower under a limit needs a claim of its own.
+            let is_limited = |type_key| self.admission.limits.has_any(type_key);
+            claim.commands.truncate(claim.commands.iter().take_while(|one| !is_limited(one.type_key)).count());
+            let (one, Wanted { group, limit, .. }) = (&mut served[claim.index], wanted[claim.index].1);
+            one.has_more |= claim.has_company || one.claims.len() + 1 == limit;
+            one.last_tenant = Some(claim.commands[0].tenant_key);
+            one.claims.push((claim, Granted::default()));
+            _ = if has_long_lanes { self.long_lanes.insert(group) } else { self.long_lanes.remove(&group) };
+        }
+        Ok(served)
+    }
+
+    /// Starts a runner for each claim, and notes which groups may have more. Returns how many commands each has got.
+    fn start(&mut self, wanted: &[(Candidate, Wanted)], served: Vec<Served>, asked: Instant) -> Vec<(Group, usize)> {
+        let mut started = Vec::new();
+        for ((candidate, _), Served { claims, had_turn, last_tenant, has_more }) in wanted.iter().zip(served) {
+            let group = candidate.group;
+            if had_turn {
+                self.rotation.served(group, last_tenant, has_more && candidate.probe.is_none());
+            }
+            let count = claims.iter().map(|(claim, _)| claim.commands.len()).sum();
+            started.extend((count > 0).then_some((group, count)));
+            claims.into_iter().for_each(|(claim, granted)| self.spawn(candidate, claim, granted, asked));
+        }
+        started
+    }
+
+    fn spawn(&mut self, candidate: &Candidate, claim: Claim, mut granted: Granted, asked: Instant) {
+        let (group, followers, lines) = (candidate.group, claim.commands.len() - 1, &mut self.admission.lines);
+        let held = Held { group, depth: candidate.depth(), slow_type: None, followers, weight: claim.weight };
+        let permits = granted.permits.iter().map(|permit| lines.join(permit.clone(), granted.depth, asked)).collect();
+        let turnstile = self.turnstiles.entry((group, claim.commands[0].tenant_key));
+        let turnstile = turnstile.or_insert_with(|| Arc::new(Semaphore::new(1))).clone();
+        let all_slots = if group.class.is(Class::HEAVY) { &self.heavy_slots } else { &self.slots };
+        let slots = all_slots.share(turnstile, permits, granted.window);
+        let runner = Runner::new(self.executor.clone(), claim, asked, slots.clone());
+        let task = match granted.failure.take() {
+            None => self.runners.spawn(runner.run()),
+            Some(cause) => self.runners.spawn(runner.fail(cause)),
+        };
+        self.leases.insert(task.id(), Lease { held, slots, granted });
     }
 }

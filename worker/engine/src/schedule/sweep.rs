@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 
 use ackwell_messages::text;
 use ackwell_store::{
-    Result, Store, Tx,
+    Result, Store, Tx, limits,
     notify::{self, Topic},
     queue::{self, End, Rerouted, Seq, Step, Unavailable, Unleased},
     within,
@@ -39,6 +39,8 @@ impl Sweeper {
         within(BOOKKEEPING_TIMEOUT, async {
             let mut tx = self.store.begin().await?;
             queue::register(&mut tx, routings, commands_queue, heavy_queue).await?;
+            // This worker's settings may have changed a limit.
+            limits::reconsider(&mut tx).await?;
             Ok(tx.commit().await?)
         })
         .await?;
@@ -68,10 +70,11 @@ impl Sweeper {
         let expired = queue::expire(&mut tx, retention, SWEEP_BATCH).await?;
         tx.commit().await?;
         let mut tx = self.store.begin().await?;
+        let has_more_idle = queue::forget_idle(&mut tx, SWEEP_BATCH).await?;
         queue::merge_tally(&mut tx).await?;
         tx.commit().await?;
         queue::vacuum_queue(&mut *self.store.query().await?).await?;
-        Ok(failed || expired == SWEEP_BATCH.unsigned_abs())
+        Ok(failed || has_more_idle || expired == SWEEP_BATCH.unsigned_abs())
     }
 
     /// Returns whether it found any.

@@ -1,5 +1,5 @@
-//! Looks at the queue once a tick, and sooner when something falls due. That backs up notifications, lets delayed
-//! commands join their aggregates, and finishes what dead workers have left.
+//! Looks at the queue once a tick, and sooner when something falls due. That backs up notifications, lets commands go on
+//! whose time has come, ends those that have expired, and finishes what dead workers have left.
 
 use std::{sync::Arc, time::Duration};
 
@@ -91,15 +91,21 @@ impl Upkeep {
             notify::runnable(&mut tx, &runnable).await?;
             tx.commit().await?;
         }
-        if applied || took_over || outlook.has_due {
+        let ended = outlook.has_expired_command && self.end_expired().await?;
+        if applied || took_over || outlook.has_due || ended {
             return Ok(Duration::ZERO);
         }
         let next_in = outlook.next_in.map_or(tick, |seconds| Duration::from_secs_f64(seconds.max(0.0)));
-        Ok(self
-            .registry
-            .iter()
-            .filter_map(|handler| handler.circuit().next_probe_in(began))
-            .fold(next_in, Duration::min))
+        Ok(self.registry.iter().filter_map(|handler| handler.next_probe_in(began)).fold(next_in, Duration::min))
+    }
+
+    /// Returns whether it could end any.
+    async fn end_expired(&self) -> Result<bool> {
+        let mut tx = self.store.begin().await?;
+        let (count, runnable) = queue::end_expired(&mut tx, BATCH).await?;
+        notify::runnable(&mut tx, &runnable).await?;
+        tx.commit().await?;
+        Ok(count > 0)
     }
 
     /// Completes the commands whose workers have not applied their receipts. Returns whether there were any.
@@ -121,6 +127,9 @@ impl Upkeep {
         let mut tx = self.store.begin().await?;
         let (leases, cancels): (Vec<LeaseId>, Vec<_>) = queue::expired(&mut tx, BATCH).await?.into_iter().unzip();
         let runnable = queue::take_over(&mut tx, &leases, self.lease_duration).await?;
+        if !runnable.is_empty() {
+            notify::send(&mut tx, Topic::Permits).await?;
+        }
         notify::runnable(&mut tx, &runnable).await?;
         tx.commit().await?;
         if let Err(error) = queue::end_transactions(&mut *self.store.connection().await?, &leases).await {

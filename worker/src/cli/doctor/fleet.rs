@@ -1,10 +1,11 @@
 //! The workers, and work in the database that is not moving.
 
-use std::{collections::BTreeMap, fmt::Display, time::Duration};
+use std::{collections::BTreeMap, time::Duration};
 
+use ackwell_messages::limit::{self, HEAVY, Limit};
 use ackwell_store::{
     Db, Result, commands, doctor, fleet,
-    fleet_settings::{self, BindingSettings, WorkerSettings},
+    fleet_settings::{self, Retentions, WorkerSettings},
 };
 
 use super::findings::{Findings, Known};
@@ -42,29 +43,49 @@ pub(super) async fn examine(found: &mut Findings, db: &mut Db, settings: &Values
 async fn binding_settings(found: &mut Findings, db: &mut Db) -> Result<()> {
     let workers = fleet_settings::of_live_workers(db).await?;
     let Some(any) = workers.first() else { return Ok(()) };
-    let in_force = fleet_settings::in_force(db, &any.settings, false).await?;
-    let age = humantime::format_duration;
-    disagreement(found, &workers, &in_force, "heavy.cluster_limit", |it| it.heavy_limit);
-    disagreement(found, &workers, &in_force, "retention.commands", |it| age(it.commands_retention));
-    disagreement(found, &workers, &in_force, "retention.errors", |it| age(it.errors_retention));
-    disagreement(found, &workers, &in_force, "retention.audit", |it| age(it.audit_retention));
+    for in_force in limit::strictest(workers.iter().flat_map(|worker| worker.limits.clone())) {
+        let key =
+            if in_force.name == HEAVY { "heavy.cluster_limit".into() } else { format!("limits.{}", in_force.name) };
+        let own = |worker: &WorkerSettings| worker.limits.iter().find(|own| own.name == in_force.name).map(described);
+        disagreement(found, &workers, &key, &described(&in_force), own);
+    }
+    let in_force = fleet_settings::in_force(db, &any.retentions, false).await?;
+    let retentions: [(&str, fn(&Retentions) -> Duration); _] = [
+        ("retention.commands", |it| it.commands_retention),
+        ("retention.errors", |it| it.errors_retention),
+        ("retention.audit", |it| it.audit_retention),
+    ];
+    for (key, age) in retentions {
+        let shown = |retentions: &Retentions| humantime::format_duration(age(retentions)).to_string();
+        disagreement(found, &workers, key, &shown(&in_force), |worker| Some(shown(&worker.retentions)));
+    }
     Ok(())
 }
 
-fn disagreement<T: Display>(
+fn described(Limit { concurrency, rate, burst, per, .. }: &Limit) -> String {
+    let values =
+        Vec::from_iter(concurrency.map(|most| most.to_string()).into_iter().chain(rate.map(|it| it.to_string())));
+    let burst = if *burst > 1 { format!(" with a burst of {burst}") } else { String::new() };
+    let per = if *per == limit::Per::Fleet { String::new() } else { format!(" per {per}") };
+    format!("{}{burst}{per}", values.join(" and "))
+}
+
+/// `value` is `None` for a worker that does not have the setting.
+fn disagreement(
     found: &mut Findings,
     workers: &[WorkerSettings],
-    in_force: &BindingSettings,
     key: &str,
-    value: impl Fn(&BindingSettings) -> T,
+    in_force: &str,
+    value: impl Fn(&WorkerSettings) -> Option<String>,
 ) {
     let mut by_value = BTreeMap::<_, Vec<_>>::new();
-    for WorkerSettings { host, pid, settings } in workers {
-        by_value.entry(value(settings).to_string()).or_default().push(format!("{host} (pid {pid})"));
+    for (value, WorkerSettings { host, pid, .. }) in workers.iter().filter_map(|worker| Some((value(worker)?, worker)))
+    {
+        by_value.entry(value).or_default().push(format!("{host} (pid {pid})"));
     }
     if by_value.len() > 1 {
         let values = Vec::from_iter(by_value.iter().map(|(value, names)| format!("{value} on {}", names.join(", "))));
-        let summary = format!("workers disagree on `{key}`, and {} holds: {}", value(in_force), values.join("; "));
+        let summary = format!("workers disagree on `{key}`, and {in_force} holds: {}", values.join("; "));
         let remedy = "Give every worker the same value. Until then, the lowest limit and the longest retention hold.";
         found.advice("fleet.settings", summary, remedy);
     }

@@ -3,6 +3,7 @@
 mod routes;
 mod settings;
 pub(crate) mod views;
+pub(crate) mod waiting;
 
 use ackwell_amqp::QueueKind;
 use ackwell_engine::ingest::{Owner, Source};

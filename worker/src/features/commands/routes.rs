@@ -2,10 +2,12 @@
 
 use std::time::Duration;
 
+use ackwell_engine::base::FleetSettings;
 use ackwell_messages::{command::MAX_NAME_BYTES, time};
 use ackwell_store::{
-    Store, audit,
-    commands::{self, Filter, Stage},
+    Db, Store, audit,
+    commands::{self, CommandRow, Filter, Stage},
+    limits::{self, Exhausted},
     queue::{self, Canceling},
 };
 use axum::{Json, extract::State, http::StatusCode};
@@ -33,6 +35,7 @@ const MANAGE: Permission = Permission::new("commands:manage", Role::Writer);
 #[derive(Clone)]
 pub(crate) struct Commands {
     pub store: Store,
+    pub fleet_settings: FleetSettings,
     /// A request stops waiting for a command once the worker is stopping.
     pub stopping: CancellationToken,
 }
@@ -75,9 +78,21 @@ async fn list(
     let ListQuery { status, command_type, aggregate, correlation_id, parent_id, heavy } = query;
     let status = status.filter(|status| !status.eq_ignore_ascii_case("all")).map(|status| Status::parse(&status));
     let filter = Filter { status: status.transpose()?, command_type, aggregate, correlation_id, parent_id, heavy };
-    let (rows, total) =
-        commands::list(&mut *feature.store.query().await?, &filter, paging.limit(), paging.offset()).await?;
-    Ok(paging.of(rows.into_iter().map(|row| CommandView::new(row, None)).collect(), total))
+    let mut db = feature.store.query().await?;
+    let (rows, total) = commands::list(&mut db, &filter, paging.limit(), paging.offset()).await?;
+    let exhausted = exhausted_limits(&feature, &mut db, &rows).await?;
+    Ok(paging.of(rows.into_iter().map(|row| CommandView::new(row, None, &exhausted)).collect(), total))
+}
+
+/// The limits for the whole fleet that these commands may be waiting for.
+async fn exhausted_limits(feature: &Commands, db: &mut Db, rows: &[CommandRow]) -> ApiResult<Vec<Exhausted>> {
+    let waiting = Vec::from_iter(rows.iter().filter(|row| row.status.is_none()).map(|row| &row.r#type));
+    if waiting.is_empty() {
+        return Ok(Vec::new());
+    }
+    let mut in_force = feature.fleet_settings.limits(db).await?.in_force(&feature.fleet_settings.own_limits);
+    in_force.retain(|limit| limit.types.iter().any(|name| waiting.contains(&name)));
+    Ok(if in_force.is_empty() { Vec::new() } else { limits::exhausted(db, in_force).await? })
 }
 
 /// How many commands there are of each status.
@@ -110,7 +125,8 @@ async fn show(State(feature): Shared, Id(id): Id, Params(query): Params<ShowQuer
     let row = commands::find(&mut db, &id).await?.ok_or_else(unknown)?;
     let runs = commands::runs(&mut db, row.seq).await?;
     let digest = commands::body_digest(&mut db, row.seq).await?;
-    Ok(Json(CommandView::new(row, Some(runs)).with_body_sha256(digest)))
+    let exhausted = exhausted_limits(&feature, &mut db, std::slice::from_ref(&row)).await?;
+    Ok(Json(CommandView::new(row, Some(runs), &exhausted).with_body_sha256(digest)))
 }
 
 fn unknown() -> ApiError {

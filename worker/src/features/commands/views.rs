@@ -1,12 +1,17 @@
 //! Commands, types and workers as JSON.
 
-use ackwell_store::commands::{self, CommandRow, RunRow, TypeRow, WorkerRow};
+use ackwell_messages::flow::Priority;
+use ackwell_store::{
+    commands::{self, CommandRow, RunRow, TypeRow, WorkerRow},
+    limits::Exhausted,
+};
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use utoipa::ToSchema;
 use uuid::Uuid;
 
+use super::waiting::WaitingFor;
 use crate::http::{ApiError, ApiResult};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -20,9 +25,14 @@ pub(crate) enum Status {
     Rejected,
 }
 
-#[derive(Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, ToSchema)]
 pub(crate) enum CanceledBecause {
     Operator,
+    /// Another command's handler canceled its key.
+    Handler,
+    /// Another command with its key took its place, or was there first.
+    Replaced,
+    Expired,
     /// What the command line reads a newer worker's reason as.
     #[serde(other, skip_serializing)]
     Unknown,
@@ -63,6 +73,17 @@ pub(crate) struct CommandView {
     pub r#type: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub aggregate: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tenant: Option<String>,
+    /// `high`, `normal` or `low`. While it waits, it may have borrowed a higher one from a later command of its aggregate.
+    #[serde(default)]
+    #[schema(value_type = String, required)]
+    pub priority: Priority,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub key: Option<String>,
+    /// The time from which it no longer starts. It is left out once the command has ended.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub expires_at: Option<DateTime<Utc>>,
     pub heavy: bool,
     pub status: Status,
     /// Runs that have ended in success or failure. One under way is not counted yet.
@@ -73,7 +94,10 @@ pub(crate) struct CommandView {
     suspect: bool,
     cancel_requested: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
-    canceled_because: Option<CanceledBecause>,
+    pub canceled_because: Option<CanceledBecause>,
+    /// The id of the command that runs in its place.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replaced_by: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub waiting_for: Option<WaitingFor>,
     /// What the running handler last reported.
@@ -101,38 +125,6 @@ pub(crate) struct CommandView {
     pub finished_at: Option<DateTime<Utc>>,
 }
 
-/// Why a command is not running.
-#[derive(Serialize, Deserialize, ToSchema)]
-pub(crate) struct WaitingFor {
-    pub reason: Reason,
-    /// The same in words.
-    pub detail: String,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub until: Option<DateTime<Utc>>,
-    /// The command at the head of its aggregate.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub command_id: Option<String>,
-}
-
-#[derive(Serialize, Deserialize, ToSchema)]
-#[schema(as = WaitReason)]
-pub(crate) enum Reason {
-    DueTime,
-    Retry,
-    Later,
-    Conflict,
-    Outage,
-    Order,
-    Pause,
-    NoHandler,
-    Unreachable,
-    Permit,
-    Slot,
-    /// What the command line reads a newer worker's reason as.
-    #[serde(other, skip_serializing)]
-    Unknown,
-}
-
 #[derive(Serialize, Deserialize, ToSchema)]
 #[schema(as = CommandRun)]
 pub(crate) struct Run {
@@ -151,7 +143,7 @@ pub(crate) struct Run {
 
 impl CommandView {
     /// With `earlier_runs`, it is the full view.
-    pub fn new(row: CommandRow, earlier_runs: Option<Vec<RunRow>>) -> Self {
+    pub fn new(row: CommandRow, earlier_runs: Option<Vec<RunRow>>, exhausted: &[Exhausted]) -> Self {
         let status = match (row.status.as_deref(), row.state.as_deref()) {
             (Some("Completed"), _) => Status::Completed,
             (Some("Canceled"), _) => Status::Canceled,
@@ -164,9 +156,19 @@ impl CommandView {
         let runs =
             earlier_runs.map(|earlier| earlier.into_iter().map(Run::from).chain(last_run(&row, status)).collect());
         Self {
-            waiting_for: (status == Status::Waiting).then(|| WaitingFor::of(&row)),
+            waiting_for: (status == Status::Waiting).then(|| WaitingFor::of(&row, exhausted)),
             result: json(row.result.filter(|_| runs.is_some())),
-            canceled_because: (status == Status::Canceled).then_some(CanceledBecause::Operator),
+            canceled_because: (status == Status::Canceled).then_some(match row.canceled_because.as_deref() {
+                Some("Handler") => CanceledBecause::Handler,
+                Some("Replaced") => CanceledBecause::Replaced,
+                Some("Expired") => CanceledBecause::Expired,
+                _ => CanceledBecause::Operator,
+            }),
+            replaced_by: row.replaced_by,
+            tenant: row.tenant,
+            priority: row.priority.into(),
+            key: row.command_key,
+            expires_at: row.expires_at,
             progress: json(row.progress),
             runs,
             status,
@@ -208,35 +210,6 @@ fn last_run(row: &CommandRow, status: Status) -> Option<Run> {
 impl From<RunRow> for Run {
     fn from(RunRow { started_at, ended_at, worker, host, outcome, error }: RunRow) -> Self {
         Self { started_at, ended_at: Some(ended_at), worker, host, outcome, error }
-    }
-}
-
-impl WaitingFor {
-    /// Of several reasons, the first that an operator would have to deal with.
-    fn of(row: &CommandRow) -> Self {
-        let noted = |text: &str| row.note.as_ref().map_or_else(|| text.to_owned(), |note| format!("{text}: {note}"));
-        let (state, is_timed) = (row.state.as_deref().unwrap_or_default(), row.until.is_some());
-        let (reason, detail) = match (state, &row.head_id) {
-            ("delayed", _) if is_timed => (Reason::DueTime, "its due time".into()),
-            (_, Some(head)) if row.head_is_held == Some(true) => {
-                (Reason::Order, format!("the failed command `{head}` to be replayed, archived or canceled"))
-            }
-            (_, Some(head)) => (Reason::Order, format!("the command `{head}`, which is ahead of it")),
-            _ if row.paused => (Reason::Pause, "its type to be resumed".into()),
-            _ if !row.handled => (Reason::NoHandler, "a worker with a handler for its type".into()),
-            ("unreachable", _) => (Reason::Unreachable, noted("its handler, which refuses it or cannot be reached")),
-            ("retry", _) if is_timed => {
-                (Reason::Retry, noted(&format!("a retry, after attempt {} failed", row.attempts)))
-            }
-            ("later", _) if is_timed => (Reason::Later, noted("the time that its handler asked for")),
-            ("conflict", _) if is_timed => (Reason::Conflict, noted("a retry after conflicts")),
-            ("outage", _) if is_timed => (Reason::Outage, noted("a retry after a database outage")),
-            _ if !row.reachable => (Reason::Unreachable, "its handler, which no worker can reach".into()),
-            _ if row.heavy => (Reason::Permit, "a permit of the fleet's heavy limit".into()),
-            _ if row.suspect => (Reason::Slot, "a worker that is running no other suspect".into()),
-            _ => (Reason::Slot, "a worker with a free slot".into()),
-        };
-        Self { reason, detail, until: row.until, command_id: row.head_id.clone() }
     }
 }
 

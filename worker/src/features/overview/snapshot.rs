@@ -4,6 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use ackwell_amqp::{Broker, BrokerError, Topology};
 use ackwell_engine::base::{FleetSettings, Health};
+use ackwell_messages::limit::HEAVY;
 use ackwell_store::{
     Store,
     overview::{self, Reading},
@@ -103,7 +104,9 @@ pub(crate) async fn snapshot(feature: &Overview) -> Arc<Snapshot> {
 }
 
 async fn stored(feature: &Overview) -> ApiResult<(Reading, TimeoutCounts)> {
-    let permit_limit = feature.fleet_settings.in_force(&mut *feature.store.query().await?).await?.heavy_limit;
+    let limits = feature.fleet_settings.limits(&mut *feature.store.query().await?).await?;
+    let heavy = limits.in_force(&feature.fleet_settings.own_limits).into_iter().find(|limit| limit.name == HEAVY);
+    let permit_limit = heavy.and_then(|heavy| heavy.concurrency).unwrap_or_default() as usize;
     let reading = Reading { permit_limit, ..overview::read(&mut *feature.store.query().await?).await? };
     Ok((reading, (feature.count_timeouts)().await?))
 }

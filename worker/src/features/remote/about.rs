@@ -53,6 +53,7 @@ pub(super) fn headers(context: &Context) -> HeaderMap {
         ("ackwell-command-type", Some(context.command_type().into())),
         ("ackwell-attempt", Some(context.attempt().to_string().into())),
         ("ackwell-aggregate", context.aggregate().map(Cow::from)),
+        (names::TENANT, context.tenant().map(text::identifier)),
         ("ackwell-omitted-headers", (omitted > 0).then(|| omitted.to_string().into())),
         ("idempotency-key", Some(context.id().into())),
         (names::TRACEPARENT, context.traceparent().map(Cow::from)),
@@ -69,7 +70,7 @@ pub(super) fn headers(context: &Context) -> HeaderMap {
 }
 
 /// The variables of a program's run. `None` is for one that must not be set.
-pub(super) fn variables(context: &Context) -> [(&'static str, Option<String>); 8] {
+pub(super) fn variables(context: &Context) -> [(&'static str, Option<String>); 9] {
     let quoted = |text: &str| serde_json::Value::from(text).to_string();
     let mut own: Vec<_> = own_headers(context.message())
         .filter_map(|(name, value)| Some((quoted(&text::identifier(name)), quoted(&value.text()?))))
@@ -81,6 +82,7 @@ pub(super) fn variables(context: &Context) -> [(&'static str, Option<String>); 8
         ("COMMAND_TYPE", Some(context.command_type().to_owned())),
         ("COMMAND_ATTEMPT", Some(context.attempt().to_string())),
         ("COMMAND_AGGREGATE", Some(context.aggregate().unwrap_or_default().to_owned())),
+        ("COMMAND_TENANT", Some(context.tenant().unwrap_or_default().to_owned())),
         ("COMMAND_HEADERS", Some(format!("{{{}}}", members.join(",")))),
         ("COMMAND_OMITTED_HEADERS", (omitted > 0).then(|| omitted.to_string())),
         ("TRACEPARENT", context.traceparent().filter(|traceparent| traceparent.len() <= 512)),

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use ackwell_engine::handler::{Context, Envelope, HandlerError, HandlerResult, result_json};
-use ackwell_messages::{MAX_BODY_BYTES, json, streams::Event, text, time::parse_duration};
+use ackwell_messages::{MAX_BODY_BYTES, json, names, streams::Event, text, time};
 use serde::{Deserialize, Deserializer, de::Error};
 use serde_json::value::RawValue;
 
@@ -15,7 +15,7 @@ pub(super) const MAX_BYTES: usize = MAX_BODY_BYTES + 2 * 1024 * 1024;
 /// About what a message or an event takes beyond its JSON, mostly for its headers.
 const OVERHEAD_BYTES: usize = 1024;
 
-const KEYS: [&str; 4] = ["send", "append", "result", "reject"];
+const KEYS: [&str; 5] = ["send", "append", "result", "reject", "cancel"];
 
 #[derive(Deserialize)]
 pub(super) struct Effects<'a> {
@@ -27,6 +27,9 @@ pub(super) struct Effects<'a> {
     /// It counts only as text, since an existing service may have a key of this name.
     #[serde(borrow)]
     reject: Option<&'a RawValue>,
+    /// Likewise, it counts only as a list of texts.
+    #[serde(borrow)]
+    cancel: Option<&'a RawValue>,
 }
 
 #[derive(Deserialize)]
@@ -39,7 +42,14 @@ struct Outgoing<'a> {
     id: Option<Text>,
     aggregate: Option<Text>,
     delay: Option<String>,
+    at: Option<String>,
     heavy: Option<bool>,
+    tenant: Option<Text>,
+    priority: Option<Text>,
+    expires: Option<Text>,
+    key: Option<Text>,
+    keep_first: Option<bool>,
+    max_delay: Option<Text>,
     headers: Option<BTreeMap<String, Text>>,
 }
 
@@ -84,13 +94,11 @@ impl<'a> Effects<'a> {
         }
         let effects: Self = json::decode(json.get().as_bytes()).map_err(malformed)?;
         // Beside a message or an event, it is evidently meant for Ackwell.
-        if (effects.send.is_some() || effects.append.is_some())
-            && effects.reject.is_some_and(|raw| raw.get() != "false")
-        {
-            effects.check_rejection()?;
+        if effects.send.is_some() || effects.append.is_some() {
+            effects.check_shapes(true)?;
         }
         let any = effects.send.is_some() || effects.append.is_some() || effects.result.is_some();
-        Ok((any || effects.rejection().is_some()).then_some(effects))
+        Ok((any || effects.rejection().is_some() || !effects.keys_to_cancel().is_empty()).then_some(effects))
     }
 
     /// The file has no other use, so all that is in it was meant as effects.
@@ -103,14 +111,22 @@ impl<'a> Effects<'a> {
             return Err(malformed(format!("the effects file has the key `{key}`, which is none of `{known}`")));
         }
         let effects: Self = json::decode(json.get().as_bytes()).map_err(malformed)?;
-        effects.check_rejection().map(|()| effects)
+        effects.check_shapes(false).map(|()| effects)
     }
 
-    fn check_rejection(&self) -> HandlerResult {
-        match (self.reject, self.rejection()) {
-            (Some(_), None) => Err(malformed("`reject` must be text that gives the reason")),
+    fn check_shapes(&self, may_be_false: bool) -> HandlerResult {
+        let is_stated = |raw: &&RawValue| !(may_be_false && raw.get() == "false");
+        if self.reject.filter(is_stated).is_some() && self.rejection().is_none() {
+            return Err(malformed("`reject` must be text that gives the reason"));
+        }
+        match self.cancel.filter(is_stated).map(near_miss::keys_to_cancel) {
+            Some(None) => Err(malformed(r#"`cancel` must be a list of keys as text, such as ["reminder-7"]"#)),
             _ => Ok(()),
         }
+    }
+
+    fn keys_to_cancel(&self) -> Vec<String> {
+        self.cancel.and_then(near_miss::keys_to_cancel).unwrap_or_default()
     }
 
     fn rejection(&self) -> Option<String> {
@@ -127,13 +143,10 @@ impl<'a> Effects<'a> {
         let count = self.send.as_ref().map_or(0, Vec::len) + self.append.as_ref().map_or(0, |it| it.events.len());
         let reservation = memory.effects.reserve(size + count * OVERHEAD_BYTES, context).await;
         context.effects().memory = reservation.permit;
+        self.keys_to_cancel().into_iter().try_for_each(|key| context.cancel_key(key))?;
         for (index, message) in self.send.into_iter().flatten().enumerate() {
-            let delay = message.delay.as_deref().map(parse_duration).transpose();
-            let delay = delay.map_err(|error| malformed(format!("field `send[{index}].delay`: {error}")))?;
-            match delay {
-                Some(delay) => context.schedule(delay, message.into_envelope())?,
-                None => context.send(message.into_envelope())?,
-            }
+            let wrong = |(field, problem)| malformed(format!("field `send[{index}].{field}`: {problem}"));
+            context.send(message.into_envelope().map_err(wrong)?)?;
         }
         if let Some(Append { stream, expected_revision, events }) = self.append {
             context.append(&stream, expected_revision, events)?;
@@ -143,8 +156,18 @@ impl<'a> Effects<'a> {
 }
 
 impl Outgoing<'_> {
-    fn into_envelope(self) -> Envelope {
-        let mut envelope = Envelope::json(self.r#type, self.body);
+    /// The error has the field and what is wrong with it. The fields of flow control become headers unread, so that a bad
+    /// one fails that command, and not its sender.
+    fn into_envelope(self) -> Result<Envelope, (&'static str, String)> {
+        let envelope = Envelope::json(self.r#type, self.body);
+        let mut envelope = match (self.delay, self.at) {
+            (Some(_), Some(_)) => return Err(("at", "a message has either `delay` or `at`".into())),
+            (Some(delay), None) => {
+                envelope.delay(time::parse_duration(&delay).map_err(|it| ("delay", it.to_string()))?)
+            }
+            (None, Some(at)) => envelope.at(time::parse(&at).map_err(|it| ("at", it.to_string()))?),
+            (None, None) => envelope,
+        };
         if let Some(queue) = self.queue {
             envelope = envelope.queue(queue);
         }
@@ -157,7 +180,18 @@ impl Outgoing<'_> {
         if self.heavy == Some(true) {
             envelope = envelope.heavy();
         }
-        self.headers.into_iter().flatten().fold(envelope, |envelope, (name, Text(value))| envelope.header(name, value))
+        let flow = [
+            (names::TENANT, self.tenant),
+            (names::PRIORITY, self.priority),
+            (names::EXPIRES, self.expires),
+            (names::KEY, self.key),
+            (names::KEEP_FIRST, self.keep_first.map(|flag| Text(flag.to_string()))),
+            (names::MAX_DELAY, self.max_delay),
+        ];
+        // Of two headers with one name, the first counts.
+        let flow = flow.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?)));
+        let headers = flow.chain(self.headers.into_iter().flatten());
+        Ok(headers.fold(envelope, |envelope, (name, Text(value))| envelope.header(name, value)))
     }
 }
 

@@ -148,7 +148,8 @@ impl HttpHandler {
         let header = |name| response.headers().get(name).and_then(|value| value.to_str().ok());
         let wait = |value| retry_after::parse(value, header(header::DATE), SystemTime::now());
         match status.as_u16() {
-            429 | 503 => Problem::Refused(RefusalKind::Busy(header(header::RETRY_AFTER).and_then(wait)), cause),
+            429 => Problem::Refused(RefusalKind::Throttled(header(header::RETRY_AFTER).and_then(wait)), cause),
+            503 => Problem::Refused(RefusalKind::Busy(header(header::RETRY_AFTER).and_then(wait)), cause),
             401 | 403 | 502 => Problem::Refused(RefusalKind::Denied, cause),
             404 | 504 => Problem::Refused(RefusalKind::Unanswered, cause),
             409 => Problem::Conflict(Conflict { note: cause.message, stream: None }),

@@ -73,12 +73,18 @@ pub(crate) fn check(handlers: &[RemoteHandler]) -> Result<(), SettingsError> {
 }
 
 fn options(handler: &RemoteHandler) -> HandlerOptions {
-    let mut options = HandlerOptions::new();
+    let mut options = handler.limits.iter().fold(HandlerOptions::new(), HandlerOptions::limit);
     if handler.heavy {
         options = options.heavy();
     }
     if let Some(pointer) = &handler.aggregate {
         options = options.aggregate(pointer);
+    }
+    if let Some(pointer) = &handler.tenant {
+        options = options.tenant(pointer);
+    }
+    if let Some(priority) = handler.priority {
+        options = options.priority(priority);
     }
     if let Some(timeout) = handler.timeout {
         options = options.timeout(timeout);

@@ -6,15 +6,32 @@ use std::collections::BTreeMap;
 
 use serde_json::value::RawValue;
 
-const MESSAGE_KEYS: [&str; 8] = ["type", "body", "queue", "id", "aggregate", "delay", "heavy", "headers"];
+const MESSAGE_KEYS: [&str; 15] = [
+    "type",
+    "body",
+    "queue",
+    "id",
+    "aggregate",
+    "delay",
+    "at",
+    "heavy",
+    "headers",
+    "tenant",
+    "priority",
+    "expires",
+    "key",
+    "keep_first",
+    "max_delay",
+];
 
 type HasShape = fn(&RawValue) -> bool;
 
 /// `result` is not here, as any value has its shape.
-const EFFECTS: [(&str, HasShape); 3] = [
+const EFFECTS: [(&str, HasShape); 4] = [
     ("send", |value| each(value, is_message)),
     ("append", |value| each(value, is_append)),
     ("reject", |value| value.get().starts_with('"')),
+    ("cancel", |value| keys_to_cancel(value).is_some_and(|keys| !keys.is_empty())),
 ];
 
 /// The misspelt key of a JSON object, and the effect that it stands for.
@@ -34,6 +51,11 @@ pub(super) fn buried(body: &[u8]) -> Option<&'static str> {
     let bare = String::from_utf8_lossy(&bare);
     let beginnings = [("send", r#""send":[{""#), ("append", r#""append":{""#), ("reject", r#"{"reject":""#)];
     beginnings.into_iter().find(|(_, beginning)| bare.contains(beginning)).map(|(name, _)| name)
+}
+
+/// The keys, if the value has the shape of the effect `cancel`.
+pub(super) fn keys_to_cancel(value: &RawValue) -> Option<Vec<String>> {
+    serde_json::from_str(value.get()).ok()
 }
 
 fn members(value: &RawValue) -> Option<BTreeMap<String, &RawValue>> {
@@ -69,6 +91,8 @@ mod tests {
             (r#"{"sned": {"type": "A"}}"#, Some("send")),
             (r#"{"appends": [{"stream": "a", "events": []}]}"#, Some("append")),
             (r#"{"rejects": "no"}"#, Some("reject")),
+            (r#"{"cancels": ["k"]}"#, Some("cancel")),
+            (r#"{"Cancel": true, "cancels": [7]}"#, None),
             (r#"{"send": [{"type": "A"}], "reject": "no"}"#, None),
             (r#"{"sent": true, "Send": [], "sends": [1], "Append": "a", "rejects": 3}"#, None),
             (r#"{"spend": [{"type": "card", "cents": 3}], "project": "x", "Result": 1}"#, None),

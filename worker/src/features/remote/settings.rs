@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
+use ackwell_messages::flow::Priority;
 use serde::Deserialize;
 
 use crate::support::setting::{Secret, SettingsError, at_least, between, list, optional_count, optional_duration};
@@ -24,6 +25,10 @@ pub(crate) struct RemoteHandler {
     #[serde(default)]
     pub heavy: bool,
     pub aggregate: Option<String>,
+    #[serde(default, deserialize_with = "list")]
+    pub limits: Vec<String>,
+    pub tenant: Option<String>,
+    pub priority: Option<Priority>,
     #[serde(default, deserialize_with = "optional_duration")]
     pub timeout: Option<Duration>,
     #[serde(default, deserialize_with = "optional_count")]
@@ -41,6 +46,9 @@ impl RemoteHandler {
         }
         if self.aggregate.as_ref().is_some_and(|pointer| !pointer.is_empty() && !pointer.starts_with('/')) {
             return Err(SettingsError::of(&format!("{key}.aggregate"), "expected a JSON pointer, such as /order/id"));
+        }
+        if self.tenant.as_ref().is_some_and(|pointer| !pointer.starts_with('/')) {
+            return Err(SettingsError::of(&format!("{key}.tenant"), "expected a JSON pointer, such as /customer"));
         }
         between(&format!("{key}.max_attempts"), self.max_attempts.unwrap_or(1), 1..=1_000_000)?;
         at_least(&format!("{key}.timeout"), self.timeout.unwrap_or(Duration::MAX), Duration::from_millis(1))?;

@@ -1,21 +1,24 @@
-use ackwell_store::queue::Class;
+use super::{super::rotation::Rotation, *};
 
-use super::*;
-
-const ORDINARY: Class = Class::new(false, false);
-const HEAVY: Class = Class::new(true, false);
+const ORDINARY: Class = Class::ORDINARY;
 
 fn candidate(type_key: i64, class: Class, pace_ms: Option<u64>) -> Candidate {
-    let pace = pace_ms.map(Duration::from_millis);
-    Candidate { group: Group { type_key, class }, pace, has_long_lanes: false, probe: None }
+    let (group, pace) = (Group { type_key, class }, pace_ms.map(Duration::from_millis));
+    Candidate { group, last_tenant: TenantKey(0), pace, has_long_lanes: false, is_limited: false, owed: 0, probe: None }
 }
 
 fn leases(count: usize, of: Candidate) -> Vec<Held> {
-    vec![Held { group: of.group, depth: of.depth(), slow_type: None, followers: 0, weight: 0, permit: None }; count]
+    vec![Held { group: of.group, depth: of.depth(), slow_type: None, followers: 0, weight: 0 }; count]
 }
 
-fn limits(request: &ClaimRequest) -> Vec<(i64, usize)> {
-    request.wanted.iter().map(|one| (one.group.type_key, one.limit)).collect()
+fn plan(capacity: Capacity, held: &[Held], candidates: &[Candidate]) -> Plan {
+    for_slots(capacity, held, |priority, _| {
+        candidates.iter().copied().filter(move |one| one.group.class.priority() == priority)
+    })
+}
+
+fn limits(plan: &Plan) -> Vec<(i64, usize)> {
+    plan.wanted.iter().map(|(_, one)| (one.group.type_key, one.limit)).collect()
 }
 
 #[test]
@@ -24,6 +27,8 @@ fn the_room_is_shared_and_no_type_takes_all_of_it() {
     let turned_slow =
         |count| leases(count, quick).into_iter().map(|lease| Held { slow_type: Some(3), ..lease }).collect();
     let probe = Candidate { probe: Some(Probe::Any), ..quick };
+    let [urgent, quick_urgent] =
+        [(4, 500), (5, 1)].map(|(key, ms)| candidate(key, Class::of(Priority::High), Some(ms)));
     for (handlers, held, candidates, expected) in [
         (1, vec![], vec![slow], vec![(1, 64)]),
         (3, vec![], vec![slow], vec![(1, 56)]),
@@ -43,8 +48,13 @@ fn the_room_is_shared_and_no_type_takes_all_of_it() {
         // Quick commands keep no slow one out, and are claimed in batches.
         (3, leases(440, quick), vec![quick, slow], vec![(1, 56)]),
         (3, leases(300, quick), vec![quick], vec![(3, 148)]),
+        // A higher priority goes first, but for what a lower one is owed.
+        (3, vec![], vec![slow, urgent], vec![(4, 56), (1, 8)]),
+        (3, leases(50, other), vec![slow, urgent], vec![(4, 14)]),
+        (3, leases(50, other), vec![Candidate { owed: 2, ..slow }, urgent], vec![(1, 2), (4, 12)]),
+        (3, leases(440, quick_urgent), vec![slow, quick_urgent], vec![(1, 9)]),
     ] {
-        let request = for_slots(Capacity::new(64, 8, handlers), &held, 0, candidates.iter().copied());
+        let request = plan(Capacity::new(64, handlers), &held, &candidates);
         assert_eq!(limits(&request), expected, "{} held, {candidates:?}", held.len());
     }
 }
@@ -53,23 +63,21 @@ fn the_room_is_shared_and_no_type_takes_all_of_it() {
 fn a_claim_never_exceeds_the_room_and_names_few_groups() {
     let mut random = fastrand::Rng::with_seed(7);
     for _ in 0..300 {
-        let capacity = Capacity::new(random.usize(1..100), 8, 2);
+        let capacity = Capacity::new(random.usize(1..100), 2);
         let pace = |random: &mut fastrand::Rng| [None, Some(0), Some(10), Some(20), Some(900)][random.usize(..5)];
         let types = [1, 3, 500][random.usize(..3)];
         let candidates: Vec<_> = (0..types).map(|key| candidate(key, ORDINARY, pace(&mut random))).collect();
         let mut held: Vec<Held> = Vec::new();
         for _ in 0..10 {
             held.retain(|_| random.bool());
-            let request = for_slots(capacity, &held, 0, candidates.iter().copied());
+            let request = plan(capacity, &held, &candidates);
             assert!(request.wanted.len() <= MAX_GROUPS && request.followers <= MAX_FOLLOWERS);
             assert!(!held.is_empty() || !request.wanted.is_empty());
-            held.extend(
-                request.wanted.iter().flat_map(|one| leases(one.limit, candidates[one.group.type_key as usize])),
-            );
+            held.extend(request.wanted.iter().flat_map(|(candidate, one)| leases(one.limit, *candidate)));
             let (slow, quick): (Vec<&Held>, _) = held.iter().partition(|lease| lease.depth == 1);
             assert!(slow.len() <= capacity.slots);
             assert!(quick.iter().map(|lease| PARTS / lease.depth).sum::<usize>() <= capacity.slots * PARTS);
-            for one in &request.wanted {
+            for (_, one) in &request.wanted {
                 let own = held.iter().filter(|lease| lease.group == one.group);
                 assert!(own.map(|lease| PARTS / lease.depth).sum::<usize>() <= capacity.slots_per_type * PARTS);
             }
@@ -78,45 +86,39 @@ fn a_claim_never_exceeds_the_room_and_names_few_groups() {
 }
 
 #[test]
-fn free_permits_go_first_and_a_line_is_filled_only_for_a_while() {
-    let now = Instant::now() + PERMIT_TENURE;
-    let [quick, slow] = [(1, Some(50)), (2, Some(900))].map(|(key, ms)| candidate(key, HEAVY, ms));
-    let suspect = candidate(3, Class::new(true, true), Some(50));
-    let on = |permit, age, count, of| -> Vec<Held> {
-        leases(count, of).into_iter().map(|lease| Held { permit: Some((Permit(permit), now - age)), ..lease }).collect()
-    };
-    let (new, old) = (Duration::ZERO, PERMIT_TENURE);
-    for (held, free, own, candidates, permits, expected) in [
-        (vec![], vec![1, 2], vec![], vec![slow, quick], vec![1, 2], vec![(2, 1), (1, 1)]),
-        (
-            [on(1, new, 3, quick), on(2, new, 2, quick)].concat(),
-            vec![3],
-            vec![1, 2],
-            vec![quick],
-            vec![3, 2, 1, 2],
-            vec![(1, 4)],
-        ),
-        (on(1, old, 1, quick), vec![], vec![1], vec![quick], vec![], vec![]),
-        (on(1, new, 1, slow), vec![], vec![1], vec![quick], vec![], vec![]),
-        // The permit has been taken over, or the limit was lowered.
-        (on(1, new, 1, quick), vec![], vec![], vec![quick], vec![], vec![]),
-        (on(1, new, 1, quick), vec![], vec![1], vec![suspect, quick], vec![1, 1, 1], vec![(1, 3)]),
-        (on(1, new, 1, quick), vec![2], vec![1], vec![quick, suspect], vec![2, 1, 1, 1], vec![(3, 1), (1, 3)]),
-    ] {
-        let numbered = |numbers: Vec<i32>| numbers.into_iter().map(Permit).collect::<Vec<_>>();
-        let available = Permits { free: numbered(free), own: numbered(own) };
-        let request = for_permits(&held, &Lines::of(&held, now), available, candidates.iter().copied());
-        assert_eq!((limits(&request), request.permits), (expected, numbered(permits)), "{held:?}");
+fn each_lower_priority_gets_about_one_start_in_twenty_whatever_the_size_of_the_claims() {
+    let mut random = fastrand::Rng::with_seed(16);
+    for _ in 0..100 {
+        let (slots, is_heavy, mut rotation) = (random.usize(1..100), random.bool(), Rotation::default());
+        let groups = Priority::ALL.map(|priority| Group { type_key: 1, class: Class::of(priority) });
+        groups.into_iter().for_each(|group| rotation.add(group));
+        let mut starts = HashMap::<Priority, usize>::new();
+        for _ in 0..1000 {
+            let candidates = |priority, _| {
+                let owed = rotation.owed(None, priority);
+                rotation.in_order(priority).map(move |group| Candidate { owed, ..candidate(1, group.class, None) })
+            };
+            let mut room = random.usize(1..=slots);
+            let plan =
+                if is_heavy { for_heavy(room, candidates) } else { for_slots(Capacity::new(room, 1), &[], candidates) };
+            let started = Vec::from_iter(plan.wanted.iter().map(|(_, one)| {
+                let count = one.limit.min(room);
+                room -= count;
+                (one.group.class.priority(), count)
+            }));
+            started.iter().for_each(|(priority, count)| *starts.entry(*priority).or_default() += count);
+            rotation.started(None, started.into_iter());
+        }
+        let all: usize = starts.values().sum();
+        for lower in [Priority::Normal, Priority::Low] {
+            assert!((all / 30..=all / 19).contains(&starts[&lower]), "{starts:?} with {slots} slots");
+        }
     }
 }
 
 #[test]
-fn a_heavy_suspect_takes_its_weight_only_with_its_permit() {
-    let suspect = candidate(1, Class::new(false, true), None);
+fn suspects_share_one_budget() {
+    let suspect = candidate(1, Class::SUSPECT, None);
     let running = [Held { weight: SUSPECT_BUDGET / 4, ..leases(1, suspect)[0] }];
-    let budget = |held| for_slots(Capacity::new(8, 8, 1), held, 8, [suspect].into_iter()).suspect_budget;
-    assert_eq!([budget(&[]), budget(&running)], [SUSPECT_BUDGET, SUSPECT_BUDGET / 4 * 3]);
-    let heavy = candidate(2, Class::new(true, true), None);
-    let request = for_permits(&[], &Lines::of(&[], Instant::now()), Permits::default(), [heavy].into_iter());
-    assert_eq!(request.wanted, []);
+    assert_eq!([suspect_budget(&[]), suspect_budget(&running)], [SUSPECT_BUDGET, SUSPECT_BUDGET / 4 * 3]);
 }

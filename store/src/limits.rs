@@ -1,0 +1,154 @@
+//! The fleet's limits, as operators see and change them.
+
+use std::collections::HashMap;
+
+use ackwell_messages::{
+    limit::{self, HEAVY, Limit, LimitKey, Override, Per},
+    rate::Bucket,
+    text,
+};
+use chrono::{DateTime, Utc};
+use serde::Deserialize;
+use sqlx::{FromRow, types::Json};
+
+use crate::{
+    Db, Result, column,
+    notify::{self, Topic},
+    queue::{self, Buckets, Permit},
+};
+
+/// What the workers and the operators have said about limits.
+#[derive(Clone, Debug, Default, Deserialize)]
+pub struct FleetLimits {
+    /// Each list is that of one or more workers.
+    declared: Vec<Vec<Limit>>,
+    pub overrides: Vec<Override>,
+}
+
+impl FleetLimits {
+    /// The limits that would hold with no operator. `own` are those of the worker that asks, whose row may be missing.
+    pub fn configured(&self, own: &[Limit]) -> Vec<Limit> {
+        limit::strictest(own.iter().chain(self.declared.iter().flatten()).cloned())
+    }
+
+    pub fn in_force(&self, own: &[Limit]) -> Vec<Limit> {
+        let apply = |limit: Limit| match self.override_of(&limit.name) {
+            Some(by) => limit.overridden(by),
+            None => limit,
+        };
+        self.configured(own).into_iter().map(apply).collect()
+    }
+
+    pub fn override_of(&self, name: &str) -> Option<&Override> {
+        self.overrides.iter().find(|one| one.name == name)
+    }
+}
+
+/// With `count_silent`, the workers whose heartbeats have expired count too.
+pub async fn read(db: &mut Db, count_silent: bool) -> Result<FleetLimits> {
+    let Json(limits) = sqlx::query_scalar("select ackwell.limits($1)").bind(count_silent).fetch_one(db).await?;
+    Ok(limits)
+}
+
+/// Stores an operator's values. One that is `None` stays as it is.
+pub async fn set_override(db: &mut Db, values: &Override) -> Result<()> {
+    sqlx::query(
+        "insert into ackwell.limit_overrides as o values ($1, $2, $3) on conflict (name) do update
+         set concurrency = coalesce(excluded.concurrency, o.concurrency), rate = coalesce(excluded.rate, o.rate)",
+    )
+    .bind(&values.name)
+    .bind(values.concurrency.map(u32::cast_signed))
+    .bind(values.rate.map(|rate| rate.to_string()))
+    .execute(&mut *db)
+    .await?;
+    reconsider(db).await
+}
+
+pub async fn remove_override(db: &mut Db, name: &str) -> Result<()> {
+    sqlx::query("delete from ackwell.limit_overrides where name = $1").bind(name).execute(&mut *db).await?;
+    reconsider(db).await
+}
+
+/// Has the workers look again at all that waits for a limit, as one has changed.
+pub async fn reconsider(db: &mut Db) -> Result<()> {
+    sqlx::query(
+        "update ackwell.limit_gates set opens_at = now()
+         where id = any(array(select id from ackwell.limit_gates where opens_at > now() for update skip locked))",
+    )
+    .execute(&mut *db)
+    .await?;
+    notify::send(db, Topic::Permits).await?;
+    notify::send(db, Topic::Commands).await
+}
+
+/// How many permits each key has given out.
+pub async fn running(db: &mut Db) -> Result<HashMap<LimitKey, i64>> {
+    let statement = "select distinct unnest(permits) from ackwell.command_queue where permits is not null";
+    let permits: Vec<String> = sqlx::query_scalar(statement).fetch_all(db).await?;
+    let mut running = HashMap::new();
+    permits.into_iter().filter_map(Permit::parse).for_each(|permit| *running.entry(permit.key).or_default() += 1);
+    Ok(running)
+}
+
+/// A limit with one count for the fleet that has no room.
+#[derive(Debug)]
+pub struct Exhausted {
+    pub limit: Limit,
+    /// The time of its next token, if it is its rate that has none.
+    pub until: Option<DateTime<Utc>>,
+}
+
+/// Those of these limits that let no command start now, whatever its key.
+pub async fn exhausted(db: &mut Db, mut limits: Vec<Limit>) -> Result<Vec<Exhausted>> {
+    limits.retain(|limit| limit.per == Per::Fleet);
+    let keys = column(&limits, |limit| LimitKey::new(&limit.name, None));
+    let (running, Buckets { now, found }) = (running(db).await?, queue::buckets(db, &Vec::from_iter(&keys)).await?);
+    let exhausted = |(limit, key): (Limit, LimitKey)| {
+        let token = limit.rate.map(|rate| Bucket::new(found.get(&key).copied(), rate, now).next_token(limit.burst));
+        let until = token.filter(|token| *token > now).and_then(DateTime::from_timestamp_micros);
+        let is_full = limit.concurrency.is_some_and(|most| running.get(&key) >= Some(&most.into()));
+        (is_full || until.is_some()).then_some(Exhausted { limit, until })
+    };
+    Ok(limits.into_iter().zip(keys).filter_map(exhausted).collect())
+}
+
+#[derive(Debug, FromRow)]
+struct OfType {
+    type_key: i64,
+    all: i64,
+    heavy: i64,
+}
+
+/// For each limit, how many of its commands are due and not running. It reads the whole queue.
+pub async fn waiting(db: &mut Db, limits: &[Limit]) -> Result<Vec<i64>> {
+    let types: Vec<OfType> = sqlx::query_as(
+        "select type_key, count(*) as all, count(*) filter (where class & 1 = 1) as heavy from ackwell.command_queue
+         where state not in ('running', 'held') and due_at is null group by type_key",
+    )
+    .fetch_all(db)
+    .await?;
+    let of = |limit: &Limit| {
+        let keys = Vec::from_iter(limit.types.iter().map(|name| text::short_key(name)));
+        let count = |one: &OfType| {
+            if limit.name == HEAVY { one.heavy } else { one.all * i64::from(keys.contains(&one.type_key)) }
+        };
+        types.iter().map(count).sum()
+    };
+    Ok(limits.iter().map(of).collect())
+}
+
+/// For each limit, the `most` keys that have the most commands behind gates, with their numbers.
+pub async fn longest_lines(db: &mut Db, most: i64) -> Result<HashMap<LimitKey, i64>> {
+    let rows: Vec<(String, i64)> = sqlx::query_as(
+        "select key, waiting from (
+             select key, sum(count)::bigint as waiting,
+                    row_number() over (partition by split_part(key, ':', 1) order by sum(count) desc, key) as place
+             from (select gate as id, count(*) from ackwell.command_queue where gate <> 0 group by gate) parked
+             join ackwell.limit_gates using (id), unnest(keys) as key group by key) ranked
+         where place <= $1",
+    )
+    .bind(most)
+    .fetch_all(db)
+    .await?;
+    Ok(rows.into_iter().map(|(key, waiting)| (key.into(), waiting)).collect())
+}
