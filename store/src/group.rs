@@ -8,6 +8,13 @@ pub struct Group {
     pub class: Class,
 }
 
+impl Group {
+    /// The group of those of its commands that are behind gates.
+    pub fn gated(self) -> Self {
+        Self { class: self.class.with(Class::GATED, true), ..self }
+    }
+}
+
 /// What a command needs in order to start, apart from its turn in its aggregate and the limits of its type. The low four
 /// bits are flags, and the rest is the priority.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, sqlx::Type)]

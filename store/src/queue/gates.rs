@@ -67,9 +67,9 @@ pub async fn open_gates(db: &mut Db, wanted: &[Wanted]) -> Result<Vec<Gate>> {
     .bind(column(wanted, |wanted| wanted.limit as i64))
     .fetch_all(db)
     .await?;
-    let gate = |Row { id, group, keys, last_tenant }| Gate {
+    let gate = |Row { id, group, keys, last_tenant }: Row| Gate {
         id,
-        group: Group { class: group.class.with(Class::GATED, true), ..group },
+        group: group.gated(),
         keys: keys.into_iter().map(LimitKey::from).collect(),
         last_tenant,
     };

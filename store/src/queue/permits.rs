@@ -13,14 +13,8 @@ use ackwell_messages::{
 use sqlx::{Connection, types::Json};
 use uuid::Uuid;
 
-use super::{Class, Group};
-use crate::{
-    Db, Result, column,
-    error::sqlstate,
-    limits::FleetLimits,
-    locks,
-    notify::{self, Topic},
-};
+use super::Group;
+use crate::{Db, Result, column, error::sqlstate, limits::FleetLimits, locks, notify};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Permit {
@@ -126,14 +120,14 @@ pub async fn save_buckets(db: &mut Db, buckets: &[(&LimitKey, Bucket)]) -> Resul
     Ok(())
 }
 
-/// Tells the fleet that permits of the `freed` keys have ended, and opens their gates. It also takes back the tokens of
-/// commands that never started, each named by the bucket that it left, unless a later one has been given out.
+/// Opens the gates of the `freed` keys, whose permits have ended. It also takes back the tokens of commands that never
+/// started, each named by the bucket that it left, unless a later one has been given out.
 ///
-/// Returns false if the limits were locked. Gates then open by themselves a little later, and the tokens are lost.
-pub async fn give_back(db: &mut Db, freed: &[&LimitKey], unused: &[(LimitKey, Bucket)]) -> Result<bool> {
+/// If the limits are locked, it does nothing. The gates then open by themselves a little later, and the tokens are lost.
+pub async fn give_back(db: &mut Db, freed: &[&LimitKey], unused: &[(LimitKey, Bucket)]) -> Result<()> {
     let mut tx = db.begin_with("begin; set local synchronous_commit = off").await?;
     if !lock(&mut tx, freed.iter().map(|key| key.limit())).await? {
-        return Ok(false);
+        return Ok(());
     }
     let opened: Vec<Group> = sqlx::query_as(
         "with refunded as (
@@ -152,16 +146,8 @@ pub async fn give_back(db: &mut Db, freed: &[&LimitKey], unused: &[(LimitKey, Bu
     .bind(column(unused, |(_, bucket)| bucket.paid_until))
     .fetch_all(&mut *tx)
     .await?;
-    notify::runnable(
-        &mut tx,
-        &column(&opened, |group| Group { class: group.class.with(Class::GATED, true), ..*group }),
-    )
-    .await?;
-    if freed.iter().any(|key| key.value().is_none()) {
-        notify::send(&mut tx, Topic::Permits).await?;
-    }
-    tx.commit().await?;
-    Ok(true)
+    notify::runnable(&mut tx, &column(&opened, |group| group.gated())).await?;
+    Ok(tx.commit().await?)
 }
 
 /// How many commands of these types are in a worker's pool, counted up to `most`.

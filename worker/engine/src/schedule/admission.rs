@@ -8,34 +8,35 @@ use std::{
 };
 
 use ackwell_messages::{
-    failure::Cause,
-    limit::LimitKey,
-    rate::{Bucket, Micros},
+    limit::{Limit, LimitKey},
+    rate::Micros,
 };
 use ackwell_store::{
-    Db, Result, Store,
-    queue::{self, Admitted, Claim, Class, GateState, Group, Holder, Permit, PickRequest, Picked, TenantKey, Wanted},
+    Db, Result, Store, limits,
+    notify::{self, Topic},
+    queue::{self, Admitted, Claim, Class, Gate, GateState, Group, Holder, PickRequest, Picked, TenantKey, Wanted},
+    within,
 };
 use tokio::{sync::watch, time::Instant};
 
 use super::{
     admit::{self, Ask, Command, Fate, Source},
-    clock::{Clock, Lead},
+    clock::Clock,
+    holdings::{Granted, Holdings, Returns},
     ledger::{Block, Grant, Ledger, Need},
     limits::TypeLimits,
-    lines::{Left, Lines},
     plan::{Candidate, fit},
 };
 use crate::{
     base::{FleetSettings, Signals},
-    execute::{Ended, StartWindow},
+    execute::StartWindow,
 };
 
-/// While another worker keeps a limit locked, as a frozen one may, this one only tries for it so often.
+/// While another worker keeps a limit locked, as a frozen one may, this one tries for it about this often.
 const LOCKED_PAUSE: Duration = Duration::from_millis(400);
 
-/// A limit that had no room is tried again after this long, in case word of a change was lost.
-const LONGEST_BLOCK: Duration = Duration::from_secs(1);
+/// A worker that got no token comes back this much sooner than the one that did, so that workers take turns.
+const HEAD_START: Duration = Duration::from_millis(20);
 
 /// Under a rate, the commands that are lined up for a permit must start within this time, or they miss their tokens.
 const LINE_UNDER_RATE: Duration = Duration::from_millis(10);
@@ -43,35 +44,18 @@ const LINE_UNDER_RATE: Duration = Duration::from_millis(10);
 /// The most commands that one claim picks only to put them behind gates.
 const MAX_LOOK_AHEAD: usize = 500;
 
+const NOTICE_TIMEOUT: Duration = Duration::from_secs(2);
+
 pub(super) struct Admission {
+    pub limits: TypeLimits,
+    pub holdings: Holdings,
     store: Store,
     signals: Arc<Signals>,
     fleet_settings: FleetSettings,
-    fleet_limits: watch::Receiver<Vec<ackwell_messages::limit::Limit>>,
-    pub limits: TypeLimits,
+    fleet_limits: watch::Receiver<Vec<Limit>>,
     heavy_share: usize,
-    pub lines: Lines,
-    /// The limits that are not worth asking until a time, each with whether a freed permit changes that.
-    blocked: HashMap<String, (Instant, bool)>,
     clock: Option<Clock>,
-    /// By type.
-    leads: HashMap<i64, Lead>,
     look_ahead: HashMap<Group, usize>,
-    /// What the fleet has yet to be told of.
-    freed: HashSet<LimitKey>,
-    unused: Vec<(LimitKey, Bucket)>,
-}
-
-/// What a lease has of its limits.
-#[derive(Debug, Default)]
-pub(super) struct Granted {
-    pub permits: Vec<Permit>,
-    /// How many leases may share them.
-    pub depth: usize,
-    pub window: Option<StartWindow>,
-    buckets: Vec<(LimitKey, Bucket)>,
-    /// Set if it has none, and has to fail.
-    pub failure: Option<Cause>,
 }
 
 /// What a claim has done for one group.
@@ -84,95 +68,54 @@ pub(super) struct Served {
     pub has_more: bool,
 }
 
+/// The commands of one claim, and what has become of each.
+struct Decided {
+    sources: Vec<Source>,
+    picked: Vec<Picked>,
+    commands: Vec<Command>,
+    fates: Vec<Fate>,
+    gates: Vec<(Gate, GateState)>,
+}
+
 impl Admission {
     pub fn new(store: Store, signals: Arc<Signals>, fleet_settings: FleetSettings, heavy_share: usize) -> Self {
         let mut fleet_limits = fleet_settings.last_limits.subscribe();
         fleet_limits.mark_changed();
-        Self {
-            store,
-            signals,
-            fleet_settings,
-            fleet_limits,
-            limits: TypeLimits::default(),
-            heavy_share,
-            lines: Lines::default(),
-            blocked: HashMap::new(),
-            clock: None,
-            leads: HashMap::new(),
-            look_ahead: HashMap::new(),
-            freed: HashSet::new(),
-            unused: Vec::new(),
-        }
+        let (limits, holdings, look_ahead) = Default::default();
+        Self { limits, holdings, store, signals, fleet_settings, fleet_limits, heavy_share, clock: None, look_ahead }
     }
 
     pub fn is_blocked(&self, group: Group) -> bool {
-        !self.blocked.is_empty() && self.limits.names(group).any(|name| self.blocked.contains_key(name))
+        self.limits.names(group).any(|name| self.holdings.is_blocked(name))
     }
 
-    /// When the next limit is worth asking again.
-    pub fn next_unblocking(&self) -> Option<Instant> {
-        self.blocked.values().map(|(until, _)| *until).min()
-    }
-
-    pub fn permit_was_freed(&mut self) {
-        self.blocked.retain(|_, (_, needs_permit)| !*needs_permit);
-    }
-
-    /// Takes back what a lease of this type had.
-    pub fn ended(&mut self, type_key: i64, granted: Granted, Ended { has_run, late_by }: Ended) {
-        let now = Instant::now();
-        if let Some((window, late_by)) = granted.window.zip(late_by) {
-            let lead = Lead::after(window.lead, late_by, now);
-            if self.leads.get(&type_key).is_none_or(|known| known.at(now) < lead.at(now)) {
-                self.leads.insert(type_key, lead);
-            }
-        }
-        for permit in granted.permits {
-            match self.lines.leave(&permit, now) {
-                Left::Freed => _ = self.freed.insert(permit.key),
-                Left::RunsLow => {
-                    self.blocked.retain(|name, (_, needs_permit)| !(*needs_permit && name == permit.key.limit()))
-                }
-                Left::Enough => {}
-            }
-        }
-        for (key, bucket) in granted.buckets.into_iter().filter(|_| !has_run) {
-            self.blocked.remove(key.limit());
-            self.freed.insert(key.clone());
-            self.unused.push((key, bucket));
-        }
-    }
-
-    /// Takes in the fleet's limits, and tells the fleet of what has been given back. This worker waits for that
-    /// notification too, so that every worker has the same chance of a permit.
+    /// Takes in the fleet's limits, and tells the fleet of what has been given back.
     pub async fn take_note(&mut self) {
-        let now = Instant::now();
-        self.blocked.retain(|_, (until, _)| *until > now);
+        self.holdings.unblock_due();
         if self.fleet_limits.has_changed().unwrap_or_default() {
-            self.limits = TypeLimits::new(&self.fleet_limits.borrow_and_update());
+            self.limits = TypeLimits::new(self.fleet_limits.borrow_and_update().clone());
+            // Gates may have been closed for hours by a rate that no longer holds.
+            let reconsider = async { limits::reconsider(&mut *self.store.connection().await?).await };
+            if within(NOTICE_TIMEOUT, reconsider).await.is_err() {
+                self.fleet_limits.mark_changed();
+            }
         }
-        if self.freed.is_empty() {
-            return;
-        }
-        let (freed, unused) = (std::mem::take(&mut self.freed), std::mem::take(&mut self.unused));
-        let tell =
-            async { queue::give_back(&mut *self.store.connection().await?, &Vec::from_iter(&freed), &unused).await };
-        if !ackwell_store::within(Duration::from_secs(2), tell).await.unwrap_or_default() {
-            self.permit_was_freed();
+        let returns = self.holdings.take_returns();
+        let is_empty = returns.freed.is_empty() && returns.unused.is_empty();
+        if !is_empty && within(NOTICE_TIMEOUT, self.give_back(returns)).await.is_err() {
+            self.holdings.permit_was_freed();
         }
     }
 
-    fn ask(&self, candidate: &Candidate, wanted: Wanted) -> Ask {
-        let lead = self.leads.get(&wanted.group.type_key).map_or(Duration::ZERO, |lead| lead.at(Instant::now()));
-        let need = Need {
-            depth: candidate.permit_depth(),
-            place: if wanted.group.class.is(Class::SUSPECT) { 1 } else { usize::MAX },
-            place_under_rate: candidate.lining_pace().map_or(1, |pace| 1 + fit(LINE_UNDER_RATE, pace)),
-            lead: lead.as_micros() as Micros,
-        };
-        let shared = self.limits.shared(wanted.group).map(|name| LimitKey::new(name, None)).collect();
-        let look_ahead = self.look_ahead.get(&wanted.group).copied().filter(|_| wanted.probe.is_none());
-        Ask { wanted, need, shared, look_ahead: look_ahead.unwrap_or_default() }
+    /// This worker waits for the notification too, so that every worker has the same chance of a permit.
+    async fn give_back(&self, Returns { freed, unused }: Returns) -> Result<()> {
+        let (shared, mut gated): (Vec<_>, Vec<_>) = freed.iter().partition(|key| self.limits.is_shared(key));
+        gated.extend(unused.iter().map(|(key, _)| key));
+        let db = &mut *self.store.connection().await?;
+        if !gated.is_empty() {
+            queue::give_back(db, &gated, &unused).await?;
+        }
+        if shared.is_empty() { Ok(()) } else { notify::send(db, Topic::Permits).await }
     }
 
     /// Claims for these groups, and returns what each has got. `request` has all for the pick but the groups. Of the
@@ -181,88 +124,106 @@ impl Admission {
         &mut self,
         holder: Holder<'_>,
         wanted: &[(Candidate, Wanted)],
-        mut request: PickRequest,
+        request: PickRequest,
         idle_slots: usize,
     ) -> Result<Vec<Served>> {
-        let asks = Vec::from_iter(wanted.iter().map(|(candidate, wanted)| self.ask(candidate, *wanted)));
-        let mut served = Vec::from_iter(asks.iter().map(|_| Served::default()));
+        let mut served = Vec::from_iter(wanted.iter().map(|_| Served::default()));
         let mut tx = self.store.begin().await?;
-        let Some(mut ledger) = self.lock(&mut tx, holder, &asks).await? else { return Ok(served) };
-
-        let gated = asks.iter().map(|ask| ask.wanted).filter(|wanted| wanted.group.class.is(Class::GATED));
-        let mut open = queue::open_gates(&mut tx, &Vec::from_iter(gated)).await?;
-        // A gate may be older than a change to its type's limits.
-        for gate in &mut open {
-            gate.keys.retain(|key| self.limits.names(gate.group).any(|name| name == key.limit()));
-        }
-        let keys = asks.iter().flat_map(|ask| &ask.shared).chain(open.iter().flat_map(|gate| &gate.keys));
-        self.read_buckets(&mut tx, &mut ledger, keys).await?;
-
-        let sources = admit::sources(&ledger, &asks, &open);
-        request.wanted = sources.iter().map(|source| source.wanted).collect();
-        let types = asks.iter().map(|ask| ask.wanted.group.type_key);
-        let with_message = Vec::from_iter(types.filter(|key| self.limits.needs_message(*key)));
-        let picked =
-            if sources.is_empty() { Vec::new() } else { queue::pick(&mut tx, &request, &with_message).await? };
-        let commands = Vec::from_iter(picked.iter().map(|one| self.command(one, &sources)));
-        let gates = BTreeSet::from_iter(commands.iter().filter_map(|command| command.gate(&sources)));
-        let existing = HashSet::from_iter(queue::lock_gates(&mut tx, &Vec::from_iter(gates)).await?);
-        let keys = commands.iter().flat_map(|command| command.keys.as_deref().unwrap_or_default());
-        self.read_buckets(&mut tx, &mut ledger, keys).await?;
-
-        let fates = admit::admit(&mut ledger, &asks, &sources, &commands, existing.clone());
-        let decided = Vec::from_iter(commands.iter().zip(&fates));
+        let Some(mut ledger) = self.lock(&mut tx, holder, wanted).await? else { return Ok(served) };
+        let asks = Vec::from_iter(wanted.iter().map(|(candidate, wanted)| self.ask(&ledger, candidate, *wanted)));
+        let open = self.open_gates(&mut tx, &asks).await?;
         for (one, ask) in served.iter_mut().zip(&asks) {
             one.has_more = open.iter().any(|gate| gate.group == ask.wanted.group);
         }
-        let gates = admit::gate_states(&ledger, (&asks, &sources), (open, &existing), &decided);
-        let parked =
-            decided.iter().filter_map(
-                |(command, fate)| if let Fate::Parked(gate) = fate { Some((command.seq, *gate)) } else { None },
-            );
-        queue::save_gates(&mut tx, &Vec::from_iter(parked), &gates).await?;
-        queue::save_buckets(&mut tx, &ledger.changed_buckets()).await?;
-
-        let leased = Vec::from_iter(
-            (0..fates.len()).filter_map(|n| if let Fate::Leased(grant) = &fates[n] { Some((n, grant)) } else { None }),
-        );
-        let mut idle_slots = 0..idle_slots;
-        let admitted = leased.iter().map(|&(n, grant)| {
-            let is_due = !grant.is_lined_up && grant.token.as_ref().is_none_or(|token| token.at <= ledger.now());
-            let is_heavy = sources[commands[n].source].wanted.group.class.is(Class::HEAVY);
-            let starts = is_due && !grant.permits.is_empty() && (is_heavy || idle_slots.next().is_some());
-            Admitted { seq: picked[n].seq, weight: picked[n].weight, permits: &grant.permits, starts }
-        });
-        let claims = queue::lease(&mut tx, holder, &Vec::from_iter(admitted)).await?;
+        let decided = self.decide(&mut tx, &mut ledger, &asks, open, request).await?;
+        let claims = save(&mut tx, holder, &ledger, &decided, idle_slots).await?;
         tx.commit().await?;
 
-        for claim in claims {
-            let (n, grant) = leased[claim.index];
-            let ask = sources[commands[n].source].ask;
-            let granted = self.granted(
-                grant.clone(),
-                asks[ask].need,
-                commands[n].keys.clone().err().filter(|_| !commands[n].is_expired),
-            );
-            served[ask].claims.push((claim, granted));
+        for (claim, command, grant) in claims {
+            let ask = decided.sources[command.source].ask;
+            served[ask].claims.push((claim, self.granted(command, grant.clone(), asks[ask].need)));
         }
-        self.note_turns(&mut served, (&asks, &sources), &picked, &fates);
-        self.note_blocks(&ledger, &asks, gates.iter().map(|(_, state)| state));
+        self.note_turns(&mut served, &asks, &decided);
+        self.note_blocks(&ledger, &asks, &decided);
         Ok(served)
     }
 
     /// `None` if the limits are locked.
-    async fn lock(&mut self, db: &mut Db, holder: Holder<'_>, asks: &[Ask]) -> Result<Option<Ledger>> {
-        let names =
-            Vec::from_iter(BTreeSet::from_iter(asks.iter().flat_map(|ask| self.limits.names(ask.wanted.group))));
-        let Some(usage) = queue::lock_limits(db, &names, holder.worker, self.fleet_settings.counts_silent()).await?
-        else {
-            self.blocked.extend(names.iter().map(|name| (name.to_string(), (Instant::now() + LOCKED_PAUSE, false))));
+    async fn lock(
+        &mut self,
+        db: &mut Db,
+        holder: Holder<'_>,
+        wanted: &[(Candidate, Wanted)],
+    ) -> Result<Option<Ledger>> {
+        let names = BTreeSet::from_iter(wanted.iter().flat_map(|(_, wanted)| self.limits.names(wanted.group)));
+        let (names, count_silent) = (Vec::from_iter(names), self.fleet_settings.counts_silent());
+        let Some(usage) = queue::lock_limits(db, &names, holder.worker, count_silent).await? else {
+            // Each comes back at a time of its own, so that those that are not locked go on.
+            for name in names {
+                self.holdings.block_until(name, Instant::now() + LOCKED_PAUSE.mul_f64(0.5 + fastrand::f64()));
+            }
             return Ok(None);
         };
-        let lines = self.lines.iter(Instant::now()).filter(|(permit, ..)| names.contains(&permit.key.limit()));
+        let lines = self.holdings.lines.iter(Instant::now()).filter(|(permit, ..)| names.contains(&permit.key.limit()));
         let limits = usage.limits.in_force(&self.fleet_settings.own_limits);
         Ok(Some(Ledger::new(limits, self.heavy_share, usage.permits, lines)))
+    }
+
+    fn ask(&self, ledger: &Ledger, candidate: &Candidate, wanted: Wanted) -> Ask {
+        let group = wanted.group;
+        // A command that waits for its key must stay replaceable, so it is not lined up.
+        let place = if group.class.is(Class::SUSPECT) || group.class.is(Class::KEYED) {
+            1
+        } else if self.limits.names(group).any(|name| ledger.has_rate(name)) {
+            candidate.lining_pace().map_or(1, |pace| 1 + fit(LINE_UNDER_RATE, pace))
+        } else {
+            usize::MAX
+        };
+        let lead = self.holdings.lead(group.type_key).as_micros() as Micros;
+        Ask {
+            wanted,
+            need: Need { depth: candidate.permit_depth(), place, lead },
+            shared: self.limits.shared(group).map(|name| LimitKey::new(name, None)).collect(),
+            look_ahead: self.look_ahead.get(&group).copied().filter(|_| wanted.probe.is_none()).unwrap_or_default(),
+        }
+    }
+
+    async fn open_gates(&self, db: &mut Db, asks: &[Ask]) -> Result<Vec<Gate>> {
+        let gated = asks.iter().map(|ask| ask.wanted).filter(|wanted| wanted.group.class.is(Class::GATED));
+        let mut open = queue::open_gates(db, &Vec::from_iter(gated)).await?;
+        // A gate may be older than a change to its type's limits.
+        for gate in &mut open {
+            gate.keys.retain(|key| self.limits.names(gate.group).any(|name| name == key.limit()));
+        }
+        Ok(open)
+    }
+
+    async fn decide(
+        &mut self,
+        db: &mut Db,
+        ledger: &mut Ledger,
+        asks: &[Ask],
+        open: Vec<Gate>,
+        mut request: PickRequest,
+    ) -> Result<Decided> {
+        let keys = asks.iter().flat_map(|ask| &ask.shared).chain(open.iter().flat_map(|gate| &gate.keys));
+        self.read_buckets(db, ledger, keys).await?;
+        let sources = admit::sources(ledger, asks, &open);
+        request.wanted = sources.iter().map(|source| source.wanted).collect();
+        let types = asks.iter().map(|ask| ask.wanted.group.type_key);
+        let with_message = Vec::from_iter(types.filter(|key| self.limits.needs_message(*key)));
+        let picked = if sources.is_empty() { Vec::new() } else { queue::pick(db, &request, &with_message).await? };
+
+        let commands = Vec::from_iter(picked.iter().map(|one| {
+            let group = sources[one.wanted].wanted.group;
+            Command::new(one, group, self.limits.own_keys(group, one))
+        }));
+        let gates = BTreeSet::from_iter(commands.iter().filter_map(|command| command.gate));
+        let existing = HashSet::from_iter(queue::lock_gates(db, &Vec::from_iter(gates)).await?);
+        self.read_buckets(db, ledger, commands.iter().flat_map(Command::own_keys)).await?;
+        let fates = admit::admit(ledger, asks, &sources, &commands, existing.clone());
+        let gates = admit::gate_states(ledger, asks, &sources, open, &existing, commands.iter().zip(&fates));
+        Ok(Decided { sources, picked, commands, fates, gates })
     }
 
     async fn read_buckets(
@@ -285,44 +246,25 @@ impl Admission {
         self.clock.expect("the clock is read with the buckets").local(time)
     }
 
-    fn command(&self, picked: &Picked, sources: &[Source]) -> Command {
-        let keys = self.limits.own_keys(sources[picked.wanted].wanted.group, picked);
-        Command {
-            seq: picked.seq,
-            source: picked.wanted,
-            tenant: picked.tenant_key,
-            is_expired: picked.is_expired,
-            keys,
-        }
-    }
-
-    fn granted(&self, Grant { permits, depth, token, .. }: Grant, need: Need, failure: Option<Cause>) -> Granted {
-        let lead = Duration::from_micros(need.lead.unsigned_abs());
+    fn granted(&self, command: &Command, Grant { permits, depth, token, .. }: Grant, need: Need) -> Granted {
         let window = token.as_ref().map(|token| {
-            let opens = self.local(token.at);
+            let (opens, lead) = (self.local(token.at), Duration::from_micros(need.lead.unsigned_abs()));
             StartWindow { opens, closes: opens + token.tolerance, lead }
         });
+        let failure = command.keys.as_ref().err().filter(|_| !command.is_expired).cloned();
         Granted { permits, depth, window, buckets: token.map_or(Vec::new(), |token| token.buckets), failure }
     }
 
     /// Works out, for each group, whether it has had its turn and may have more.
-    fn note_turns(
-        &mut self,
-        served: &mut [Served],
-        (asks, sources): (&[Ask], &[Source]),
-        picked: &[Picked],
-        fates: &[Fate],
-    ) {
+    fn note_turns(&mut self, served: &mut [Served], asks: &[Ask], Decided { sources, picked, fates, .. }: &Decided) {
         let (mut counts, mut parked) = (vec![0; sources.len()], vec![0; asks.len()]);
         for (one, fate) in picked.iter().zip(fates) {
-            let ask = sources[one.wanted].ask;
+            let (ask, is_left) = (sources[one.wanted].ask, matches!(fate, Fate::Left));
             counts[one.wanted] += 1;
             parked[ask] += usize::from(matches!(fate, Fate::Parked(_)));
             // Messages are read only up to a size, so a short pick with them proves nothing.
-            served[ask].has_more |= one.has_company || one.message.is_some() || matches!(fate, Fate::Left);
-            if !matches!(fate, Fate::Left) {
-                served[ask].last_tenant = Some(one.tenant_key);
-            }
+            served[ask].has_more |= one.has_company || one.message.is_some() || is_left;
+            served[ask].last_tenant = if is_left { served[ask].last_tenant } else { Some(one.tenant_key) };
         }
         for (Source { ask, wanted }, count) in sources.iter().zip(counts) {
             served[*ask].has_more |= count == wanted.limit;
@@ -332,26 +274,58 @@ impl Admission {
             let group = ask.wanted.group;
             one.had_turn |= one.last_tenant.is_some() || (group.class.is(Class::GATED) && !one.has_more);
             self.look_ahead.insert(group, if one.claims.len() < parked { (parked * 2).min(MAX_LOOK_AHEAD) } else { 0 });
-            if parked > 0 {
-                self.signals.runnable.add([Group { class: group.class.with(Class::GATED, true), ..group }]);
-            }
+            self.signals.runnable.add((parked > 0).then_some(group.gated()));
         }
     }
 
     /// Notes when the limits for the whole fleet, and the gates, are worth another claim.
-    fn note_blocks<'a>(&mut self, ledger: &Ledger, asks: &[Ask], gates: impl Iterator<Item = &'a GateState>) {
-        let now = Instant::now();
+    fn note_blocks(&mut self, ledger: &Ledger, asks: &[Ask], decided: &Decided) {
+        let spent = ledger.changed_buckets();
         for block in asks.iter().filter_map(|ask| ledger.room(&Vec::from_iter(&ask.shared), ask.need).err()) {
-            let until = match block {
-                Block::Full(_) => (now + LONGEST_BLOCK, true),
-                Block::Timed { claim_at, .. } => (self.local(claim_at).min(now + LONGEST_BLOCK), false),
-            };
-            self.blocked.insert(block.key().limit().to_owned(), until);
+            match block {
+                Block::Full(key) => self.holdings.block_until_freed(key.limit()),
+                Block::Timed { key, claim_at, .. } => {
+                    let head_start =
+                        if spent.iter().any(|(spent, _)| **spent == key) { Duration::ZERO } else { HEAD_START };
+                    self.holdings.block_until(key.limit(), self.local(claim_at - head_start.as_micros() as Micros));
+                }
+            }
         }
-        for state in gates {
+        for (_, state) in &decided.gates {
             if let GateState::Timed { opens_at, .. } = state {
-                self.signals.look.ring_in(self.local(*opens_at).saturating_duration_since(now));
+                self.signals.look.ring_in(self.local(*opens_at).saturating_duration_since(Instant::now()));
             }
         }
     }
+}
+
+/// Writes what has been decided, and returns the leases.
+async fn save<'a>(
+    db: &mut Db,
+    holder: Holder<'_>,
+    ledger: &Ledger,
+    Decided { sources, picked, commands, fates, gates }: &'a Decided,
+    idle_slots: usize,
+) -> Result<Vec<(Claim, &'a Command, &'a Grant)>> {
+    let (mut parked, mut admitted, mut leased, mut idle_slots) = (Vec::new(), Vec::new(), Vec::new(), 0..idle_slots);
+    for ((Picked { seq, weight, .. }, command), fate) in picked.iter().zip(commands).zip(fates) {
+        match fate {
+            Fate::Left => {}
+            Fate::Parked(gate) => parked.push((*seq, *gate)),
+            Fate::Leased(grant) => {
+                let is_due = !grant.is_lined_up && grant.token.as_ref().is_none_or(|token| token.at <= ledger.now());
+                let is_heavy = sources[command.source].wanted.group.class.is(Class::HEAVY);
+                let starts = is_due && !command.is_only_to_be_ended() && (is_heavy || idle_slots.next().is_some());
+                admitted.push(Admitted { seq: *seq, weight: *weight, permits: &grant.permits, starts });
+                leased.push((command, grant));
+            }
+        }
+    }
+    queue::save_gates(db, &parked, gates).await?;
+    queue::save_buckets(db, &ledger.changed_buckets()).await?;
+    let claims = queue::lease(db, holder, &admitted).await?.into_iter();
+    Ok(claims
+        .map(|claim| (leased[claim.index], claim))
+        .map(|((command, grant), claim)| (claim, command, grant))
+        .collect())
 }

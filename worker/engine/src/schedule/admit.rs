@@ -1,9 +1,12 @@
 //! The choices of a claim under limits, as pure functions: how many commands to pick, and what becomes of each.
 
+#[cfg(test)]
+mod tests;
+
 use std::collections::{HashMap, HashSet};
 
 use ackwell_messages::{failure::Cause, limit::LimitKey};
-use ackwell_store::queue::{Class, Gate, GateId, GateState, Seq, TenantKey, Wanted};
+use ackwell_store::queue::{Class, Gate, GateId, GateState, Group, Picked, TenantKey, Wanted};
 
 use super::ledger::{Block, Grant, Ledger, Need};
 
@@ -58,19 +61,27 @@ pub(super) fn sources(ledger: &Ledger, asks: &[Ask], gates: &[Gate]) -> Vec<Sour
 /// A command that has been picked.
 #[derive(Clone, Debug)]
 pub(super) struct Command {
-    pub seq: Seq,
     pub source: usize,
     pub tenant: TenantKey,
     pub is_expired: bool,
     /// Its keys beside the shared ones, or why it has none.
     pub keys: Result<Vec<LimitKey>, Cause>,
+    /// The gate behind which it would wait for those.
+    pub gate: Option<GateId>,
 }
 
 impl Command {
-    /// The gate behind which it would wait.
-    pub fn gate(&self, sources: &[Source]) -> Option<GateId> {
-        let keys = self.keys.as_ref().ok().filter(|keys| !keys.is_empty())?;
-        Some(GateId::of(sources[self.source].wanted.group, keys))
+    pub fn new(picked: &Picked, group: Group, keys: Result<Vec<LimitKey>, Cause>) -> Self {
+        let gate = keys.as_ref().ok().filter(|keys| !keys.is_empty()).map(|keys| GateId::of(group, keys));
+        Self { source: picked.wanted, tenant: picked.tenant_key, is_expired: picked.is_expired, keys, gate }
+    }
+
+    pub fn own_keys(&self) -> &[LimitKey] {
+        self.keys.as_deref().unwrap_or_default()
+    }
+
+    pub fn is_only_to_be_ended(&self) -> bool {
+        self.is_expired || self.keys.is_err()
     }
 }
 
@@ -99,14 +110,14 @@ pub(super) fn admit(
         for (command, fate) in commands.iter().zip(&mut fates).filter(|(_, fate)| matches!(fate, Fate::Left)) {
             let Source { ask: index, wanted } = &sources[command.source];
             let (ask, has_slot) = (&asks[*index], leased[*index] < asks[*index].wanted.limit);
-            let (own, gate) = (command.keys.as_deref().unwrap_or_default(), command.gate(sources));
-            let (keys, shared) = (ask.keys(own), ask.keys(&[]));
+            let (keys, shared) = (ask.keys(command.own_keys()), ask.keys(&[]));
             let is_blocked = || ledger.room(&keys[shared.len()..], ask.need).is_err();
             let wastes = || {
-                ledger.has_rate(&shared) && ledger.next_token(&keys, ask.need) > ledger.next_token(&shared, ask.need)
+                shared.iter().any(|key| ledger.has_rate(key.limit()))
+                    && ledger.next_token(&keys, ask.need) > ledger.next_token(&shared, ask.need)
             };
-            *fate = match gate.filter(|gate| *gate != wanted.gate) {
-                _ if has_slot && (command.is_expired || command.keys.is_err()) => Fate::Leased(Grant::default()),
+            *fate = match command.gate.filter(|gate| *gate != wanted.gate) {
+                _ if has_slot && command.is_only_to_be_ended() => Fate::Leased(Grant::default()),
                 Some(gate) if existing.contains(&gate) || is_blocked() => {
                     existing.insert(gate);
                     Fate::Parked(gate)
@@ -121,17 +132,16 @@ pub(super) fn admit(
 }
 
 /// The gates that have to be saved: the new ones, and those of the `open` ones that have had a turn or have closed.
-pub(super) fn gate_states(
+pub(super) fn gate_states<'a>(
     ledger: &Ledger,
-    (asks, sources): (&[Ask], &[Source]),
-    (open, existing): (Vec<Gate>, &HashSet<GateId>),
-    decided: &[(&Command, &Fate)],
+    asks: &[Ask],
+    sources: &[Source],
+    open: Vec<Gate>,
+    existing: &HashSet<GateId>,
+    decided: impl Iterator<Item = (&'a Command, &'a Fate)>,
 ) -> Vec<(Gate, GateState)> {
     let closed = |gate: &Gate| {
-        let ask = asks.iter().find(|ask| {
-            ask.wanted.group.class.with(Class::GATED, true) == gate.group.class
-                && ask.wanted.group.type_key == gate.group.type_key
-        })?;
+        let ask = asks.iter().find(|ask| ask.wanted.group.gated() == gate.group)?;
         Some(match ledger.room(&Vec::from_iter(&gate.keys), ask.need).err()? {
             Block::Full(key) => GateState::Full(key),
             Block::Timed { key, until, claim_at } => GateState::Timed { key, until, opens_at: claim_at },
@@ -146,8 +156,7 @@ pub(super) fn gate_states(
         if let (Fate::Parked(id), Ok(keys)) = (fate, &command.keys)
             && !existing.contains(id)
         {
-            let mut group = wanted.group;
-            group.class = group.class.with(Class::GATED, true);
+            let group = wanted.group.gated();
             new.entry(*id).or_insert_with(|| Gate {
                 id: *id,
                 group,
@@ -169,87 +178,4 @@ pub(super) fn gate_states(
     });
     let new = new.into_values().map(|gate| (closed(&gate).unwrap_or(GateState::Open), gate));
     visited.chain(new.map(|(state, gate)| (gate, state))).collect()
-}
-
-#[cfg(test)]
-mod tests {
-    use ackwell_messages::limit::{Limit, Per};
-    use ackwell_store::queue::{Buckets, Group};
-
-    use super::*;
-
-    fn ask(limit: usize, shared: &[&str]) -> Ask {
-        let (group, gate, last_tenant) =
-            (Group { type_key: 1, class: Class::ORDINARY }, GateId::default(), TenantKey(0));
-        Ask {
-            wanted: Wanted { group, gate, limit, last_tenant, with_followers: false, probe: None },
-            need: Need { depth: 1, place: 1, place_under_rate: 1, lead: 0 },
-            shared: shared.iter().map(|name| LimitKey::new(name, None)).collect(),
-            look_ahead: 0,
-        }
-    }
-
-    /// One command for each letter, which is its key under the limit `each`. A capital one has expired.
-    fn commands(letters: &str) -> Vec<Command> {
-        let command = |(seq, letter): (i64, char)| Command {
-            seq: Seq(seq),
-            source: 0,
-            tenant: TenantKey(0),
-            is_expired: letter.is_uppercase(),
-            keys: Ok(vec![LimitKey::new("each", Some(&letter.to_lowercase().to_string()))]),
-        };
-        (0..).zip(letters.chars()).map(command).collect()
-    }
-
-    fn shown(fates: &[Fate]) -> String {
-        let letter = |fate: &Fate| match fate {
-            Fate::Leased(grant) if grant.permits.is_empty() => 'e',
-            Fate::Leased(_) => 'L',
-            Fate::Parked(_) => 'P',
-            Fate::Left => '-',
-        };
-        fates.iter().map(letter).collect()
-    }
-
-    #[test]
-    fn a_command_whose_key_is_full_goes_behind_a_gate_and_the_others_pass() {
-        for (slots, all, letters, has_gate, expected) in [
-            (9, 9, "aaabab", "", "LLPLPL"),
-            (2, 9, "aaabab", "", "LLP-P-"),
-            (9, 3, "aaabab", "", "LLPLP-"),
-            (9, 9, "ab", "a", "PL"),
-            (9, 2, "aaAb", "", "LLe-"),
-        ] {
-            let limits = vec![Limit::of_concurrency("each", 2), Limit::of_concurrency("all", all)];
-            let (mut ledger, asks) = (Ledger::new(limits, 1, Vec::new(), [].into_iter()), [ask(slots, &["all"])]);
-            let (sources, commands) = (sources(&ledger, &asks, &[]), commands(letters));
-            let existing: HashSet<_> = self::commands(has_gate).iter().filter_map(|one| one.gate(&sources)).collect();
-            let fates = admit(&mut ledger, &asks, &sources, &commands, existing.clone());
-            assert_eq!(shown(&fates), expected, "{slots} slots, {all} permits");
-            let decided = Vec::from_iter(commands.iter().zip(&fates));
-            let gates = gate_states(&ledger, (&asks, &sources), (Vec::new(), &existing), &decided);
-            let full = (has_gate.is_empty() && expected.contains('P'))
-                .then(|| GateState::Full(LimitKey::new("each", Some("a"))));
-            assert_eq!(Vec::from_iter(gates.into_iter().map(|(_, state)| state)), Vec::from_iter(full));
-        }
-    }
-
-    #[test]
-    fn a_tenants_rate_wastes_none_of_the_fleets() {
-        let rated = |name: &str, rate: &str| Limit {
-            concurrency: None,
-            rate: rate.parse().ok(),
-            per: Per::Fleet,
-            ..Limit::of_concurrency(name, 1)
-        };
-        let mut ledger = Ledger::new(vec![rated("all", "100/s"), rated("each", "20/s")], 1, Vec::new(), [].into_iter());
-        let (asks, commands) = ([ask(9, &["all"])], commands("aabc"));
-        let keys = Vec::from_iter(commands.iter().flat_map(|one| one.keys.as_ref().unwrap()).chain(&asks[0].shared));
-        ledger.add_buckets(&keys, Buckets { now: 1_000_000, found: HashMap::new() });
-        let sources = sources(&ledger, &asks, &[]);
-        let start_ms =
-            |fate| if let Fate::Leased(Grant { token: Some(token), .. }) = fate { token.at / 1000 - 1000 } else { -1 };
-        let fates = admit(&mut ledger, &asks, &sources, &commands, HashSet::new());
-        assert_eq!(Vec::from_iter(fates.into_iter().map(start_ms)), [0, 51, 10, 20]);
-    }
 }

@@ -26,9 +26,8 @@ const REFILL: Micros = 40_000;
 pub(super) struct Need {
     /// How many leases may share a permit that one of them has.
     pub depth: usize,
-    /// The longest line that one of them may make by joining it, with no rate and under one.
+    /// The longest line that one of them may make by joining it.
     pub place: usize,
-    pub place_under_rate: usize,
     /// How far ahead its token must be.
     pub lead: Micros,
 }
@@ -43,14 +42,6 @@ pub(super) enum Block {
         until: Micros,
         claim_at: Micros,
     },
-}
-
-impl Block {
-    pub fn key(&self) -> &LimitKey {
-        match self {
-            Self::Full(key) | Self::Timed { key, .. } => key,
-        }
-    }
 }
 
 #[derive(Clone, Debug, Default)]
@@ -159,15 +150,6 @@ impl Ledger {
         most.checked_sub(held).map(|free| free.min(share))
     }
 
-    /// The longest line that a command with these keys may make. One that waits for its key must stay replaceable.
-    fn place(&self, keys: &[&LimitKey], need: Need) -> usize {
-        match keys.iter().any(|key| key.limit() == KEYS) {
-            true => 1,
-            false if keys.iter().any(|key| self.rate(key).is_some()) => need.place_under_rate,
-            false => need.place,
-        }
-    }
-
     /// How many commands with these keys would get through. Of several blocks, a rate's comes first, as it can say when.
     pub fn room(&self, keys: &[&LimitKey], need: Need) -> Result<usize, Block> {
         let (from, mut room) = (self.now + need.lead, usize::MAX);
@@ -176,7 +158,7 @@ impl Ledger {
         if let Some((until, key)) = latest.filter(|(until, _)| *until > from + HORIZON) {
             return Err(Block::Timed { key: key.clone(), until, claim_at: until - need.lead - REFILL });
         }
-        let place = self.place(keys, need);
+        let place = need.place;
         for &key in keys {
             let places = match self.free(key) {
                 None => 0,
@@ -201,8 +183,8 @@ impl Ledger {
         tokens.fold(self.now + need.lead, Micros::max)
     }
 
-    pub fn has_rate(&self, keys: &[&LimitKey]) -> bool {
-        keys.iter().any(|key| self.rate(key).is_some())
+    pub fn has_rate(&self, limit: &str) -> bool {
+        self.limits.get(limit).is_some_and(|limit| limit.rate.is_some())
     }
 
     /// Takes a permit of each key, and a token of each that has a rate. A free permit goes first, and then the shortest of
@@ -213,7 +195,7 @@ impl Ledger {
         if at > self.now + need.lead + HORIZON || !keys.iter().all(is_free) {
             self.room(keys, need)?;
         }
-        let place = self.place(keys, need);
+        let place = need.place;
         let mut grant = Grant { depth: need.depth.min(place), ..Grant::default() };
         for &key in keys {
             let is_free = self.free(key).is_some_and(|free| free > 0);

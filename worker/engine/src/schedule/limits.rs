@@ -10,27 +10,44 @@ use ackwell_messages::{
 };
 use ackwell_store::queue::{Class, Group, Picked};
 
-/// The named limits of each type. A limit that any live worker gives a type binds this worker too.
+/// The fleet's limits, as of the last heartbeat. A limit that any live worker gives a type binds this worker too.
 #[derive(Default)]
-pub(super) struct TypeLimits(HashMap<i64, Vec<(String, Per)>>);
+pub(super) struct TypeLimits {
+    all: Vec<Limit>,
+    of_type: HashMap<i64, Vec<(String, Per)>>,
+}
 
 impl TypeLimits {
-    pub fn new(limits: &[Limit]) -> Self {
+    pub fn new(all: Vec<Limit>) -> Self {
         let mut of_type = HashMap::<i64, Vec<_>>::new();
-        for limit in limits {
+        for limit in &all {
             for name in &limit.types {
                 of_type.entry(text::short_key(name)).or_default().push((limit.name.clone(), limit.per.clone()));
             }
         }
-        Self(of_type)
+        Self { all, of_type }
     }
 
     fn named(&self, type_key: i64) -> &[(String, Per)] {
-        self.0.get(&type_key).map_or(&[], Vec::as_slice)
+        self.of_type.get(&type_key).map_or(&[], Vec::as_slice)
+    }
+
+    fn get(&self, key: &LimitKey) -> Option<&Limit> {
+        self.all.iter().find(|limit| limit.name == key.limit())
+    }
+
+    /// Whether it is the one count of a limit for the whole fleet. Commands wait for any other key behind gates.
+    pub fn is_shared(&self, key: &LimitKey) -> bool {
+        self.get(key).is_some_and(|limit| limit.per == Per::Fleet)
+    }
+
+    /// Whether a command could be waiting for a permit of this key.
+    pub fn can_be_full(&self, key: &LimitKey) -> bool {
+        self.get(key).is_none_or(|limit| limit.concurrency.is_some())
     }
 
     pub fn has_any(&self, type_key: i64) -> bool {
-        self.0.contains_key(&type_key)
+        self.of_type.contains_key(&type_key)
     }
 
     /// Whether its commands are claimed through admission. Those behind gates are, even if their limits are gone.

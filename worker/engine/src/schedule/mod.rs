@@ -7,6 +7,7 @@
 mod admission;
 mod admit;
 mod clock;
+mod holdings;
 mod ledger;
 mod limits;
 mod lines;

@@ -20,7 +20,8 @@ use tokio::{
 };
 
 use super::{
-    admission::{Admission, Granted, Served},
+    admission::{Admission, Served},
+    holdings::Granted,
     plan::{self, Candidate, Capacity, Held},
     rotation::{Resource, Rotation},
 };
@@ -105,10 +106,10 @@ impl Scheduler {
                 retry.succeeded();
             }
             signals.runnable.set_idle(self.leases.values().all(|lease| lease.held.group.class.is(Class::HEAVY)));
-            let unblocking = self.admission.next_unblocking();
+            let unblocking = self.admission.holdings.next_unblocking();
             tokio::select! {
                 biased;
-                () = freed.raised() => self.admission.permit_was_freed(),
+                () = freed.raised() => self.admission.holdings.permit_was_freed(),
                 Some(ended) = self.runners.join_next_with_id() => self.ended(ended),
                 () = signals.runnable.changed() => {}
                 () = stopping.cancelled() => {}
@@ -144,7 +145,7 @@ impl Scheduler {
         // A panic of Ackwell's own stops the worker. Handlers' panics never get here.
         let (id, ended) = ended.unwrap_or_else(|error| panic!("running commands: {error}"));
         let Lease { held, granted, .. } = self.leases.remove(&id).expect("every runner is listed");
-        self.admission.ended(held.group.type_key, granted, ended);
+        self.admission.holdings.ended(&self.admission.limits, held.group.type_key, granted, ended);
         // Other possible poison messages may have been waiting for this one.
         if held.weight > 0 {
             self.signals.look.ring_in(Duration::ZERO);
@@ -276,7 +277,7 @@ impl Scheduler {
     }
 
     fn spawn(&mut self, candidate: &Candidate, claim: Claim, mut granted: Granted, asked: Instant) {
-        let (group, followers, lines) = (candidate.group, claim.commands.len() - 1, &mut self.admission.lines);
+        let (group, followers, lines) = (candidate.group, claim.commands.len() - 1, &mut self.admission.holdings.lines);
         let held = Held { group, depth: candidate.depth(), slow_type: None, followers, weight: claim.weight };
         let permits = granted.permits.iter().map(|permit| lines.join(permit.clone(), granted.depth, asked)).collect();
         let turnstile = self.turnstiles.entry((group, claim.commands[0].tenant_key));

@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 
 use ackwell_messages::text;
 use ackwell_store::{
-    Result, Store, Tx, limits,
+    Result, Store, Tx,
     notify::{self, Topic},
     queue::{self, End, Rerouted, Seq, Step, Unavailable, Unleased},
     within,
@@ -39,8 +39,6 @@ impl Sweeper {
         within(BOOKKEEPING_TIMEOUT, async {
             let mut tx = self.store.begin().await?;
             queue::register(&mut tx, routings, commands_queue, heavy_queue).await?;
-            // This worker's settings may have changed a limit.
-            limits::reconsider(&mut tx).await?;
             Ok(tx.commit().await?)
         })
         .await?;

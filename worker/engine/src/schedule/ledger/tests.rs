@@ -3,7 +3,7 @@ use ackwell_messages::limit::Per;
 use super::*;
 
 const NOW: Micros = 1_800_000_000_000_000;
-const SLOW: Need = Need { depth: 1, place: usize::MAX, place_under_rate: 1, lead: 0 };
+const SLOW: Need = Need { depth: 1, place: usize::MAX, lead: 0 };
 const QUICK: Need = Need { depth: 3, ..SLOW };
 
 fn limit(name: &str, concurrency: Option<u32>, rate: Option<&str>) -> Limit {
@@ -81,7 +81,8 @@ fn no_key_ever_has_more_permits_than_its_limit_nor_one_on_two_workers() {
             ledger.add_buckets(&keys.each_ref(), Buckets { now, found: found.clone() });
             for _ in 0..random.usize(..10) {
                 let own = Vec::from_iter(keys.iter().filter(|_| random.bool()));
-                let need = Need { place_under_rate: 2, lead: random.i64(0..9000), ..[SLOW, QUICK][random.usize(..2)] };
+                let need =
+                    Need { place: random.usize(1..4), lead: random.i64(0..9000), ..[SLOW, QUICK][random.usize(..2)] };
                 let (room, taken) = (ledger.room(&own, need), ledger.take(&own, need));
                 assert_eq!(room.map(|room| room > 0), taken.as_ref().map(|_| true).map_err(Block::clone));
                 let Ok(Grant { permits, token, .. }) = taken else { continue };
