@@ -36,6 +36,11 @@ impl Rate {
         }
     }
 
+    /// How many starts it allows in a second, in the long run.
+    pub fn per_second(self) -> f64 {
+        f64::from(self.count) / self.period.as_secs_f64()
+    }
+
     /// How much later than its reserved time a command may start.
     pub fn tolerance(self) -> Duration {
         (self.period / 40).clamp(Duration::from_millis(25), Duration::from_secs(1))

@@ -127,7 +127,10 @@ impl Ledger {
         self.now = now;
         for &key in keys {
             if let Some((rate, _)) = self.rate(key) {
-                self.buckets.insert(key.clone(), (Bucket::new(found.get(key).copied(), rate, now), false));
+                let stored = found.get(key).copied();
+                let bucket = Bucket::new(stored, rate, now);
+                // A change of the rate counts from now, so it must be stored even if nothing starts.
+                self.buckets.insert(key.clone(), (bucket, stored.is_some_and(|stored| stored != bucket)));
             }
         }
     }
