@@ -18,6 +18,7 @@ pub const MAX_TENANT_BYTES: usize = 255;
 /// The longest key, in bytes.
 pub const MAX_KEY_BYTES: usize = 1024;
 
+// The crate `ackwell` exports this, so what rustdoc shows of it must not change.
 /// Which commands get free slots first. A lower priority still gets one start in twenty.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -46,6 +47,7 @@ impl Priority {
 }
 
 /// From the number by which priorities are stored and compared.
+#[doc(hidden)]
 impl From<i16> for Priority {
     fn from(rank: i16) -> Self {
         match rank {

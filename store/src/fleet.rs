@@ -7,7 +7,10 @@ use chrono::{DateTime, Utc};
 use sqlx::{FromRow, types::Json};
 use uuid::Uuid;
 
-use crate::{Db, Result, fleet_settings::Retentions, limits::FleetLimits};
+use crate::{
+    Db, Result,
+    fleet_settings::{FleetLimits, Retentions},
+};
 
 /// What a worker says about itself on every heartbeat.
 #[derive(Debug)]

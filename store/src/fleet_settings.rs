@@ -1,10 +1,11 @@
-//! The settings that bind the whole fleet. Each worker's heartbeat carries its own, and the longest retention holds. So do
-//! the lowest [limits](crate::limits).
+//! The settings that bind the whole fleet. Each worker's heartbeat carries its own, and the lowest limit and the longest
+//! retention hold.
 
 use std::time::Duration;
 
-use ackwell_messages::limit::Limit;
-use sqlx::{FromRow, Row, postgres::PgRow};
+use ackwell_messages::limit::{self, Limit, Override};
+use serde::Deserialize;
+use sqlx::{FromRow, Row, postgres::PgRow, types::Json};
 
 use crate::{Db, Result};
 
@@ -48,6 +49,39 @@ pub async fn in_force(db: &mut Db, own: &Retentions, count_silent: bool) -> Resu
     .bind(count_silent)
     .fetch_one(db)
     .await?)
+}
+
+/// What the workers and the operators have said about limits.
+#[derive(Clone, Debug, Default, Deserialize)]
+pub struct FleetLimits {
+    /// Each list is that of one or more workers.
+    declared: Vec<Vec<Limit>>,
+    pub overrides: Vec<Override>,
+}
+
+impl FleetLimits {
+    /// The limits that would hold with no operator. `own` are those of the worker that asks, whose row may be missing.
+    pub fn configured(&self, own: &[Limit]) -> Vec<Limit> {
+        limit::strictest(own.iter().chain(self.declared.iter().flatten()).cloned())
+    }
+
+    pub fn in_force(&self, own: &[Limit]) -> Vec<Limit> {
+        let apply = |limit: Limit| match self.override_of(&limit.name) {
+            Some(by) => limit.overridden(by),
+            None => limit,
+        };
+        self.configured(own).into_iter().map(apply).collect()
+    }
+
+    pub fn override_of(&self, name: &str) -> Option<&Override> {
+        self.overrides.iter().find(|one| one.name == name)
+    }
+}
+
+/// With `count_silent`, the workers whose heartbeats have expired count too.
+pub async fn limits(db: &mut Db, count_silent: bool) -> Result<FleetLimits> {
+    let Json(limits) = sqlx::query_scalar("select ackwell.limits($1)").bind(count_silent).fetch_one(db).await?;
+    Ok(limits)
 }
 
 #[derive(Debug, FromRow)]

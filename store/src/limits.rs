@@ -3,52 +3,18 @@
 use std::collections::HashMap;
 
 use ackwell_messages::{
-    limit::{self, HEAVY, Limit, LimitKey, Override, Per},
+    limit::{HEAVY, Limit, LimitKey, Override, Per},
     rate::Bucket,
     text,
 };
 use chrono::{DateTime, Utc};
-use serde::Deserialize;
-use sqlx::{FromRow, types::Json};
+use sqlx::FromRow;
 
 use crate::{
     Db, Result, column,
     notify::{self, Topic},
     queue::{self, Buckets, Permit},
 };
-
-/// What the workers and the operators have said about limits.
-#[derive(Clone, Debug, Default, Deserialize)]
-pub struct FleetLimits {
-    /// Each list is that of one or more workers.
-    declared: Vec<Vec<Limit>>,
-    pub overrides: Vec<Override>,
-}
-
-impl FleetLimits {
-    /// The limits that would hold with no operator. `own` are those of the worker that asks, whose row may be missing.
-    pub fn configured(&self, own: &[Limit]) -> Vec<Limit> {
-        limit::strictest(own.iter().chain(self.declared.iter().flatten()).cloned())
-    }
-
-    pub fn in_force(&self, own: &[Limit]) -> Vec<Limit> {
-        let apply = |limit: Limit| match self.override_of(&limit.name) {
-            Some(by) => limit.overridden(by),
-            None => limit,
-        };
-        self.configured(own).into_iter().map(apply).collect()
-    }
-
-    pub fn override_of(&self, name: &str) -> Option<&Override> {
-        self.overrides.iter().find(|one| one.name == name)
-    }
-}
-
-/// With `count_silent`, the workers whose heartbeats have expired count too.
-pub async fn read(db: &mut Db, count_silent: bool) -> Result<FleetLimits> {
-    let Json(limits) = sqlx::query_scalar("select ackwell.limits($1)").bind(count_silent).fetch_one(db).await?;
-    Ok(limits)
-}
 
 /// Stores an operator's values. One that is `None` stays as it is.
 pub async fn set_override(db: &mut Db, values: &Override) -> Result<()> {

@@ -88,9 +88,8 @@ mod worker;
 
 pub use ackwell_engine::handler::{
     Aggregate, Command, Context, EnqueueError, Envelope, HandlerError, HandlerOptions, HandlerResult, Limit, Loaded,
-    Transaction, enqueue,
+    Priority, Transaction, enqueue,
 };
-pub use ackwell_messages::flow::Priority;
 pub use lifecycle::{Running, StartError};
 pub use settings::Settings;
 /// The version of sqlx whose queries and connections handlers use.

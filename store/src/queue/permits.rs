@@ -14,7 +14,7 @@ use sqlx::{Connection, types::Json};
 use uuid::Uuid;
 
 use super::Group;
-use crate::{Db, Result, column, error::sqlstate, limits::FleetLimits, locks, notify};
+use crate::{Db, Result, column, error::sqlstate, fleet_settings::FleetLimits, locks, notify};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Permit {

@@ -5,8 +5,7 @@ use std::sync::Arc;
 use ackwell_messages::limit::Limit;
 use ackwell_store::{
     Db, Result,
-    fleet_settings::{self, Retentions},
-    limits::{self, FleetLimits},
+    fleet_settings::{self, FleetLimits, Retentions},
 };
 use tokio::sync::watch;
 
@@ -39,7 +38,7 @@ impl FleetSettings {
 
     /// What the other workers and the operators say about limits.
     pub async fn limits(&self, db: &mut Db) -> Result<FleetLimits> {
-        limits::read(db, self.counts_silent()).await
+        fleet_settings::limits(db, self.counts_silent()).await
     }
 
     pub(super) fn note_limits(&self, fleet: &FleetLimits) {

@@ -36,6 +36,7 @@ pub use self::{
     options::HandlerOptions,
     transaction::Transaction,
 };
+pub use ackwell_messages::flow::Priority;
 // These are for Ackwell's own use.
 pub use self::{
     changes::{Carry, Changes},
