@@ -40,7 +40,7 @@ pub use self::{
     keys::KeyId,
     lanes::admit_due,
     leases::{Activity, Renewal, end_transactions, expired, is_held, renew, save_activity, take_over},
-    permits::{Buckets, Permit, Usage, buckets, give_back, lock_limits, pool_size, save_buckets},
+    permits::{Buckets, Permit, Returns, Usage, buckets, give_back, lock_limits, pool_size, save_buckets},
     pick::{PickRequest, Picked, Probe, SUSPECT_BUDGET, Wanted, pick},
     receipts::{Receipt, abandoned_receipts, write_receipt},
     record::{

@@ -3,14 +3,17 @@
 //! A permit is written on a leased row, so it lives and ends with the lease. Several rows of one worker may have the same
 //! permit. The worker then runs them one after another, and the permit is never idle between two commands.
 
-use std::{collections::HashMap, fmt};
+use std::{
+    collections::{HashMap, HashSet},
+    fmt,
+};
 
 use ackwell_messages::{
     limit::LimitKey,
     rate::{Bucket, Micros},
     text,
 };
-use sqlx::{Connection, types::Json};
+use sqlx::types::Json;
 use uuid::Uuid;
 
 use super::Group;
@@ -46,33 +49,26 @@ pub struct Usage {
     pub permits: Vec<(Permit, bool)>,
 }
 
-/// Returns false if another worker has one of them locked for over 100 ms. The transaction must then be rolled back.
-async fn lock(db: &mut Db, names: impl Iterator<Item = &str>) -> Result<bool> {
-    let mut buckets = Vec::from_iter(names.map(|name| locks::bucket(text::short_key(name))));
-    buckets.sort_unstable();
-    buckets.dedup();
-    let lock = sqlx::query(
-        "select count(pg_advisory_xact_lock($1, bucket)) from unnest($2::int[]) bucket
-         where (select set_config('lock_timeout', '100ms', true)) is not null",
-    );
-    match lock.bind(locks::LIMITS).bind(buckets).execute(db).await {
-        Err(error) if sqlstate(&error).as_deref() == Some("55P03") => Ok(false),
-        locked => Ok(locked.map(|_| true)?),
-    }
-}
-
 /// Keeps others from taking anything of these limits until the transaction ends, and reads their use. If another worker
 /// has one of them locked for over 100 ms, it returns `None`, and the transaction must be rolled back.
 ///
 /// With `count_silent`, the limits of workers that have not reported in count too.
 pub async fn lock_limits(db: &mut Db, names: &[&str], worker: Uuid, count_silent: bool) -> Result<Option<Usage>> {
-    if !lock(db, names.iter().copied()).await? {
-        return Ok(None);
-    }
-    let (Json(limits), permits, is_own): (Json<FleetLimits>, Vec<String>, Vec<bool>) = sqlx::query_as(
-        "select ackwell.limits($3), coalesce(array_agg(permit), '{}'), coalesce(array_agg(worker = $2), '{}')
+    let mut buckets = column(names, |name| locks::bucket(text::short_key(name)));
+    buckets.sort_unstable();
+    let lock = sqlx::query(
+        "select count(pg_advisory_xact_lock($1, bucket)) from unnest($2::int[]) bucket
+         where (select set_config('lock_timeout', '100ms', true)) is not null",
+    );
+    match lock.bind(locks::LIMITS).bind(buckets).execute(&mut *db).await {
+        Err(error) if sqlstate(&error).as_deref() == Some("55P03") => return Ok(None),
+        locked => locked?,
+    };
+    let (Json(limits), permits, is_own, _): (Json<FleetLimits>, Vec<String>, Vec<bool>, String) = sqlx::query_as(
+        "select ackwell.limits($3), coalesce(array_agg(permit), '{}'), coalesce(array_agg(worker = $2), '{}'),
+                set_config('lock_timeout', '0', true)
          from (select unnest(permits) as permit, worker from ackwell.command_queue where permits is not null) held
-         where split_part(permit, ':', 2) = any($1) and (select set_config('lock_timeout', '0', true)) is not null",
+         where split_part(permit, ':', 2) = any($1)",
     )
     .bind(names)
     .bind(worker)
@@ -120,34 +116,55 @@ pub async fn save_buckets(db: &mut Db, buckets: &[(&LimitKey, Bucket)]) -> Resul
     Ok(())
 }
 
-/// Opens the gates of the `freed` keys, whose permits have ended. It also takes back the tokens of commands that never
-/// started, each named by the bucket that it left, unless a later one has been given out.
-///
-/// If the limits are locked, it does nothing. The gates then open by themselves a little later, and the tokens are lost.
-pub async fn give_back(db: &mut Db, freed: &[&LimitKey], unused: &[(LimitKey, Bucket)]) -> Result<()> {
-    let mut tx = db.begin_with("begin; set local synchronous_commit = off").await?;
-    if !lock(&mut tx, freed.iter().map(|key| key.limit())).await? {
-        return Ok(());
+/// What may have given gates' commands room.
+#[derive(Debug, Default)]
+pub struct Returns {
+    /// The keys whose permits have ended.
+    pub freed: HashSet<LimitKey>,
+    /// Other workers' permits, because of which a claim has closed gates. One that ended during that claim found the gates
+    /// open, so it is looked for again once they are closed.
+    pub in_the_way: Vec<Permit>,
+    /// The tokens of commands that never started, each named by the bucket that it left.
+    pub unused: Vec<(LimitKey, Bucket)>,
+}
+
+impl Returns {
+    pub fn is_empty(&self) -> bool {
+        self.freed.is_empty() && self.in_the_way.is_empty() && self.unused.is_empty()
     }
+}
+
+/// Takes back the unused tokens, unless later ones have been given out, and opens the gates that may have room now. It
+/// waits for no lock.
+pub async fn give_back(db: &mut Db, Returns { freed, in_the_way, unused }: &Returns) -> Result<()> {
     let opened: Vec<Group> = sqlx::query_as(
         "with refunded as (
-             update ackwell.limit_buckets b set paid_until = b.paid_until - b.token_interval
-             from unnest($2::text[], $3::bigint[]) as unused (key, paid_until)
-             where b.key between unused.key and unused.key and b.paid_until = unused.paid_until returning b.key
+             update ackwell.limit_buckets set paid_until = paid_until - token_interval where key = any(array(
+                 select b.key from unnest($2::text[], $3::bigint[]) as unused (key, paid_until) cross join lateral (
+                     select key from ackwell.limit_buckets where key = unused.key and paid_until = unused.paid_until
+                     for update skip locked) b))
+             returning key
+         ), gone as (
+             select unnest($4::text[]) as permit
+             except select unnest(permits) from ackwell.command_queue where permits is not null and cardinality($4) > 0
+         ), keys as materialized (
+             select array(select key from refunded) as refunded,
+                    $1::text[] || array(select substr(permit, strpos(permit, ':') + 1) from gone) as freed
          ), opened as (
-             update ackwell.limit_gates set opens_at = now()
-             where blocked_on = any($1) and opens_at > now()
-               and (until is null or blocked_on = any(array(select key from refunded)))
+             update ackwell.limit_gates set opens_at = now() where id = any(array(
+                 select g.id from keys cross join lateral (
+                     select id from ackwell.limit_gates where blocked_on = any(freed || refunded) and opens_at > now()
+                       and (until is null or blocked_on = any(refunded)) for update skip locked) g))
              returning type_key, class)
          select distinct * from opened",
     )
-    .bind(column(freed, |key| key.as_str()))
+    .bind(Vec::from_iter(freed.iter().map(LimitKey::as_str)))
     .bind(column(unused, |(key, _)| key.as_str()))
     .bind(column(unused, |(_, bucket)| bucket.paid_until))
-    .fetch_all(&mut *tx)
+    .bind(column(in_the_way, Permit::to_string))
+    .fetch_all(&mut *db)
     .await?;
-    notify::runnable(&mut tx, &column(&opened, |group| group.gated())).await?;
-    Ok(tx.commit().await?)
+    notify::runnable(db, &column(&opened, |group| group.gated())).await
 }
 
 /// How many commands of these types are in a worker's pool, counted up to `most`.

@@ -3,6 +3,7 @@
 
 use std::{
     collections::{BTreeSet, HashMap, HashSet},
+    mem::take,
     sync::Arc,
     time::Duration,
 };
@@ -22,7 +23,7 @@ use tokio::{sync::watch, time::Instant};
 use super::{
     admit::{self, Ask, Command, Fate, Source},
     clock::Clock,
-    holdings::{Granted, Holdings, Returns},
+    holdings::{Granted, Holdings},
     ledger::{Block, Grant, Ledger, Need},
     limits::TypeLimits,
     plan::{Candidate, fit},
@@ -100,22 +101,21 @@ impl Admission {
                 self.fleet_limits.mark_changed();
             }
         }
-        let returns = self.holdings.take_returns();
-        let is_empty = returns.freed.is_empty() && returns.unused.is_empty();
-        if !is_empty && within(NOTICE_TIMEOUT, self.give_back(returns)).await.is_err() {
-            self.holdings.permit_was_freed();
+        let returns = take(&mut self.holdings.returns);
+        if !returns.is_empty() {
+            // If this fails, the gates open by themselves a little later.
+            let _ = within(NOTICE_TIMEOUT, async {
+                queue::give_back(&mut *self.store.connection().await?, &returns).await
+            })
+            .await;
         }
-    }
-
-    /// This worker waits for the notification too, so that every worker has the same chance of a permit.
-    async fn give_back(&self, Returns { freed, unused }: Returns) -> Result<()> {
-        let (shared, mut gated): (Vec<_>, Vec<_>) = freed.iter().partition(|key| self.limits.is_shared(key));
-        gated.extend(unused.iter().map(|(key, _)| key));
-        let db = &mut *self.store.connection().await?;
-        if !gated.is_empty() {
-            queue::give_back(db, &gated, &unused).await?;
+        if take(&mut self.holdings.has_freed_shared) {
+            // This worker waits for the notification too, so that every worker has the same chance of the permit.
+            let tell = async { notify::send(&mut *self.store.connection().await?, Topic::Permits).await };
+            if within(NOTICE_TIMEOUT, tell).await.is_err() {
+                self.holdings.permit_was_freed();
+            }
         }
-        if shared.is_empty() { Ok(()) } else { notify::send(db, Topic::Permits).await }
     }
 
     /// Claims for these groups, and returns what each has got. `request` has all for the pick but the groups. Of the
@@ -292,8 +292,12 @@ impl Admission {
             }
         }
         for (_, state) in &decided.gates {
-            if let GateState::Timed { opens_at, .. } = state {
-                self.signals.look.ring_in(self.local(*opens_at).saturating_duration_since(Instant::now()));
+            match state {
+                GateState::Full(key) => self.holdings.returns.in_the_way.extend(ledger.permits_of_others(key)),
+                GateState::Timed { opens_at, .. } => {
+                    self.signals.look.ring_in(self.local(*opens_at).saturating_duration_since(Instant::now()));
+                }
+                GateState::Open | GateState::Stalled => {}
             }
         }
     }

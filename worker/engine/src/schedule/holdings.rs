@@ -1,13 +1,9 @@
 //! What this worker has of the fleet's limits between claims, and which limits it need not ask.
 
-use std::{
-    collections::{HashMap, HashSet},
-    mem::take,
-    time::Duration,
-};
+use std::{collections::HashMap, time::Duration};
 
 use ackwell_messages::{failure::Cause, limit::LimitKey, rate::Bucket};
-use ackwell_store::queue::Permit;
+use ackwell_store::queue::{Permit, Returns};
 use tokio::time::Instant;
 
 use super::{
@@ -33,13 +29,6 @@ pub(super) struct Granted {
     pub failure: Option<Cause>,
 }
 
-/// What leases have given back, and the fleet has yet to learn of.
-#[derive(Default)]
-pub(super) struct Returns {
-    pub freed: HashSet<LimitKey>,
-    pub unused: Vec<(LimitKey, Bucket)>,
-}
-
 #[derive(Default)]
 pub(super) struct Holdings {
     pub lines: Lines,
@@ -47,7 +36,9 @@ pub(super) struct Holdings {
     blocked: HashMap<String, (Instant, bool)>,
     /// By type.
     leads: HashMap<i64, Lead>,
-    returns: Returns,
+    /// What the fleet has yet to learn of: for gates, and whether a permit of a limit for the whole fleet is free.
+    pub returns: Returns,
+    pub has_freed_shared: bool,
 }
 
 impl Holdings {
@@ -91,18 +82,16 @@ impl Holdings {
         for permit in granted.permits {
             let limit = permit.key.limit();
             match self.lines.leave(&permit, now) {
-                Left::Freed if limits.can_be_full(&permit.key) => _ = self.returns.freed.insert(permit.key),
+                Left::Freed if !limits.can_be_full(&permit.key) => {}
+                Left::Freed if limits.is_shared(&permit.key) => self.has_freed_shared = true,
+                Left::Freed => _ = self.returns.freed.insert(permit.key),
                 Left::RunsLow => self.blocked.retain(|name, (_, needs_permit)| !(*needs_permit && name == limit)),
-                Left::Freed | Left::Enough => {}
+                Left::Enough => {}
             }
         }
         for (key, bucket) in granted.buckets.into_iter().filter(|_| !has_run) {
             self.blocked.remove(key.limit());
             self.returns.unused.push((key, bucket));
         }
-    }
-
-    pub fn take_returns(&mut self) -> Returns {
-        take(&mut self.returns)
     }
 }

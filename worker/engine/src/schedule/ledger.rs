@@ -144,6 +144,11 @@ impl Ledger {
         Some((self.buckets.get(key).expect("the buckets of rates are read first").0, burst))
     }
 
+    pub fn permits_of_others(&self, key: &LimitKey) -> Vec<Permit> {
+        let Some(Count { held, own, .. }) = self.counts.get(key) else { return Vec::new() };
+        held.iter().filter(|slot| !own.contains_key(slot)).map(|&slot| Permit { key: key.clone(), slot }).collect()
+    }
+
     /// How many permits are free, or `None` while more are held than the limit allows, as after it was lowered.
     fn free(&self, key: &LimitKey) -> Option<usize> {
         let most =
