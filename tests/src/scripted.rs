@@ -1,7 +1,7 @@
 //! A worker whose handlers do what each command's body says, and keep their own record of it.
 //!
 //! The table `runs` has every run, written at once on a connection of the handlers' own. The table `effects` has what
-//! was committed with a completion.
+//! was committed with a completion. A run's `began` is when its row was written, and `entered` when its handler was called.
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -11,7 +11,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use sqlx::{PgPool, postgres::PgPoolOptions};
 
-use crate::{DEADLINE, Stage};
+use crate::{DEADLINE, Stage, witness};
 
 /// An ordinary command.
 pub const STEP: &str = "Test.Step";
@@ -99,7 +99,7 @@ pub async fn stage() -> Stage {
 pub async fn create_tables(stage: &Stage) {
     let tables =
         "create table runs (n bigserial primary key, id text, aggregate text, attempt int, pid int, tenant text,
-                                     began timestamptz default clock_timestamp(), ended timestamptz);
+                                     entered timestamptz, began timestamptz default clock_timestamp(), ended timestamptz);
                   create table effects (n bigserial primary key, id text, aggregate text);
                   create table gates (name text)";
     sqlx::raw_sql(tables).execute(stage.db()).await.expect("creating the tables");
@@ -113,12 +113,14 @@ pub fn command(id: &str, command_type: &str, aggregate: Option<&str>, script: Va
 }
 
 async fn follow<const KIND: usize>(Scripted(script): Scripted<KIND>, context: Context) -> HandlerResult<Value> {
+    let entered = witness::now();
     let pool = context.state::<PgPool>()?;
     if script.unrecorded {
         return act(script, &context, &pool, 1).await;
     }
     let (run, runs): (i64, i64) = sqlx::query_as(
-        "insert into runs (id, aggregate, attempt, pid, tenant) values ($1, $2, $3, $4, $6)
+        "insert into runs (id, aggregate, attempt, pid, tenant, entered)
+         values ($1, $2, $3, $4, $6, to_timestamp($7 / 1e6))
          returning n, 1 + (select count(*) from runs where id = $1 and $5)",
     )
     .bind(context.id())
@@ -127,6 +129,7 @@ async fn follow<const KIND: usize>(Scripted(script): Scripted<KIND>, context: Co
     .bind(std::process::id().cast_signed())
     .bind(script.times.is_some())
     .bind(context.tenant())
+    .bind(entered.cast_signed())
     .fetch_one(&*pool)
     .await
     .map_err(|_| HandlerError::later())?;
@@ -155,6 +158,7 @@ async fn act(script: Script, context: &Context, pool: &PgPool, runs: i64) -> Han
         sqlx::query(sqlx::AssertSqlSafe(sql)).execute(&mut *context.transaction().await?).await?;
     }
     if script.block_ms > 0 {
+        context.progress("blocking");
         context.blocking(move |_| std::thread::sleep(Duration::from_millis(script.block_ms))).await;
     }
     if script.sleep_ms > 0 {

@@ -10,6 +10,7 @@ mod effects;
 mod failover;
 mod fairness;
 mod fencing;
+mod flow;
 mod heavy;
 mod holds;
 mod identity;
@@ -94,6 +95,18 @@ async fn open(stage: &Stage, gate: &str) {
 /// Ends every lease, as the passing of `commands.grace` would.
 async fn expire_leases(stage: &Stage) {
     sql(stage, "update ackwell.command_queue set lease_until = now() where lease_until is not null").await;
+}
+
+/// How many rows and index entries of the queue have been read. A session hands in its statistics as it ends.
+async fn stop_and_count_queue_reads(stage: &Stage, worker: Started) -> i64 {
+    worker.running.stop().await.unwrap();
+    let sessions =
+        "select count(*) from pg_stat_activity where datname = current_database() and application_name like 'ackwell%'";
+    until("the worker's sessions to end", async || number(stage, sessions).await == 0).await;
+    let read =
+        "select (seq_tup_read + (select sum(idx_tup_read) from pg_stat_user_indexes where relid = t.relid))::bigint
+                from pg_stat_user_tables t where relname = 'command_queue'";
+    number(stage, read).await
 }
 
 /// Commands of no aggregate, whose ids are the numbers.

@@ -92,14 +92,7 @@ async fn claims_read_past_no_command_that_is_due_next_year_and_doctor_names_an_o
         stage.publish_all(QUEUE, commands).await;
         until_at_least(&stage, (round + 1) * 20, "select count(*) from effects").await;
     }
-    // A session hands in its statistics as it ends.
-    worker.running.stop().await.unwrap();
-    let sessions = "select count(*) from pg_stat_activity where application_name like 'ackwell%'";
-    until("the worker's sessions to end", async || number(&stage, sessions).await == 0).await;
-    let read =
-        "select (seq_tup_read + (select sum(idx_tup_read) from pg_stat_user_indexes where relid = t.relid))::bigint
-                from pg_stat_user_tables t where relname = 'command_queue'";
-    let read = number(&stage, read).await;
+    let read = stop_and_count_queue_reads(&stage, worker).await;
     assert!((200..100_000).contains(&read), "200 commands took {read} rows and index entries");
 
     // To the doctor's session alone, it is five minutes later.

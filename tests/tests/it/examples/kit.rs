@@ -6,7 +6,7 @@ use std::{
 };
 
 use ackwell::{
-    Aggregate, Command, Context, Envelope, HandlerError, HandlerOptions, HandlerResult, Worker,
+    Aggregate, Command, Context, Envelope, HandlerError, HandlerOptions, HandlerResult, Priority, Worker,
     testing::{Outcome, TestWorker},
 };
 use ackwell_tests::Stage;
@@ -59,15 +59,48 @@ async fn a_completed_run_shows_its_result_and_effects() {
 }
 
 #[tokio::test]
+async fn a_run_shows_the_tenants_priorities_keys_and_expiry_of_what_it_sends_and_the_keys_that_it_cancels() {
+    let handler = async |_: Note, context: Context| {
+        context.cancel_key("reminder")?;
+        context.send(Envelope::json("Mail.Send", &()).key("digest").delay(HOUR).max_delay(2 * HOUR))?;
+        context.send(Envelope::from(&note("own")).key("once").keep_first())?;
+        context.send(Envelope::from(&note("own")).tenant("south").priority(Priority::Normal).expires_in(HOUR))?;
+        Ok(json!([context.tenant(), context.priority()]))
+    };
+    let options = HandlerOptions::new().tenant("/text").priority(Priority::Low);
+    let worker = TestWorker::new(Worker::new().handle_with(handler, options));
+    assert_eq!(worker.run(&note("east")).await.result::<Value>(), json!(["east", "low"]));
+
+    let run = worker.run(Envelope::from(&note("east")).tenant("north").priority(Priority::High)).await;
+    assert_eq!(run.result::<Value>(), json!(["north", "high"]));
+    assert_eq!(run.canceled_keys, ["reminder"]);
+    let turns = run.sent.iter().map(|sent| (sent.tenant.as_deref().unwrap(), sent.priority, sent.expires_in));
+    assert_eq!(
+        Vec::from_iter(turns),
+        [("north", Priority::High, None), ("north", Priority::Low, None), ("south", Priority::Normal, Some(HOUR))]
+    );
+    let keys = run.sent.iter().map(|sent| (sent.key.as_deref(), sent.keep_first, sent.max_delay));
+    assert_eq!(
+        Vec::from_iter(keys),
+        [(Some("digest"), false, Some(2 * HOUR)), (Some("once"), true, None), (None, false, None)]
+    );
+
+    let outcome = worker.run(Envelope::json("Note", &json!({}))).await.outcome;
+    assert!(matches!(&outcome, Outcome::GaveUp(why) if why.contains("the tenant pointer `/text`")), "{outcome:?}");
+}
+
+#[tokio::test]
 async fn any_other_outcome_has_no_effects() {
     let handler = async |command: Note, context: Context| -> HandlerResult {
         context.send(&note("lost"))?;
+        context.cancel_key("kept")?;
         Err(match &*command.text {
             "later" => HandlerError::after(HOUR),
             "reject" => HandlerError::reject("no"),
             "give up" => HandlerError::give_up("never"),
             "conflict" => HandlerError::conflict("stale"),
             "down" => HandlerError::unavailable("refused"),
+            "throttled" => HandlerError::throttled("too many", Some(HOUR)),
             "transaction" => return context.transaction().await.map(drop),
             "hang" => std::future::pending().await,
             _ => "broken".into(),
@@ -81,12 +114,13 @@ async fn any_other_outcome_has_no_effects() {
         ("give up", Outcome::GaveUp("never".into())),
         ("conflict", Outcome::Conflict("stale".into())),
         ("down", Outcome::Unavailable("refused".into())),
+        ("throttled", Outcome::Throttled(Some(HOUR))),
         ("transaction", Outcome::Failed("this test has no database; use `TestWorker::with_database`".into())),
         ("hang", Outcome::Failed("the handler did not end within 10ms".into())),
         ("fail", Outcome::Failed("broken".into())),
     ] {
         let run = worker.run(&note(text)).await;
-        assert_eq!((run.outcome, run.sent.len()), (outcome, 0));
+        assert_eq!((run.outcome, run.sent.len(), run.canceled_keys.len()), (outcome, 0, 0));
     }
     let undecodable = worker.run(Envelope::json("Note", &json!({"text": 1}))).await;
     assert!(matches!(undecodable.outcome, Outcome::GaveUp(why) if why.contains("field `text`")));

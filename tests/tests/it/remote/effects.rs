@@ -7,16 +7,16 @@ use serde_json::json;
 use super::{QUEUE, error, job, script, server::Server, start, summary};
 
 /// Handlers whose effects are given by the command: `Job` over HTTP, and `Run` as a program.
-fn both(server: &Server) -> String {
+pub(super) fn both(server: &Server) -> String {
     let (url, exec) = (server.setting(), script(r#"cat >"$COMMAND_EFFECTS_FILE""#));
     format!("{url}\nmax_attempts = 1\n[[handlers]]\ntype = 'Run'\n{exec}\nmax_attempts = 1")
 }
 
-fn replying(id: &str, effects: &str) -> Message {
+pub(super) fn replying(id: &str, effects: &str) -> Message {
     job(id, json!([{"body": effects}]))
 }
 
-fn writing(id: &str, effects: &str) -> Message {
+pub(super) fn writing(id: &str, effects: &str) -> Message {
     Message::json(id, "Run", effects.to_owned())
 }
 

@@ -1,6 +1,7 @@
 //! Handlers in other languages.
 
 mod effects;
+mod flow;
 mod http;
 mod lifetime;
 mod memory;
