@@ -82,7 +82,7 @@ async fn the_list_shows_each_limits_use_and_its_ten_busiest_keys() {
     let api = &worker.api;
     shut(&stage, "g").await;
     let tenant = |n: usize| format!("<é:{n}>");
-    let of = |n| series(&n.to_string(), n, LIMITED, json!({"gate": "g"}), &[(TENANT, &tenant(n))]);
+    let of = |n: usize| series(&n.to_string(), n, LIMITED, json!({"gate": "g"}), &[(TENANT, &tenant(n))]);
     record(&stage, Vec::from_iter((1..=12).flat_map(of))).await;
     record(&stage, [message("not-due", LIMITED, json!({}), &[(DELAY, "1h")])]).await;
 
