@@ -10,7 +10,7 @@ use std::{
 
 use ackwell_tests::Stage;
 use futures_util::StreamExt;
-use lapin::BasicProperties;
+use lapin::{BasicProperties, Channel};
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
     net::{TcpListener, TcpStream},
@@ -23,7 +23,7 @@ use crate::{
     rig::{self, COMMANDS, Contender, Rig},
 };
 
-const PINGS: usize = 300;
+pub const PINGS: usize = 300;
 
 pub fn contenders() -> Vec<Contender> {
     vec![("bare_latency", |rig| Box::pin(bare(rig))), ("latency", |rig| Box::pin(idle_fleet(rig)))]
@@ -39,11 +39,15 @@ async fn ping(stage: &Stage, queue: &str, count: usize) {
     let channel = stage.channel().await;
     for _ in 0..count {
         tokio::time::sleep(Duration::from_millis(fastrand::u64(15..25))).await;
-        let properties = BasicProperties::default().with_delivery_mode(2).with_type(PING.into());
-        let body = format!("{{\"n\":{}}}", now());
-        let sent = channel.basic_publish("".into(), queue.into(), Default::default(), body.as_bytes(), properties);
-        sent.await.expect("a publish");
+        publish_time(&channel, queue, BasicProperties::default().with_type(PING.into())).await;
     }
+}
+
+/// Publishes a persistent message whose `n` is the time of publishing.
+pub async fn publish_time(channel: &Channel, queue: &str, properties: BasicProperties) {
+    let (body, properties) = (format!("{{\"n\":{}}}", now()), properties.with_delivery_mode(2));
+    let sent = channel.basic_publish("".into(), queue.into(), Default::default(), body.as_bytes(), properties);
+    sent.await.expect("a publish");
 }
 
 /// From publish to the start of the handler, in a fleet that is running.

@@ -8,9 +8,11 @@ mod commands;
 mod failures;
 mod fleet;
 mod floors;
+mod flow;
 mod handlers;
 mod large;
 mod latency;
+mod limited;
 mod meter;
 mod peers;
 mod reports;
@@ -22,7 +24,10 @@ use std::{process::ExitCode, sync::Arc};
 
 use clap::{Parser, ValueEnum};
 
-use self::{results::Results, rig::Rig};
+use self::{
+    results::Results,
+    rig::{Contender, Rig},
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 enum Part {
@@ -40,6 +45,8 @@ enum Part {
     Heavy,
     /// HTTP and program handlers, and fleets of 1 to 8 workers.
     Fleet,
+    /// A rate, limits and tenants, and the wait beside a noisy tenant.
+    Flow,
     /// A backlog of 1,000,000.
     Backlog,
     /// The memory for 200 messages of 10 MiB, on each queue.
@@ -58,7 +65,7 @@ struct Options {
     #[arg(long)]
     json: bool,
     /// Run only these parts.
-    #[arg(long, value_delimiter = ',', default_value = "rates,latency,heavy,fleet,backlog,large,searches,steady")]
+    #[arg(long, value_delimiter = ',', default_value = "rates,latency,heavy,fleet,flow,backlog,large,searches,steady")]
     only: Vec<Part>,
     /// The rounds of which rates and latencies are the median.
     #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u8).range(1..))]
@@ -66,7 +73,7 @@ struct Options {
     /// A factor on every size and duration, for a quick look.
     #[arg(long, default_value_t = 1.0)]
     scale: f64,
-    /// Of the rates, measure only those whose name has one of these words.
+    /// Of the rates, the flow and the large messages, measure only those whose name has one of these words.
     #[arg(long, value_delimiter = ',')]
     named: Vec<String>,
 }
@@ -74,7 +81,10 @@ struct Options {
 #[tokio::main]
 async fn main() -> ExitCode {
     if std::env::args().nth(1).as_deref() == Some("worker") {
-        return handlers::worker().run_cli().await;
+        return match std::env::var_os(limited::STARTS) {
+            Some(starts) => limited::add_to(handlers::worker(), starts.as_ref()).run_cli().await,
+            None => handlers::worker().run_cli().await,
+        };
     }
     let options = Options::parse();
     if cfg!(debug_assertions) {
@@ -85,6 +95,10 @@ async fn main() -> ExitCode {
     let rig = Rig { services, rounds: options.rounds.into(), scale: options.scale };
     let mut results = Results::new(&rig).await;
     let has = |part| options.only.contains(&part);
+    let named = |mut contenders: Vec<Contender>| {
+        contenders.retain(|(name, _)| options.named.is_empty() || options.named.iter().any(|word| name.contains(word)));
+        contenders
+    };
 
     let mut contenders = Vec::new();
     if has(Part::Rates) || has(Part::Reports) {
@@ -99,8 +113,7 @@ async fn main() -> ExitCode {
     if !contenders.is_empty() {
         contenders.insert(0, floors::BATCH);
     }
-    contenders.retain(|(name, _)| options.named.is_empty() || options.named.iter().any(|word| name.contains(word)));
-    rig.race(&contenders, &mut results).await;
+    rig.race(&named(contenders), &mut results).await;
     if has(Part::Latency) {
         rig.race(&latency::contenders(), &mut results).await;
         results.add(latency::idle_cost(&rig).await);
@@ -111,6 +124,12 @@ async fn main() -> ExitCode {
     if has(Part::Fleet) {
         results.add(fleet::remote_handlers(&rig).await);
         results.add(fleet::growth(&rig).await);
+    }
+    if has(Part::Flow) {
+        rig.race(&named(flow::contenders()), &mut results).await;
+        for (_, measure) in named(flow::on_a_fleet()) {
+            results.add(measure(&rig).await);
+        }
     }
     if has(Part::Backlog) {
         results.add(capacity::backlog(&rig).await);

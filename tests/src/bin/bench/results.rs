@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, fmt::Write};
 
 use serde_json::{Value, json};
 
-use crate::rig::Rig;
+use crate::{limited::RATE, rig::Rig};
 
 /// Figures by name. A name ends in its unit, unless that is messages a second.
 pub type Figures = Vec<(String, f64)>;
@@ -47,6 +47,11 @@ const TARGETS: &[(&str, Option<&str>, Bound)] = &[
     ("idle_statements_per_second", None, AtMost(5.0)),
     ("heavy_permits_busy_percent", None, AtLeast(95.0)),
     ("heavy_beside_latency_median_ms", Some("heavy_before_latency_median_ms"), AtMost(2.0)),
+    ("flow_rate_used_percent", None, AtLeast(95.0)),
+    ("flow_rate_most_starts_in_a_second", None, AtMost(RATE as f64)),
+    ("flow_noisy_tenant_median_ms", Some("flow_noisy_tenant_allowed_ms"), AtMost(1.0)),
+    ("flow_full_key_median_ms", Some("flow_full_key_allowed_ms"), AtMost(1.0)),
+    ("flow_empty_tenants_limited", Some("flow_empty_plain"), AtLeast(0.7)),
     ("backlog_large_resident_mib", None, AtMost(64.0)),
     ("backlog_large", Some("backlog_small"), AtLeast(0.8)),
     ("large_most_resident_mib", None, AtMost(512.0)),

@@ -1,6 +1,7 @@
 //! What every measurement needs: a stage, workers, and a clock that waits for the end.
 
 use std::{
+    process::Command,
     sync::Arc,
     time::{Duration, Instant},
 };
@@ -59,10 +60,14 @@ impl Rig {
     }
 }
 
-/// `BENCH_SETTINGS` may have more settings, as dotted TOML keys.
 pub fn worker(stage: &Stage, settings: &str) -> WorkerProcess {
+    worker_with(stage, settings, |_| {})
+}
+
+/// `BENCH_SETTINGS` may have more settings, as dotted TOML keys.
+pub fn worker_with(stage: &Stage, settings: &str, adjust: impl FnOnce(&mut Command)) -> WorkerProcess {
     let settings = &format!("{}\n{settings}", std::env::var("BENCH_SETTINGS").unwrap_or_default());
-    WorkerProcess::spawn(std::env::current_exe().expect("this program's path"), &stage.settings(settings))
+    WorkerProcess::spawn_with(std::env::current_exe().expect("this program's path"), &stage.settings(settings), adjust)
 }
 
 pub async fn execute(stage: &Stage, sql: &str) {
