@@ -14,6 +14,7 @@ const LISTS: &[&str] = &[
     "errors/counts",
     "eventlogitems",
     "jobs",
+    "limits",
     "recoverability/groups",
     "timeouts/counts",
     "timeouts/history",

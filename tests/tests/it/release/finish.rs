@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::{
     SETTINGS,
-    shop::{self, COMMANDS, ODD_BYTES, ODD_JSON, REPORTS},
+    shop::{self, COMMANDS, ODD_BYTES, ODD_JSON, REPORTS, TENANT},
     work::once,
 };
 use crate::timeouts::sample::{SATELLITE, Sample};
@@ -24,7 +24,7 @@ pub async fn all(stage: &Stage) {
 
     let worker = stage.start(shop::worker(true), SETTINGS).await;
     let api = &worker.api;
-    tokio::join!(commands(stage, api), timeouts(stage, api), failures(stage, api), streams(stage, api));
+    tokio::join!(commands(stage, api), flow(api), timeouts(stage, api), failures(stage, api), streams(stage, api));
 
     let fall_due = "update ackwell.command_queue set queued_at = now(), due_at = now() where state = 'delayed'";
     assert_eq!(sqlx::query(fall_due).execute(stage.db()).await.unwrap().rows_affected(), 1);
@@ -59,6 +59,19 @@ async fn commands(stage: &Stage, api: &Api) {
     once(api, &format!("commands/{}", Api::escape(&text::identifier(ODD_BYTES))), "/status", "Completed").await;
     once(api, "errors/held", "/status", "resolved").await;
     once(api, "commands/delayed", "/waiting_for/reason", "DueTime").await;
+}
+
+async fn flow(api: &Api) {
+    // 0.1.0 had no limits.
+    if api.get("/api/commands/limited").await.status == 404 {
+        return;
+    }
+    for (id, priority) in [("limited", "high"), ("parked", "low")] {
+        let command = once(api, &format!("commands/{id}"), "/status", "Completed").await;
+        assert_eq!([&command["result"], &command["attempts"]], [1, 1], "{id}");
+        assert_eq!([&command["tenant"], &command["priority"]], [TENANT, priority], "{id}");
+    }
+    assert_eq!(api.get("/api/limits/each-tenant").await.json()["concurrency"], 1, "the operator's value is kept");
 }
 
 async fn timeouts(stage: &Stage, api: &Api) {

@@ -91,12 +91,12 @@ async fn this_version_can_be_dumped_with_every_kind_of_record() {
     let loaded = Contents::of(&mut stage.db().acquire().await.unwrap()).await;
     assert_eq!(original.lost_in(&loaded), [""; 0], "the dump has lost these");
     let answers = answers::record(&stage).await;
+    finish::all(&open(&sql).await).await;
     if std::env::var_os("UPDATE_DUMP").is_some() {
         let file = folder().join(concat!(env!("CARGO_PKG_VERSION"), ".sql"));
         if file.exists() {
             assert_migrations_unchanged(&file);
         }
-        finish::all(&open(&sql).await).await;
         fs::write(file.with_extension("json"), answers).unwrap();
         fs::write(file, sql).unwrap();
     }

@@ -1,6 +1,8 @@
 //! The application whose database is dumped. Dumps hold its commands and events, so only add to it.
 
-use ackwell::{Aggregate, Command, Context, Envelope, HandlerOptions, HandlerResult, Worker};
+use std::time::Duration;
+
+use ackwell::{Aggregate, Command, Context, Envelope, HandlerOptions, HandlerResult, Limit, Worker};
 use ackwell_messages::{HeaderValue, Message, names, time};
 use serde::{Deserialize, Serialize};
 
@@ -9,6 +11,9 @@ pub const REPORTS: &str = "Particular.ServiceControl";
 
 /// A due time that no test will live to see.
 pub const FAR_AHEAD: &str = "2999-01-01T00:00:00Z";
+
+/// The tenant of the commands that are under limits.
+pub const TENANT: &str = "Zoë's: shop";
 
 /// NUL, what is not UTF-8, what looks like an escape, and what SQL and JSON quote.
 pub const ODD_BYTES: &[u8] = b"\0\xFF\xC3\xA9\\x80'\"\r\n\xF0\x9F\x90\x87";
@@ -55,7 +60,7 @@ struct Wish {
 struct Credit<const KIND: usize>(Wish);
 
 impl<const KIND: usize> Command for Credit<KIND> {
-    const TYPE: &str = ["Credit", "Heavy", "Paused", "Later"][KIND];
+    const TYPE: &str = ["Credit", "Heavy", "Paused", "Later", "Limited"][KIND];
 }
 
 struct Repaired(bool);
@@ -89,6 +94,10 @@ pub fn worker(is_repaired: bool) -> Worker {
     let worker = Worker::new().aggregate::<Account>().state(Repaired(is_repaired));
     let worker = worker.handle_with(credit::<0>, in_order().hold_after_failure());
     let worker = worker.handle_with(credit::<1>, in_order().heavy()).handle_with(credit::<2>, in_order());
+    // No command waits for the rate, and its bucket outlasts the making of a dump.
+    let worker = worker.limit(Limit::new("daily").rate(24, Duration::from_secs(24 * 3600)).burst(24));
+    let worker = worker.limit(Limit::new("each-tenant").concurrency(2).per_tenant());
+    let worker = worker.handle_with(credit::<4>, in_order().limit("daily").limit("each-tenant"));
     if is_repaired { worker.handle_with(credit::<3>, in_order()) } else { worker }
 }
 

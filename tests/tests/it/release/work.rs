@@ -14,7 +14,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::{
     SETTINGS,
     dump::Contents,
-    shop::{self, COMMANDS, FAR_AHEAD, ODD_BYTES, ODD_JSON, REPORTS},
+    shop::{self, COMMANDS, FAR_AHEAD, ODD_BYTES, ODD_JSON, REPORTS, TENANT},
 };
 use crate::timeouts::sample::{Report, SATELLITE, Sample};
 
@@ -35,10 +35,11 @@ pub async fn dump() -> (String, Contents) {
     let worker = stage.start(shop::worker(false), &settings).await;
     let work = Work { stage: &stage, api: &worker.api };
 
-    tokio::join!(work.commands(), work.timeouts(), work.failures(), work.streams());
+    tokio::join!(work.commands(), work.flow(), work.timeouts(), work.failures(), work.streams());
     for settled in [
         "exists (select from ackwell.samples) and (select version > 0 from ackwell.alerts)",
         "exists (select from ackwell.failure_counts) and exists (select from ackwell.timeouts where stage = 2)",
+        "exists (select from ackwell.limit_gates) and exists (select from ackwell.limit_buckets)",
         "not exists (select from ackwell.stream_backlog where error is null)",
         "not exists (select from ackwell.outbox where available_at <= now())",
     ] {
@@ -119,6 +120,24 @@ impl Work<'_> {
         for id in ["held", "unreadable"] {
             self.once(&format!("errors/{id}"), "/status", "unresolved").await;
         }
+    }
+
+    /// An operator leaves a tenant one permit, and a command that hangs takes it, so the next waits behind a gate.
+    async fn flow(&self) {
+        self.api.put("/api/limits/each-tenant", json!({"concurrency": 1})).await.expect(200);
+        let limited = |id, body| with(command(id, "Limited", body), names::TENANT, TENANT);
+        let hanging = limited("limited", json!({"account": "9", "cents": 1, "hangs": true}));
+        self.stage.publish(COMMANDS, &with(hanging, names::PRIORITY, "high")).await;
+        self.once("commands/limited", "/progress", "halfway").await;
+
+        let credit = |id, cents: i64| limited(id, json!({"account": "10", "cents": cents}));
+        let mut parked = credit("parked", 1);
+        parked.headers.extend([(names::KEY, "é'"), (names::PRIORITY, "low"), (names::EXPIRES, FAR_AHEAD)]);
+        let expired = with(credit("expired", 10), names::EXPIRES, "2020-01-01T00:00:00Z");
+        self.stage.publish_all(COMMANDS, [expired, with(credit("replaced", 100), names::KEY, "é'"), parked]).await;
+        self.once("commands/expired", "/canceled_because", "Expired").await;
+        self.once("commands/replaced", "/replaced_by", "parked").await;
+        self.once("commands/parked", "/waiting_for/limit", "each-tenant").await;
     }
 
     async fn timeouts(&self) {
