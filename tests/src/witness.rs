@@ -10,7 +10,7 @@ use std::{
     time::{Duration, SystemTime, UNIX_EPOCH},
 };
 
-use ackwell::{Aggregate, Command, Context, Envelope, HandlerError, HandlerOptions, HandlerResult, Worker};
+use ackwell::{Aggregate, Command, Context, Envelope, HandlerError, HandlerOptions, HandlerResult, Limit, Worker};
 use ackwell_messages::names;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
@@ -23,6 +23,23 @@ pub const HEAVY: &str = "Witness.Heavy";
 pub const BRIEF: &str = "Witness.Brief";
 /// One that is never told to sleep, so that workers claim it in runs.
 pub const QUICK: &str = "Witness.Quick";
+/// One under the limits [`FLEET`] and [`EACH_TENANT`].
+pub const LIMITED: &str = "Witness.Limited";
+/// One under the limits [`FLEET`] and [`VENDOR`].
+pub const RATED: &str = "Witness.Rated";
+
+/// The limit on the runs of the whole fleet.
+pub const FLEET: &str = "fleet";
+/// Its value until an operator changes it.
+pub const FLEET_CONCURRENCY: u32 = 3;
+/// The limit on the runs of each tenant.
+pub const EACH_TENANT: &str = "each-tenant";
+/// Its value until an operator changes it.
+pub const TENANT_CONCURRENCY: u32 = 2;
+/// The limit on starts.
+pub const VENDOR: &str = "vendor";
+/// Its starts in each second, until an operator changes them.
+pub const RATE: u32 = 8;
 
 /// The queue to which every command sends its [`Mark`].
 pub const QUEUE: &str = "witness";
@@ -39,6 +56,8 @@ pub struct Task {
     pub tally: Option<String>,
     /// Sends a command with this id and the default task.
     pub child: Option<String>,
+    /// Cancels the waiting command that has this key.
+    pub cancel_key: Option<String>,
     /// How long it takes, once it has made its effects.
     pub sleep_ms: u64,
     /// Asks to be run later until this time of [`now`].
@@ -155,7 +174,7 @@ pub fn now() -> u64 {
 struct Witnessed<const KIND: usize>(Task);
 
 impl<const KIND: usize> Command for Witnessed<KIND> {
-    const TYPE: &str = [STEP, HEAVY, BRIEF, QUICK][KIND];
+    const TYPE: &str = [STEP, HEAVY, BRIEF, QUICK, LIMITED, RATED][KIND];
 }
 
 /// A worker that keeps this journal. The program `scripted` runs it if `SCRIPTED_JOURNAL` names one.
@@ -167,6 +186,11 @@ pub fn worker(journal: &Path) -> Worker {
         .handle_with(run::<1>, HandlerOptions::new().heavy())
         .handle(run::<2>)
         .handle(run::<3>)
+        .limit(Limit::new(FLEET).concurrency(FLEET_CONCURRENCY))
+        .limit(Limit::new(EACH_TENANT).concurrency(TENANT_CONCURRENCY).per_tenant())
+        .limit(Limit::new(VENDOR).rate(RATE, Duration::from_secs(1)))
+        .handle_with(run::<4>, HandlerOptions::new().limit(FLEET).limit(EACH_TENANT))
+        .handle_with(run::<5>, HandlerOptions::new().limit(FLEET).limit(VENDOR))
 }
 
 /// Notes the end of a run, also of one that is dropped.
@@ -198,6 +222,9 @@ async fn act(task: Task, mark: Mark, context: &Context) -> HandlerResult<()> {
     context.send(Envelope::json("Witness.Mark", &mark).queue(QUEUE))?;
     if let Some(child) = task.child {
         context.send(Envelope::json(STEP, &Task::default()).id(child))?;
+    }
+    if let Some(key) = task.cancel_key {
+        context.cancel_key(key)?;
     }
     if let Some(name) = task.tally {
         let mut tally = context.load::<Tally>(name.clone()).await?;

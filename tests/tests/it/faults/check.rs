@@ -1,4 +1,4 @@
-//! Holds the eight promises against the records of the publisher, the handlers, the consumer and the endpoint.
+//! Holds the promises against the records of the publisher, the handlers, the consumer and the endpoint.
 
 use std::{
     collections::{BTreeMap, HashMap, HashSet},
@@ -9,7 +9,7 @@ use std::{
 use ackwell_messages::Message;
 use ackwell_tests::{
     Api, until,
-    witness::{self, Mark},
+    witness::{self, LIMITED, Mark, RATED},
 };
 use reqwest::Method;
 use serde_json::Value;
@@ -18,6 +18,7 @@ use uuid::Uuid;
 use super::{
     World,
     endpoint::due_time,
+    fairness, keys, limits,
     outcomes::{self, Stored},
     overlap::{self, Run, most_at_once},
     plan::WORKERS,
@@ -56,6 +57,9 @@ pub async fn everything(world: &World) -> Findings {
     match sqlx::query_scalar::<_, String>(waiting).fetch_all(db).await {
         Ok(waiting) => findings.open.extend(waiting.iter().map(|what| format!("progress: {what}"))),
         Err(error) => findings.open.push(format!("progress: {error}")),
+    }
+    if let Err(error) = limits::note_changes(world).await {
+        findings.open.push(format!("progress: {error}"));
     }
     // Whatever had left the outbox by then arrives before this does.
     let barrier = Uuid::new_v4().to_string();
@@ -128,13 +132,15 @@ fn commands(world: &World, stored: &Stored, [mark_count, event_count]: [usize; 2
         findings.broken.push(format!("promise 5: {} heavy runs at once: {heavy:?}", heavy.len()));
     }
 
+    let of_flow = flow(&ledger, stored, &Vec::from_iter(runs.iter().map(|run| (run, of(run)))), findings);
+
     let endpoint = world.endpoint.borrow();
     let figures = [
         ("commands", sent.len()),
         ("runs", runs.len()),
         ("events", events.len()),
         ("repeats", mark_count + event_count - marks.len() - events.len()),
-        ("canceled", stored.statuses.values().flatten().filter(|status| *status == "Canceled").count()),
+        ("canceled", ledger.cancels.keys().filter(|id| stored.status(id) == "Canceled").count()),
         ("of them behind a running head", ledger.follower_cancels),
         ("pauses", ledger.pauses),
         ("broken replies", ledger.broken_replies),
@@ -144,7 +150,39 @@ fn commands(world: &World, stored: &Stored, [mark_count, event_count]: [usize; 2
         ("replays", ledger.to_replay.len()),
         ("bad messages", ledger.bad.len()),
     ];
-    findings.figures = figures.map(|(name, count)| format!("{count} {name}")).join(", ");
+    let figures = figures.into_iter().chain(of_flow).map(|(name, count)| format!("{count} {name}"));
+    findings.figures = Vec::from_iter(figures).join(", ");
+}
+
+/// Promises 9 and 10, keys and expiry. Returns the figures.
+fn flow(
+    ledger: &Ledger,
+    stored: &Stored,
+    runs: &[(&Run, &Sent)],
+    findings: &mut Findings,
+) -> Vec<(&'static str, usize)> {
+    for Sent { id, .. } in ledger.commands.iter().filter(|sent| [LIMITED, RATED].contains(&sent.command_type)) {
+        let attempts = stored.outcomes.get(id).map_or(0, |outcome| outcome.attempts as usize);
+        let count = runs.iter().filter(|(run, _)| run.mark.command == *id).count();
+        if attempts > count {
+            findings.broken.push(format!("promise 9: {id} has used {attempts} attempts in {count} runs"));
+        }
+    }
+    let [fleet, tenant, rate] = limits::check(&ledger.changes, runs, findings);
+    let passes = fairness::check(&ledger.waits, runs, findings);
+    keys::check_runs(&ledger.commands, runs, findings);
+    let [replaced, by_key, expired] = keys::check_cancels(&ledger.commands, stored, findings);
+    vec![
+        ("changes to limits", ledger.changes.len()),
+        ("times the fleet's limit was full", fleet),
+        ("times a tenant's", tenant),
+        ("times the rate", rate),
+        ("quiet commands", ledger.waits.len()),
+        ("passes at most", passes),
+        ("replaced", replaced),
+        ("canceled by key", by_key),
+        ("expired", expired),
+    ]
 }
 
 /// The first arrival of each command's message. A repeat must be the same message under the same id.

@@ -5,6 +5,9 @@
 
 mod check;
 mod endpoint;
+mod fairness;
+mod keys;
+mod limits;
 mod link;
 mod operator;
 mod outcomes;
@@ -14,6 +17,7 @@ mod regressions;
 mod rig;
 mod service;
 mod steering;
+mod tenants;
 mod traffic;
 
 use std::{
@@ -75,6 +79,7 @@ async fn run(world: &World, seed: u64, count: usize) -> Findings {
     let mut random = Rng::with_seed(seed);
     let plan = plan::draw(&mut random, count);
     let [for_traffic, for_endpoint, for_reports, for_operator, for_steering] = [(); 5].map(|()| random.fork());
+    let [for_tenants, for_fairness, for_limits] = [(); 3].map(|()| random.fork());
     let background = async {
         tokio::join!(
             traffic::witness(world),
@@ -82,6 +87,8 @@ async fn run(world: &World, seed: u64, count: usize) -> Findings {
             service::serve(world),
             endpoint::report(world, for_reports),
             operator::work(world, for_operator),
+            limits::keep_watching(world),
+            limits::change_at_random(world, for_limits),
         )
     };
     let story = async {
@@ -89,9 +96,15 @@ async fn run(world: &World, seed: u64, count: usize) -> Findings {
             world.rig.suffer(&plan).await;
             world.is_calm.set(true);
         };
+        let backlog = async {
+            fairness::publish(world, for_fairness).await;
+            limits::open_all(world).await;
+        };
         tokio::join!(
             storm,
             traffic::publish(world, for_traffic),
+            tenants::publish(world, for_tenants),
+            backlog,
             endpoint::live(world, for_endpoint),
             steering::work(world, for_steering)
         );
@@ -118,6 +131,7 @@ async fn settle(world: &World) -> Findings {
     let (mut least, mut since) = (usize::MAX, Instant::now());
     loop {
         steering::resume_all(world).await;
+        limits::open_all(world).await;
         let findings = check::everything(world).await;
         if findings.open.len() < least {
             (least, since) = (findings.open.len(), Instant::now());

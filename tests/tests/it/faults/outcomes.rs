@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use ackwell_tests::witness::Mark;
-use sqlx::PgPool;
+use sqlx::{FromRow, PgPool};
 use uuid::Uuid;
 
 use super::{
@@ -13,23 +13,36 @@ use super::{
 
 /// What the database has, at one moment.
 pub struct Stored {
-    /// By the id of each recorded command. One that has not ended has none.
-    pub statuses: HashMap<String, Option<String>>,
+    /// By the id of each recorded command.
+    pub outcomes: HashMap<String, Outcome>,
     /// The handlers' rows, in the order in which they were written.
     pub rows: Vec<Mark>,
+}
+
+#[derive(FromRow)]
+pub struct Outcome {
+    pub id: String,
+    /// A command that has not ended has none.
+    pub status: Option<String>,
+    pub attempts: i32,
+    /// A command that an operator has canceled has none.
+    pub canceled_because: Option<String>,
+    pub replaced_by: Option<String>,
 }
 
 impl Stored {
     pub async fn read(db: &PgPool) -> sqlx::Result<Self> {
         let mut tx = db.begin_with("begin isolation level repeatable read").await?;
-        let statuses = "select id, status from ackwell.commands left join ackwell.command_outcomes using (seq)";
-        let statuses = sqlx::query_as(statuses).fetch_all(&mut *tx).await?.into_iter().collect();
+        let outcomes = "select id, status, coalesce(attempts, 0) as attempts, canceled_because, replaced_by
+                        from ackwell.commands left join ackwell.command_outcomes using (seq)";
+        let outcomes: Vec<Outcome> = sqlx::query_as(outcomes).fetch_all(&mut *tx).await?;
+        let outcomes = outcomes.into_iter().map(|outcome| (outcome.id.clone(), outcome)).collect();
         let rows = sqlx::query_as("select command, run from marks order by n").fetch_all(&mut *tx).await?;
-        Ok(Self { statuses, rows: rows.into_iter().map(|(command, run)| Mark { command, run }).collect() })
+        Ok(Self { outcomes, rows: rows.into_iter().map(|(command, run)| Mark { command, run }).collect() })
     }
 
-    fn status(&self, id: &str) -> &str {
-        self.statuses.get(id).map_or("not recorded", |status| status.as_deref().unwrap_or("not ended"))
+    pub fn status(&self, id: &str) -> &str {
+        self.outcomes.get(id).map_or("not recorded", |outcome| outcome.status.as_deref().unwrap_or("not ended"))
     }
 }
 
@@ -44,7 +57,7 @@ pub fn check(ledger: &Ledger, stored: &Stored, found: [&[&Mark]; 3], findings: &
         let (runs, status, cancel) =
             (by_command.remove(&**id).unwrap_or_default(), stored.status(id), ledger.cancels.get(id));
         if let Some(parent) = parent.as_ref().filter(|parent| stored.status(parent) != "Completed") {
-            if stored.statuses.contains_key(id) {
+            if stored.outcomes.contains_key(id) {
                 findings
                     .broken
                     .push(format!("promise 2: {parent} is {}, and yet has sent {id}", stored.status(parent)));
@@ -57,6 +70,8 @@ pub fn check(ledger: &Ledger, stored: &Stored, found: [&[&Mark]; 3], findings: &
             }
             match (status, cancel) {
                 ("Canceled", Some(_)) => {}
+                // The check of keys and expiry judges the reason.
+                ("Canceled", None) if stored.outcomes[id].canceled_because.is_some() => {}
                 ("Canceled", None) => {
                     findings.broken.push(format!("promise 1: {id} is Canceled, which nobody asked for"))
                 }

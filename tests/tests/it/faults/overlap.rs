@@ -6,7 +6,7 @@ use ackwell_tests::witness::{Mark, Note};
 use uuid::Uuid;
 
 /// In microseconds, how long a busy machine may take to stop a run whose lease is over.
-const SLACK: u64 = 1_000_000;
+pub const SLACK: u64 = 1_000_000;
 
 #[derive(Debug)]
 pub struct Run {
@@ -16,6 +16,16 @@ pub struct Run {
     pub began: u64,
     /// Until when it has to be taken for a lease holder.
     pub until: u64,
+    /// Whether it began as its worker was halted, or right after a freeze. Its start may then have been meant for earlier.
+    pub follows_halt: bool,
+}
+
+impl Run {
+    /// For the tests of the checks.
+    pub fn sample(command: &str, began: u64, until: u64) -> Self {
+        let mark = Mark { command: command.to_owned(), run: Uuid::new_v4() };
+        Self { mark, attempt: 1, pid: 1, began, until, follows_halt: false }
+    }
 }
 
 /// A run that committed held its lease to the end, or the fence has failed, so nothing excuses it. Any other is excused
@@ -26,9 +36,10 @@ pub fn runs(notes: Vec<(u64, Note)>, committed: impl Fn(&Mark) -> bool) -> Vec<R
     for (at, note) in notes {
         match note {
             Note::Began { mark, attempt, pid } => {
-                let excused = !committed(&mark) && excused_until.get(&pid).is_some_and(|until| at < *until);
+                let follows_halt = excused_until.get(&pid).is_some_and(|until| at < *until);
+                let until = if follows_halt && !committed(&mark) { at } else { u64::MAX };
                 places.insert(mark.run, runs.len());
-                runs.push(Run { mark, attempt, pid, began: at, until: if excused { at } else { u64::MAX } });
+                runs.push(Run { mark, attempt, pid, began: at, until, follows_halt });
             }
             Note::Ended { run, stopped } => {
                 let run = &mut runs[places[&run]];

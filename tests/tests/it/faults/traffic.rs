@@ -12,7 +12,7 @@ use chrono::Utc;
 use fastrand::Rng;
 use tokio::time::sleep;
 
-use super::{World, endpoint, link::Link, service::REMOTE};
+use super::{World, endpoint, fairness::Wait, limits::Changes, link::Link, service::REMOTE, tenants::Flow};
 
 pub const COMMANDS: &str = "ackwell.commands";
 const HEAVY_QUEUE: &str = "ackwell.heavy";
@@ -39,16 +39,29 @@ pub struct Ledger {
     pub pauses: usize,
     /// How many replies the HTTP handler has broken off.
     pub broken_replies: usize,
+    /// What an operator has done to the limits.
+    pub changes: Changes,
+    /// One for each command of a quiet tenant.
+    pub waits: Vec<Wait>,
 }
 
 pub struct Sent {
     pub id: String,
+    pub command_type: &'static str,
     /// The aggregate whose order it is in.
     pub lane: Option<String>,
     /// The command that sends it on completing, if the publisher does not.
     pub parent: Option<String>,
     pub heavy: bool,
     pub task: Task,
+    pub flow: Flow,
+}
+
+impl Sent {
+    /// One with the default task and no aggregate.
+    pub fn plain(id: &str, command_type: &'static str, flow: Flow) -> Self {
+        Self { id: id.to_owned(), command_type, lane: None, parent: None, heavy: false, task: Task::default(), flow }
+    }
 }
 
 pub fn id_of(message: &Message) -> String {
@@ -135,7 +148,7 @@ impl<'a> Publisher<'a> {
         }
     }
 
-    fn task(&mut self) -> Task {
+    pub fn task(&mut self) -> Task {
         let random = &mut self.random;
         let tally = (random.u8(..4) == 0).then(|| format!("shared{}", random.u8(..3)));
         Task {
@@ -146,6 +159,7 @@ impl<'a> Publisher<'a> {
             fail: if random.u8(..6) == 0 { random.u32(1..=2) } else { 0 },
             needs_replay: random.u8(..20) == 0,
             tally,
+            cancel_key: None,
         }
     }
 
@@ -158,21 +172,43 @@ impl<'a> Publisher<'a> {
     pub async fn command(
         &mut self,
         queue: &'static str,
-        command_type: &str,
+        command_type: &'static str,
         aggregate: Option<&str>,
         task: Task,
+    ) -> String {
+        self.publish(queue, command_type, aggregate, task, Flow::default()).await
+    }
+
+    /// The same with the headers of flow control.
+    pub async fn in_flow(
+        &mut self,
+        command_type: &'static str,
+        aggregate: Option<&str>,
+        task: Task,
+        flow: Flow,
+    ) -> String {
+        self.publish(COMMANDS, command_type, aggregate, task, flow).await
+    }
+
+    async fn publish(
+        &mut self,
+        queue: &'static str,
+        command_type: &'static str,
+        aggregate: Option<&str>,
+        task: Task,
+        flow: Flow,
     ) -> String {
         let (id, heavy) = (self.id(self.prefix), queue == HEAVY_QUEUE || command_type == HEAVY);
         let mut message = Message::json(&id, command_type, serde_json::to_vec(&task).unwrap());
         message.headers.extend(aggregate.map(|aggregate| (names::AGGREGATE, aggregate)));
+        flow.write_to(&mut message);
         {
             let mut ledger = self.world.ledger.borrow_mut();
             ledger.to_replay.extend(task.needs_replay.then(|| id.clone()));
-            let child =
-                |child| Sent { id: child, lane: None, parent: Some(id.clone()), heavy: false, task: Task::default() };
-            ledger.commands.extend(task.child.clone().map(child));
+            let child = |child| Sent { parent: Some(id.clone()), ..Sent::plain(child, STEP, Flow::default()) };
+            ledger.commands.extend(task.child.as_deref().map(child));
             let lane = aggregate.filter(|_| !heavy).map(str::to_owned);
-            ledger.commands.push(Sent { id: id.clone(), lane, parent: None, heavy, task });
+            ledger.commands.push(Sent { id: id.clone(), command_type, lane, parent: None, heavy, task, flow });
         }
         self.send(queue, message).await;
         id
