@@ -76,8 +76,8 @@ async fn a_throttled_tenant_rests_alone_and_at_no_attempt() {
     let tried = count_of("noisy", &ran(&stage).await);
     assert!(tried < 40, "{tried} runs were throttled");
 
-    // A command that has not been refused is the next to be tried, and its success ends the rest.
-    record(&stage, [step("answered", &[(TENANT, "noisy")])]).await;
+    // Its priority makes this command the next to be tried, and its success ends the rest.
+    record(&stage, [step("answered", &[(TENANT, "noisy"), (PRIORITY, "high")])]).await;
     ends_as(&api, "answered", "Completed", 1).await;
     assert_eq!(worker.logged("tenant.resumed").await["tenant"], "noisy");
     assert_eq!(get(&api, "/api/commands/counts").await["failed"], 0);
