@@ -49,7 +49,7 @@ create table ackwell.limit_gates (
     class smallint not null,
     -- Each is written NAME:VALUE.
     keys text[] not null,
-    -- The key that last closed it. For a rate, `until` is the time of the next token.
+    -- The key that last closed it, or empty while its commands wait for something else. For a rate, `until` is the time of the next token.
     blocked_on text not null,
     until timestamptz,
     -- Whoever frees a permit opens its gates. In case that is missed, a gate also opens by itself.

@@ -2,7 +2,7 @@
 //!
 //! Whoever puts a command behind a gate, or removes a gate, has its row locked.
 
-use ackwell_messages::{limit::LimitKey, rate::Micros, text};
+use ackwell_messages::{flow::Priority, limit::LimitKey, rate::Micros, text};
 use sqlx::FromRow;
 
 use super::{Class, Group, Seq, TenantKey, Wanted};
@@ -76,13 +76,38 @@ pub async fn open_gates(db: &mut Db, wanted: &[Wanted]) -> Result<Vec<Gate>> {
     Ok(rows.into_iter().map(gate).collect())
 }
 
-/// Locks those of these gates that exist, and returns them.
-pub async fn lock_gates(db: &mut Db, ids: &[GateId]) -> Result<Vec<GateId>> {
-    if ids.is_empty() {
-        return Ok(Vec::new());
+/// A gate whose commands wait for a key, and come before those of a lower priority.
+#[derive(Clone, Debug)]
+pub struct Rival {
+    pub key: LimitKey,
+    pub priority: Priority,
+    /// When it opens next, or a moment from now if it is open.
+    pub opens_at: Micros,
+}
+
+/// Locks those of the gates `ids` that exist, and returns them, with the gates that wait for one of the `keys`. One that
+/// has been open for a second is no rival, as its commands evidently wait for something else.
+pub async fn lock_gates(db: &mut Db, ids: &[GateId], keys: &[&LimitKey]) -> Result<(Vec<GateId>, Vec<Rival>)> {
+    if ids.is_empty() && keys.is_empty() {
+        return Ok(Default::default());
     }
-    let statement = "select id from ackwell.limit_gates where id = any($1) for update";
-    Ok(sqlx::query_scalar(statement).bind(ids).fetch_all(db).await?)
+    let (ids, keys, priorities, times): (_, Vec<String>, Vec<i16>, Vec<Micros>) = sqlx::query_as(
+        "select array(select id from ackwell.limit_gates where id = any($1) for update),
+                coalesce(array_agg(blocked_on), '{}'), coalesce(array_agg(class >> 4), '{}'),
+                coalesce(array_agg((extract(epoch from greatest(opens_at, now() + '25 ms')) * 1e6)::bigint), '{}')
+         from ackwell.limit_gates where blocked_on = any($2) and class >= 0 and opens_at > now() - interval '1 second'",
+    )
+    .bind(ids)
+    .bind(column(keys, |key| key.as_str()))
+    .fetch_one(db)
+    .await?;
+    let rivals = keys.into_iter().zip(priorities).zip(times);
+    let rival = |((key, priority), opens_at): ((String, i16), _)| Rival {
+        key: key.into(),
+        priority: priority.into(),
+        opens_at,
+    };
+    Ok((ids, rivals.map(rival).collect()))
 }
 
 /// Puts picked commands behind gates, and saves the gates that have commands. The others are removed.
@@ -118,7 +143,8 @@ pub async fn save_gates(db: &mut Db, parked: &[(Seq, GateId)], gates: &[(Gate, G
          from given where has_commands
          on conflict (id) do update
          set last_tenant = excluded.last_tenant, until = excluded.until, opens_at = excluded.opens_at,
-             blocked_on = coalesce(nullif(excluded.blocked_on, ''), g.blocked_on)",
+             blocked_on = case when excluded.opens_at <= clock_timestamp() and excluded.blocked_on = '' then g.blocked_on
+                               else excluded.blocked_on end",
     )
     .bind(column(gates, |(gate, _)| gate.id))
     .bind(column(gates, |(gate, _)| gate.group.type_key))

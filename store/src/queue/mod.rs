@@ -36,7 +36,7 @@ pub use self::{
     cancel::{Canceling, cancel, release_holds},
     claim::{Admitted, Claim, Queued, claim, lease, load_message},
     expiry::end_expired,
-    gates::{Gate, GateId, GateState, forget_idle, lock_gates, open_gates, save_gates},
+    gates::{Gate, GateId, GateState, Rival, forget_idle, lock_gates, open_gates, save_gates},
     keys::KeyId,
     lanes::admit_due,
     leases::{Activity, Renewal, end_transactions, expired, is_held, renew, save_activity, take_over},

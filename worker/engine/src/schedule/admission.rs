@@ -9,6 +9,7 @@ use std::{
 };
 
 use ackwell_messages::{
+    flow::Priority,
     limit::{Limit, LimitKey},
     rate::Micros,
 };
@@ -180,9 +181,10 @@ impl Admission {
             usize::MAX
         };
         let lead = self.holdings.lead(group.type_key).as_micros() as Micros;
+        let priority = if candidate.owed > 0 { Priority::High } else { group.class.priority() };
         Ask {
             wanted,
-            need: Need { depth: candidate.permit_depth(), place, lead },
+            need: Need { depth: candidate.permit_depth(), place, lead, priority },
             shared: self.limits.shared(group).map(|name| LimitKey::new(name, None)).collect(),
             look_ahead: self.look_ahead.get(&group).copied().filter(|_| wanted.probe.is_none()).unwrap_or_default(),
         }
@@ -208,6 +210,8 @@ impl Admission {
     ) -> Result<Decided> {
         let keys = asks.iter().flat_map(|ask| &ask.shared).chain(open.iter().flat_map(|gate| &gate.keys));
         self.read_buckets(db, ledger, keys).await?;
+        let (_, rivals) = queue::lock_gates(db, &[], &Vec::from_iter(open.iter().flat_map(|gate| &gate.keys))).await?;
+        ledger.add_rivals(rivals);
         let sources = admit::sources(ledger, asks, &open);
         request.wanted = sources.iter().map(|source| source.wanted).collect();
         let types = asks.iter().map(|ask| ask.wanted.group.type_key);
@@ -219,8 +223,11 @@ impl Admission {
             Command::new(one, group, self.limits.own_keys(group, one))
         }));
         let gates = BTreeSet::from_iter(commands.iter().filter_map(|command| command.gate));
-        let existing = HashSet::from_iter(queue::lock_gates(db, &Vec::from_iter(gates)).await?);
-        self.read_buckets(db, ledger, commands.iter().flat_map(Command::own_keys)).await?;
+        let keys = Vec::from_iter(BTreeSet::from_iter(commands.iter().flat_map(Command::own_keys)));
+        let (existing, rivals) = queue::lock_gates(db, &Vec::from_iter(gates), &keys).await?;
+        let existing = HashSet::from_iter(existing);
+        ledger.add_rivals(rivals);
+        self.read_buckets(db, ledger, keys.into_iter()).await?;
         let fates = admit::admit(ledger, asks, &sources, &commands, existing.clone());
         let gates = admit::gate_states(ledger, asks, &sources, open, &existing, commands.iter().zip(&fates));
         Ok(Decided { sources, picked, commands, fates, gates })

@@ -10,10 +10,11 @@ use std::{
 };
 
 use ackwell_messages::{
+    flow::Priority,
     limit::{HEAVY, KEYS, Limit, LimitKey},
     rate::{Bucket, Micros, Rate},
 };
-use ackwell_store::queue::{Buckets, Permit};
+use ackwell_store::queue::{Buckets, Permit, Rival};
 
 /// Tokens are reserved up to this far ahead, so that a high rate needs few claims.
 const HORIZON: Micros = 80_000;
@@ -30,6 +31,8 @@ pub(super) struct Need {
     pub place: usize,
     /// How far ahead its token must be.
     pub lead: Micros,
+    /// They leave a key to the commands of a higher priority that wait for it.
+    pub priority: Priority,
 }
 
 /// Why a command cannot start.
@@ -80,6 +83,8 @@ pub(super) struct Ledger {
     counts: HashMap<LimitKey, Count>,
     /// Each with whether it has changed.
     buckets: HashMap<LimitKey, (Bucket, bool)>,
+    /// For each key, the gate with the highest priority that waits for it.
+    rivals: HashMap<LimitKey, Rival>,
     now: Micros,
 }
 
@@ -106,7 +111,7 @@ impl Ledger {
         }
         let limits =
             limits.into_iter().chain([Limit::of_concurrency(KEYS, 1)]).map(|limit| (limit.name.clone(), limit));
-        Self { limits: limits.collect(), heavy_share, counts, buckets: HashMap::new(), now: 0 }
+        Self { limits: limits.collect(), heavy_share, counts, buckets: HashMap::new(), rivals: HashMap::new(), now: 0 }
     }
 
     pub fn now(&self) -> Micros {
@@ -133,6 +138,23 @@ impl Ledger {
                 self.buckets.insert(key.clone(), (bucket, stored.is_some_and(|stored| stored != bucket)));
             }
         }
+    }
+
+    pub fn add_rivals(&mut self, mut rivals: Vec<Rival>) {
+        rivals.sort_by_key(|rival| rival.priority);
+        self.rivals.extend(rivals.into_iter().map(|rival| (rival.key.clone(), rival)));
+    }
+
+    /// The block of a key that a higher priority waits for. It ends when that priority's gate opens.
+    fn outranked(&self, keys: &[&LimitKey], need: Need) -> Option<Block> {
+        let Rival { key, opens_at, .. } =
+            keys.iter().filter_map(|key| self.rivals.get(key)).find(|it| it.priority > need.priority)?;
+        let token = self.bucket(key).map(|(bucket, burst)| bucket.next_token(burst).max(*opens_at));
+        let is_full = self.free(key).is_none_or(|free| free == 0);
+        Some(match token.filter(|_| !is_full) {
+            Some(until) => Block::Timed { key: key.clone(), until, claim_at: *opens_at },
+            None => Block::Full(key.clone()),
+        })
     }
 
     pub fn changed_buckets(&self) -> Vec<(&LimitKey, Bucket)> {
@@ -166,6 +188,7 @@ impl Ledger {
         if let Some((until, key)) = latest.filter(|(until, _)| *until > from + HORIZON) {
             return Err(Block::Timed { key: key.clone(), until, claim_at: until - need.lead - REFILL });
         }
+        self.outranked(keys, need).map_or(Ok(()), Err)?;
         let place = need.place;
         for &key in keys {
             let places = match self.free(key) {
@@ -200,7 +223,7 @@ impl Ledger {
     pub fn take(&mut self, keys: &[&LimitKey], need: Need) -> Result<Grant, Block> {
         let is_free = |key: &&LimitKey| self.free(key).is_some_and(|free| free > 0);
         let at = self.next_token(keys, need);
-        if at > self.now + need.lead + HORIZON || !keys.iter().all(is_free) {
+        if at > self.now + need.lead + HORIZON || !keys.iter().all(is_free) || !self.rivals.is_empty() {
             self.room(keys, need)?;
         }
         let place = need.place;

@@ -71,7 +71,7 @@ pub(super) struct Candidate {
     /// Whether a few leases, with many followers each, keep the worker busy.
     pub has_long_lanes: bool,
     pub is_limited: bool,
-    /// How many starts its priority is owed.
+    /// How many starts its priority is owed. In a plan, it is above zero only for a group that gets those.
     pub owed: usize,
     pub probe: Option<Probe>,
 }
@@ -147,13 +147,25 @@ pub(super) struct Plan {
 }
 
 impl Plan {
-    /// The candidates of one round, each of which is in no earlier one, and the most starts that they share.
-    fn round(&self, candidates: impl Iterator<Item = Candidate>, is_owed: bool) -> (Vec<Candidate>, usize) {
+    /// The candidates of one round, each of which is in no earlier one, and the most starts that they share. What a
+    /// priority is owed is kept until it meets a higher one.
+    fn round<I: Iterator<Item = Candidate>>(
+        &self,
+        (priority, is_owed): (Priority, bool),
+        candidates: impl Fn(Priority, bool) -> I,
+    ) -> (Vec<Candidate>, usize) {
         let is_new = |one: &Candidate| self.wanted.iter().all(|(other, _)| other.group != one.group);
-        let candidates =
-            Vec::from_iter(candidates.filter(|one| !is_owed || one.owed > 0).filter(is_new).take(MAX_GROUPS));
-        let most = candidates.iter().map(|one| one.owed).max().filter(|_| is_owed).unwrap_or(usize::MAX);
-        (candidates, most)
+        let all = candidates(priority, is_owed).filter(is_new);
+        if !is_owed {
+            return (all.take(MAX_GROUPS).map(|one| Candidate { owed: 0, ..one }).collect(), usize::MAX);
+        }
+        let mut owed = Vec::from_iter(all.filter(|one| one.owed > 0).take(MAX_GROUPS));
+        let mut higher = Priority::ALL.into_iter().filter(|other| *other > priority);
+        if !owed.is_empty() && !higher.any(|other| candidates(other, false).next().is_some()) {
+            owed.clear();
+        }
+        let most = owed.iter().map(|one| one.owed).max().unwrap_or_default();
+        (owed, most)
     }
 }
 
@@ -184,7 +196,8 @@ pub(super) fn for_slots<I: Iterator<Item = Candidate>>(
     };
     let (mut plan, mut parts) = (Plan::default(), 0);
     for (priority, is_owed) in ROUNDS {
-        let (candidates, mut most) = plan.round(candidates(priority, is_owed).filter(has_room), is_owed);
+        let (candidates, mut most) =
+            plan.round((priority, is_owed), |priority, is_owed| candidates(priority, is_owed).filter(has_room));
         // Slow commands leave the slots to quick ones of a higher priority. A quick group also keeps a slot from the slow
         // ones that come after it, as those would otherwise take the last slot every time.
         let above = quick.iter().filter(|(other, _)| **other > priority && !is_owed);
@@ -217,7 +230,7 @@ pub(super) fn for_slots<I: Iterator<Item = Candidate>>(
 pub(super) fn for_heavy<I: Iterator<Item = Candidate>>(slots: usize, candidates: impl Fn(Priority, bool) -> I) -> Plan {
     let mut plan = Plan::default();
     for (priority, is_owed) in ROUNDS {
-        let (candidates, most) = plan.round(candidates(priority, is_owed), is_owed);
+        let (candidates, most) = plan.round((priority, is_owed), &candidates);
         let wanted = |one: Candidate| (one, one.wanted(most.min(slots * one.permit_depth())));
         plan.wanted.extend(candidates.into_iter().take(most).map(wanted));
         if !is_owed && plan.wanted.iter().any(|(one, _)| one.group.class.priority() == priority) {

@@ -57,16 +57,19 @@ impl Rotation {
         }
     }
 
-    /// Notes the starts of one claim that have used a resource.
-    pub fn started(&mut self, resource: Resource<'_>, starts: impl Iterator<Item = (Priority, usize)>) {
-        let mut counts = [0; 3];
-        starts.for_each(|(priority, count)| counts[level(priority)] += count);
+    /// Notes the starts of one claim that have used a resource, each group's with whether they were owed to it.
+    pub fn started(&mut self, resource: Resource<'_>, starts: impl Iterator<Item = (Priority, usize, bool)>) {
+        let (mut counts, mut paid) = ([0; 3], [0; 3]);
+        for (priority, count, was_owed) in starts {
+            counts[level(priority)] += count;
+            paid[level(priority)] += count * usize::from(was_owed);
+        }
         let passed_by = self.passed_by.entry(resource.map(str::to_owned)).or_default();
         for (level, passed) in passed_by.iter_mut().enumerate() {
             // A priority that does not use its turns saves up one at most.
-            *passed = passed.saturating_sub(counts[level] * STARTS_PER_TURN).min(STARTS_PER_TURN);
+            *passed = passed.saturating_sub(paid[level] * STARTS_PER_TURN).min(STARTS_PER_TURN);
             if !self.waiting[level].is_empty() {
-                *passed += counts.iter().sum::<usize>() - counts[level];
+                *passed += counts[level + 1..].iter().chain(&paid[..level]).sum::<usize>();
             }
         }
     }

@@ -225,11 +225,11 @@ impl Scheduler {
             let served = self.admission.claim(holder, &limited, request, idle_slots).await?;
             started.extend(self.start(&limited, served, asked));
         }
-        let resources = started.iter().flat_map(|(group, _)| self.resources(*group)).map(|one| one.map(str::to_owned));
+        let resources = started.iter().flat_map(|(one, _)| self.resources(one.group)).map(|one| one.map(str::to_owned));
         for resource in BTreeSet::from_iter(resources) {
             let users =
-                started.iter().filter(|(group, _)| self.resources(*group).any(|one| one == resource.as_deref()));
-            let starts = Vec::from_iter(users.map(|(group, count)| (group.class.priority(), *count)));
+                started.iter().filter(|(one, _)| self.resources(one.group).any(|its| its == resource.as_deref()));
+            let starts = Vec::from_iter(users.map(|(one, count)| (one.group.class.priority(), *count, one.owed > 0)));
             self.rotation.started(resource.as_deref(), starts.into_iter());
         }
         Ok(!(plain.is_empty() && limited.is_empty()))
@@ -262,7 +262,12 @@ impl Scheduler {
     }
 
     /// Starts a runner for each claim, and notes which groups may have more. Returns how many commands each has got.
-    fn start(&mut self, wanted: &[(Candidate, Wanted)], served: Vec<Served>, asked: Instant) -> Vec<(Group, usize)> {
+    fn start(
+        &mut self,
+        wanted: &[(Candidate, Wanted)],
+        served: Vec<Served>,
+        asked: Instant,
+    ) -> Vec<(Candidate, usize)> {
         let mut started = Vec::new();
         for ((candidate, _), Served { claims, had_turn, last_tenant, has_more }) in wanted.iter().zip(served) {
             let group = candidate.group;
@@ -270,7 +275,7 @@ impl Scheduler {
                 self.rotation.served(group, last_tenant, has_more && candidate.probe.is_none());
             }
             let count = claims.iter().map(|(claim, _)| claim.commands.len()).sum();
-            started.extend((count > 0).then_some((group, count)));
+            started.extend((count > 0).then_some((*candidate, count)));
             claims.into_iter().for_each(|(claim, granted)| self.spawn(candidate, claim, granted, asked));
         }
         started

@@ -7,7 +7,7 @@ fn ask(limit: usize, shared: &[&str]) -> Ask {
     let (group, gate, last_tenant) = (Group { type_key: 1, class: Class::ORDINARY }, GateId::default(), TenantKey(0));
     Ask {
         wanted: Wanted { group, gate, limit, last_tenant, with_followers: false, probe: None },
-        need: Need { depth: 1, place: 1, lead: 0 },
+        need: Need { depth: 1, place: 1, lead: 0, priority: Default::default() },
         shared: shared.iter().map(|name| LimitKey::new(name, None)).collect(),
         look_ahead: 0,
     }

@@ -3,7 +3,7 @@ use ackwell_messages::limit::Per;
 use super::*;
 
 const NOW: Micros = 1_800_000_000_000_000;
-const SLOW: Need = Need { depth: 1, place: usize::MAX, lead: 0 };
+const SLOW: Need = Need { depth: 1, place: usize::MAX, lead: 0, priority: Priority::Normal };
 const QUICK: Need = Need { depth: 3, ..SLOW };
 
 fn limit(name: &str, concurrency: Option<u32>, rate: Option<&str>) -> Limit {
@@ -34,6 +34,17 @@ fn a_command_takes_all_its_limits_or_none() {
         ledger.room(&[&vendor], SLOW),
         Err(Block::Timed { key: vendor.clone(), until, claim_at: until - REFILL })
     );
+}
+
+#[test]
+fn a_key_is_left_to_a_higher_priority_that_waits_for_it() {
+    let (mut ledger, each) =
+        (Ledger::new(vec![limit("each", Some(5), None)], 8, Vec::new(), [].into_iter()), key("each"));
+    ledger.add_rivals(
+        [Priority::High, Priority::Normal].map(|priority| Rival { key: key("each"), priority, opens_at: NOW }).into(),
+    );
+    assert_eq!(ledger.take(&[&each], SLOW).unwrap_err(), Block::Full(each.clone()));
+    assert!(ledger.take(&[&each], Need { priority: Priority::High, ..SLOW }).is_ok());
 }
 
 #[test]

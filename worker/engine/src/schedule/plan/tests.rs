@@ -101,12 +101,12 @@ fn each_lower_priority_gets_about_one_start_in_twenty_whatever_the_size_of_the_c
             let mut room = random.usize(1..=slots);
             let plan =
                 if is_heavy { for_heavy(room, candidates) } else { for_slots(Capacity::new(room, 1), &[], candidates) };
-            let started = Vec::from_iter(plan.wanted.iter().map(|(_, one)| {
+            let started = Vec::from_iter(plan.wanted.iter().map(|(candidate, one)| {
                 let count = one.limit.min(room);
                 room -= count;
-                (one.group.class.priority(), count)
+                (one.group.class.priority(), count, candidate.owed > 0)
             }));
-            started.iter().for_each(|(priority, count)| *starts.entry(*priority).or_default() += count);
+            started.iter().for_each(|(priority, count, _)| *starts.entry(*priority).or_default() += count);
             rotation.started(None, started.into_iter());
         }
         let all: usize = starts.values().sum();
