@@ -8,6 +8,7 @@ use ackwell_messages::{
     text,
 };
 use chrono::{DateTime, Utc};
+use serde::Deserialize;
 use sqlx::FromRow;
 
 use crate::{
@@ -78,11 +79,20 @@ pub async fn exhausted(db: &mut Db, mut limits: Vec<Limit>) -> Result<Vec<Exhaus
     Ok(limits.into_iter().zip(keys).filter_map(exhausted).collect())
 }
 
-#[derive(Debug, FromRow)]
-struct OfType {
+/// One type's commands that are due and not running.
+#[derive(Clone, Debug, FromRow, Deserialize)]
+pub struct OfType {
     type_key: i64,
     all: i64,
     heavy: i64,
+}
+
+/// How many of these are the limit's.
+pub fn waiting_under(limit: &Limit, types: &[OfType]) -> i64 {
+    let keys = Vec::from_iter(limit.types.iter().map(|name| text::short_key(name)));
+    let count =
+        |one: &OfType| if limit.name == HEAVY { one.heavy } else { one.all * i64::from(keys.contains(&one.type_key)) };
+    types.iter().map(count).sum()
 }
 
 /// For each limit, how many of its commands are due and not running. It reads the whole queue.
@@ -93,14 +103,7 @@ pub async fn waiting(db: &mut Db, limits: &[Limit]) -> Result<Vec<i64>> {
     )
     .fetch_all(db)
     .await?;
-    let of = |limit: &Limit| {
-        let keys = Vec::from_iter(limit.types.iter().map(|name| text::short_key(name)));
-        let count = |one: &OfType| {
-            if limit.name == HEAVY { one.heavy } else { one.all * i64::from(keys.contains(&one.type_key)) }
-        };
-        types.iter().map(count).sum()
-    };
-    Ok(limits.iter().map(of).collect())
+    Ok(limits.iter().map(|limit| waiting_under(limit, &types)).collect())
 }
 
 /// For each limit, the `most` keys that have the most commands behind gates, with their numbers.

@@ -1,12 +1,14 @@
 //! The whole fleet in a few numbers, now and over time.
 
-use std::time::Duration;
+use std::{collections::HashMap, time::Duration};
 
+use ackwell_messages::limit::Limit;
 use chrono::{DateTime, Utc};
 use sqlx::{AssertSqlSafe, FromRow};
 
 use crate::{
     Db, Result,
+    limits::OfType,
     outbox::{self, Blocked},
 };
 
@@ -33,9 +35,16 @@ pub struct Reading {
     pub ever_canceled: i64,
     pub ever_rejected: i64,
     pub permits_in_use: i64,
-    /// The caller fills this in, as it depends on the caller's own settings.
+    /// The caller fills these two in, as they depend on the caller's own settings.
     #[sqlx(skip)]
     pub permit_limit: usize,
+    #[sqlx(skip)]
+    pub limits: Vec<Limit>,
+    /// The permits that are held, by the name of their limit.
+    #[sqlx(json)]
+    pub permits: HashMap<String, i64>,
+    #[sqlx(json)]
+    pub due_by_type: Vec<OfType>,
     /// The longest that a command has waited for a worker or a handler. Waits that are by design do not count: for a
     /// pause, a due time, a retry, its turn in the aggregate, or a limit.
     pub oldest_waiting_seconds: f64,
@@ -100,7 +109,7 @@ pub async fn read(db: &mut Db) -> Result<Reading> {
     let rows = if percent.is_some() { SAMPLED } else { WHOLE };
     let statement = format!(
         "with weighed as materialized (
-             select type_key, lane, state, class, gate, queued_at, available_at, weight from ({rows}) every_column
+             select type_key, lane, state, class, gate, queued_at, available_at, due_at, weight from ({rows}) every_column
          ), holds as materialized (
              select lane from weighed where state = 'held' and lane is not null
          ), queued as (
@@ -110,12 +119,17 @@ pub async fn read(db: &mut Db) -> Result<Reading> {
                     coalesce(sum(weight) filter (where state not in ('running', 'held') and queued_at > now()
                                                        and not is_behind), 0) as delayed,
                     coalesce(sum(weight) filter (where state not in ('running', 'held') and is_behind), 0) as held_back,
+                    sum(weight) filter (where state not in ('running', 'held') and due_at is null) as due,
+                    sum(weight * (class & 1)) filter (where state not in ('running', 'held') and due_at is null) as due_heavy,
                     count(*) filter (where state = 'running') as running, count(*) filter (where state = 'held') as held,
                     min(available_at) as claimable_since,
                     min(available_at) filter (where class & 1 = 0 and gate = 0) as ordinary_since,
                     min(queued_at) filter (where state = 'unreachable') as unreachable_since
              from (select *, coalesce(lane in (select lane from holds), false) as is_behind from weighed) marked
              group by type_key
+         ), permits as materialized (
+             select split_part(permit, ':', 2) as name, count(distinct permit)
+             from ackwell.command_queue, unnest(permits) as permit where permits is not null group by 1
          ), live as materialized (
              select handlers, unreachable, limits from ackwell.workers where alive_until > now()
          ), types as materialized (
@@ -128,8 +142,10 @@ pub async fn read(db: &mut Db) -> Result<Reading> {
                  from live where t.name = any(handlers)) served
          )
          select now() as at, (select count(*) from live) as workers, totals.*, ended.*,
-                (select count(distinct permit) from ackwell.command_queue, unnest(permits) as permit
-                 where permits is not null and permit ~ '^[0-9]+:heavy:$') as permits_in_use,
+                coalesce((select count from permits where name = 'heavy'), 0) as permits_in_use,
+                (select coalesce(jsonb_object_agg(name, count), '{{}}') from permits) as permits,
+                to_jsonb(array(select jsonb_build_object('type_key', type_key, 'all', due::bigint, 'heavy', due_heavy::bigint)
+                               from queued where due > 0)) as due_by_type,
                 array(select name from types where backlog > 0 and not paused and not handled and name is not null
                       order by 1 limit 10) as unhandled_types,
                 array(select name from types where backlog > 0 and not paused and handled and not reachable

@@ -3,6 +3,8 @@
 use std::{collections::BTreeSet, path::Path};
 
 use ackwell_tests::{Api, Proxy, Stage, eventually};
+use reqwest::Method;
+use serde_json::json;
 
 use super::{COMMANDS, GOOD, Recorder, command, start};
 
@@ -23,7 +25,7 @@ fn metric_names(text: &str) -> BTreeSet<&str> {
 async fn a_scrape_has_what_the_rules_the_dashboard_and_the_manual_name_and_no_label_from_a_message() {
     let (stage, receiver) = (Stage::new().await, Recorder::answering(200, "").await);
     let settings = format!("alerts = {{ webhook_url = '{}', webhook_secret = 'sixteen-bytes-long' }}", receiver.url);
-    let (_worker, api) = start(&stage, &settings).await;
+    let (_worker, api) = start(&stage, &format!("{settings}\nlimits = [{{ name = 'vendor', rate = '10/s' }}]")).await;
 
     let commands = [command("1", GOOD), command("2", "Stray.A;Go\"od"), command("3", "Bad"), command("4", "Stray.B")];
     stage.publish_all(COMMANDS, commands).await;
@@ -49,6 +51,46 @@ async fn a_scrape_has_what_the_rules_the_dashboard_and_the_manual_name_and_no_la
     }
     // `.ci/run` gives this to promtool.
     std::fs::write(Path::new(env!("CARGO_TARGET_TMPDIR")).join("metrics.txt"), scrape).unwrap();
+}
+
+#[tokio::test]
+async fn a_limits_gauges_have_its_name_and_no_tenant_and_follow_an_operator() {
+    let stage = Stage::new().await;
+    let settings = "
+        limits = [{ name = 'vendor', rate = '41/s' }, { name = 'each', concurrency = 1, per = 'tenant' }]
+        handlers = [{ type = 'Hang', exec = ['sleep', '600'], limits = ['vendor', 'each'] }]
+        heavy.cluster_limit = 1
+        commands.shutdown_timeout = '1s'";
+    let (_worker, api) = start(&stage, settings).await;
+    let with = |id, header: (&str, &str)| {
+        let mut message = command(id, "Hang");
+        message.headers.extend([header]);
+        message
+    };
+    let [acme, zenith] = ["acme", "zenith"].map(|tenant| ("ackwell-tenant", tenant));
+    let limited = [with("1", acme), with("2", acme), with("3", acme), with("4", acme), with("5", zenith)];
+    let others = [with("6", ("ackwell-delay", "1h")), command("7", "Render"), command("8", "Render")];
+    stage.publish_all(COMMANDS, limited.into_iter().chain(others)).await;
+    let lines = [
+        r#"ackwell_fleet_limit_concurrency{limit="each"} 1"#,
+        r#"ackwell_fleet_limit_running_commands{limit="each"} 2"#,
+        r#"ackwell_fleet_limit_waiting_commands{limit="each"} 3"#,
+        r#"ackwell_fleet_limit_starts_per_second{limit="vendor"} 40.0"#,
+        r#"ackwell_fleet_limit_running_commands{limit="vendor"} 2"#,
+        r#"ackwell_fleet_limit_running_commands{limit="heavy"} 1"#,
+        r#"ackwell_fleet_limit_waiting_commands{limit="heavy"} 1"#,
+        "ackwell_fleet_delayed_commands 1",
+    ];
+    let scrape = scrape_with(&api, &lines).await;
+    assert!(!scrape.contains("acme") && !scrape.contains(r#"concurrency{limit="vendor"}"#), "{scrape}");
+
+    Api::send(api.request(Method::PUT, "/api/limits/each").json(&json!({"concurrency": 3}))).await.expect(200);
+    let lines = [
+        r#"ackwell_fleet_limit_concurrency{limit="each"} 3"#,
+        r#"ackwell_fleet_limit_running_commands{limit="each"} 4"#,
+        r#"ackwell_fleet_limit_waiting_commands{limit="each"} 1"#,
+    ];
+    scrape_with(&api, &lines).await;
 }
 
 #[tokio::test]

@@ -1,7 +1,8 @@
 //! `/metrics`: this worker's counters, and the fleet's gauges.
 
-use std::sync::Arc;
+use std::sync::{Arc, atomic::AtomicU64};
 
+use ackwell_store::{limits::waiting_under, overview::Reading};
 use axum::{
     extract::State,
     http::{StatusCode, header},
@@ -86,5 +87,31 @@ fn gauges(feature: &Overview, Snapshot { stored, queues }: &Snapshot) -> Registr
         ended.get_or_create(&[("status", status)]).inc_by(count.unsigned_abs());
     }
     registry.register("fleet_ended_commands", "Commands that have ended, by status", ended);
+    limit_gauges(fleet, &mut registry);
     registry
+}
+
+/// A limit's keys come from messages, and have no bound in number. So its name is the only label.
+fn limit_gauges(fleet: &Reading, registry: &mut Registry) {
+    let [concurrency, running, waiting] = [(); 3].map(|()| Family::<_, Gauge>::default());
+    let rates = Family::<_, Gauge<f64, AtomicU64>>::default();
+    for limit in &fleet.limits {
+        let labels = [("limit", limit.name.clone())];
+        running.get_or_create(&labels).set(fleet.permits.get(&limit.name).copied().unwrap_or_default());
+        waiting.get_or_create(&labels).set(waiting_under(limit, &fleet.due_by_type));
+        if let Some(most) = limit.concurrency {
+            concurrency.get_or_create(&labels).set(most.into());
+        }
+        if let Some(rate) = limit.rate {
+            rates.get_or_create(&labels).set(1e6 / rate.interval() as f64);
+        }
+    }
+    registry.register("fleet_limit_concurrency", "The most commands that a limit lets run, for each key", concurrency);
+    registry.register(
+        "fleet_limit_starts_per_second",
+        "The pace at which a limit starts commands, for each key",
+        rates,
+    );
+    registry.register("fleet_limit_running_commands", "Commands that hold a permit of a limit", running);
+    registry.register("fleet_limit_waiting_commands", "A limit's commands that are due and not running", waiting);
 }

@@ -105,9 +105,10 @@ pub(crate) async fn snapshot(feature: &Overview) -> Arc<Snapshot> {
 
 async fn stored(feature: &Overview) -> ApiResult<(Reading, TimeoutCounts)> {
     let limits = feature.fleet_settings.limits(&mut *feature.store.query().await?).await?;
-    let heavy = limits.in_force(&feature.fleet_settings.own_limits).into_iter().find(|limit| limit.name == HEAVY);
+    let limits = limits.in_force(&feature.fleet_settings.own_limits);
+    let heavy = limits.iter().find(|limit| limit.name == HEAVY);
     let permit_limit = heavy.and_then(|heavy| heavy.concurrency).unwrap_or_default() as usize;
-    let reading = Reading { permit_limit, ..overview::read(&mut *feature.store.query().await?).await? };
+    let reading = Reading { permit_limit, limits, ..overview::read(&mut *feature.store.query().await?).await? };
     Ok((reading, (feature.count_timeouts)().await?))
 }
 
