@@ -201,6 +201,7 @@ fn demo_tips() -> Tips {
             "See why some orders failed, then replay them",
             vec!["errors groups".into(), "errors replay --all --yes".into()],
         ),
+        ("See a noisy tenant wait, while the others pass it", vec![format!("limits show {}", demo::TENANT_LIMIT)]),
     ];
     ("A sample shop is taking orders. Watch it in the console, or try this in\nanother terminal, in this folder:", tips)
 }

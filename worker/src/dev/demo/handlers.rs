@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
-use super::GREET;
-use crate::{Command, Context, Envelope, HandlerError, HandlerOptions, HandlerResult, Worker};
+use super::{GREET, TENANT_LIMIT};
+use crate::{Command, Context, Envelope, HandlerError, HandlerOptions, HandlerResult, Limit, Worker};
 
 pub(crate) fn add_handlers(worker: Worker) -> Worker {
     // Three attempts, so that there are failures to look at within seconds.
@@ -17,6 +17,9 @@ pub(crate) fn add_handlers(worker: Worker) -> Worker {
     (worker.handle(greet).handle(place_order).handle(send_receipt).handle(ask_for_review))
         .handle_with(charge_card, hasty().retry_delay(Duration::from_millis(400)))
         .handle_with(render_invoice, hasty().heavy())
+        .limit(Limit::new("marketplace").rate(3, Duration::from_secs(1)))
+        .limit(Limit::new(TENANT_LIMIT).concurrency(2).per_tenant())
+        .handle_with(sync_listing, HandlerOptions::new().limit("marketplace").limit(TENANT_LIMIT).tenant("/seller"))
 }
 
 /// Whatever was down is up again by the time someone replays.
@@ -131,4 +134,18 @@ async fn render_invoice(RenderInvoice { order, pages }: RenderInvoice, context: 
         sleep(Duration::from_millis(600)).await;
     }
     Ok(json!({ "file": format!("invoices/{order}.pdf") }))
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct SyncListing {
+    pub seller: String,
+}
+
+impl Command for SyncListing {
+    const TYPE: &str = "Demo.SyncListing";
+}
+
+async fn sync_listing(_: SyncListing, _: Context) -> HandlerResult {
+    sleep(Duration::from_millis(fastrand::u64(900..1300))).await;
+    Ok(())
 }

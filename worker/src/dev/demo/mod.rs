@@ -13,3 +13,6 @@ pub(crate) const TRIAL_TIMEOUT: &str = "trial-ends";
 
 /// The command that the tips name.
 pub(crate) const GREET: &str = "Demo.Greet";
+
+/// The limit that the tips name.
+pub(crate) const TENANT_LIMIT: &str = "each-seller";

@@ -4,10 +4,11 @@ use ackwell_messages::{Message, names};
 use serde::Serialize;
 use serde_json::json;
 
-use super::handlers::{ChargeCard, PlaceOrder, RenderInvoice};
+use super::handlers::{ChargeCard, PlaceOrder, RenderInvoice, SyncListing};
 use crate::Command;
 
 const CUSTOMERS: [&str; 3] = ["customer", "buyer", "guest"];
+const SMALL_SELLERS: [&str; 3] = ["corner-shop", "pottery", "book-nook"];
 const GOODS: [(&str, u64); 4] = [("teapot", 2450), ("lamp", 5900), ("notebook", 650), ("kettle", 3499)];
 
 pub(super) struct Step {
@@ -27,7 +28,18 @@ pub(super) fn steps(order: u64) -> Vec<Step> {
     if order.is_multiple_of(2) {
         steps.push(Step { heavy: true, ..step(order, "invoice", &RenderInvoice { order, pages: 6 + order % 17 }) });
     }
+    // The noisy tenant's 40 listings take most of the time until its next ones.
+    steps.push(listing(order, 0, SMALL_SELLERS[order as usize % 3]));
+    steps.extend((1..=40).filter(|_| order.is_multiple_of(10)).map(|number| listing(order, number, "megastore")));
     steps
+}
+
+/// It expires, so the backlog has a bound even if someone lowers a limit.
+fn listing(order: u64, number: u64, seller: &str) -> Step {
+    let body = json!(SyncListing { seller: seller.into() }).to_string();
+    let mut message = Message::json(&format!("listing-{order}-{number}"), SyncListing::TYPE, body);
+    message.headers.set(names::EXPIRES, "5m");
+    Step { message, heavy: false }
 }
 
 fn step<C: Command + Serialize>(number: u64, name: &str, command: &C) -> Step {
