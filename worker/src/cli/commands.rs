@@ -1,5 +1,6 @@
 //! `commands` and `workers`.
 
+use ackwell_messages::flow::Priority;
 use clap::{
     Subcommand,
     builder::{PossibleValue, PossibleValuesParser},
@@ -15,7 +16,7 @@ use super::{
     when,
 };
 use crate::features::commands::{
-    views::{CommandType, CommandView, Counts, Status, WorkerView},
+    views::{CanceledBecause, CommandType, CommandView, Counts, Status, WorkerView},
     waiting::WaitingFor,
 };
 
@@ -131,8 +132,25 @@ fn detail(command: &CommandView) -> String {
         Status::Waiting => format!("for {}", waiting_for(command)),
         Status::Running => progress(command),
         Status::Failed | Status::Rejected => optional(&command.error),
-        Status::Completed | Status::Canceled => String::new(),
+        Status::Canceled => cancellation(command),
+        Status::Completed => String::new(),
     }
+}
+
+/// Why it was canceled, if it was.
+pub(super) fn cancellation(command: &CommandView) -> String {
+    match (command.canceled_because, &command.replaced_by) {
+        (Some(CanceledBecause::Operator), _) => "by an operator".into(),
+        (Some(CanceledBecause::Handler), _) => "by a handler, through its key".into(),
+        (Some(CanceledBecause::Replaced), Some(successor)) => format!("replaced by {successor}"),
+        (Some(CanceledBecause::Replaced), None) => "replaced".into(),
+        (Some(CanceledBecause::Expired), _) => "expired".into(),
+        (Some(CanceledBecause::Unknown) | None, _) => String::new(),
+    }
+}
+
+fn unusual_priority(command: &CommandView) -> String {
+    optional(&Some(command.priority).filter(|priority| *priority != Priority::Normal))
 }
 
 fn progress(command: &CommandView) -> String {
@@ -166,10 +184,14 @@ async fn list(session: &Session, filter: Filter, limit: &Limit) -> CliResult {
             format!("{status:?}"),
             attempts.to_string(),
             when::relative(*received_at),
+            optional(&command.tenant),
+            unusual_priority(command),
+            optional(&command.key),
+            when::relative(command.expires_at),
             detail(command),
         ]
     };
-    let header = ["ID", "TYPE", "STATUS", "ATTEMPTS", "RECEIVED", "DETAIL"];
+    let header = ["ID", "TYPE", "STATUS", "ATTEMPTS", "RECEIVED", "TENANT?", "PRIORITY?", "KEY?", "EXPIRES?", "DETAIL"];
     session.list("commands", &query, limit, Columns { noun: "command", header, row }).await
 }
 
@@ -184,13 +206,18 @@ fn show(command: &CommandView) -> CliResult {
             ("Type", command.r#type.clone()),
             ("Status", format!("{:?}", command.status)),
             ("Waiting for", waiting_for(command)),
+            ("Canceled", cancellation(command)),
             ("Progress", progress(command)),
             ("Aggregate", optional(&command.aggregate)),
+            ("Tenant", optional(&command.tenant)),
+            ("Priority", unusual_priority(command)),
+            ("Key", optional(&command.key)),
             ("Heavy", optional(&command.heavy.then_some("yes"))),
             ("Attempts", command.attempts.to_string()),
             ("Conflicts", unless_zero(command.conflicts)),
             ("Crashes", unless_zero(command.crashes)),
             ("Received", when::full(command.received_at)),
+            ("Expires", when::full(command.expires_at)),
             ("Finished", when::full(command.finished_at)),
             ("Sent by", optional(&command.parent_id)),
             ("Correlation", optional(&command.correlation_id)),

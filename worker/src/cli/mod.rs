@@ -13,6 +13,7 @@ mod header;
 mod health;
 mod jobs;
 mod json;
+mod limits;
 mod lines;
 mod listing;
 mod logging;
@@ -70,6 +71,9 @@ enum Command {
     /// Look at commands, cancel one, or pause a type
     #[command(after_help = commands::EXAMPLES)]
     Commands(Group<commands::Action>),
+    /// Look at the limits on concurrency and rate, or change one
+    #[command(after_help = limits::EXAMPLES)]
+    Limits(limits::Args),
     /// Look at event streams, append to one, or rebuild read models
     #[command(after_help = streams::EXAMPLES)]
     Streams(Group<streams::Action>),
@@ -123,6 +127,7 @@ async fn run(worker: Worker, Cli { command, target }: Cli) -> CliResult {
         Command::Health(args) => health::run(&target, args).await,
         Command::Send(args) => send::run(&target, *args).await,
         Command::Commands(group) => commands::run(&group.remote.session(&target)?, group.action).await,
+        Command::Limits(args) => limits::run(&target, args).await,
         Command::Streams(group) => streams::run(&group.remote.session(&target)?, group.action).await,
         Command::Timeouts(group) => timeouts::run(&group.remote.session(&target)?, group.action).await,
         Command::Errors(group) => errors::run(&group.remote.session(&target)?, group.action).await,

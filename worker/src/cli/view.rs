@@ -15,14 +15,20 @@ const MAX_CELL_BYTES: usize = 200;
 const MAX_BLOCK_BYTES: usize = 16 * 1024;
 
 /// A table with no borders. The first column is never cut, as it is what people copy; the others are cut to fit.
+/// A column whose title ends in `?` is left out if it is empty in every row.
 pub(super) fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
-    let mut table = Table::new();
+    let (mut table, rows) = (Table::new(), Vec::from_iter(rows));
+    let is_shown = |index: &usize| !header[*index].ends_with('?') || rows.iter().any(|row| !row[*index].is_empty());
+    let shown = Vec::from_iter((0..N).filter(is_shown));
+    let header = shown.iter().map(|index| header[*index].trim_end_matches('?'));
     table.load_style(presets::NOTHING).set_truncation_indicator("…").set_header(header);
-    for cells in rows {
-        let cells = cells.iter().enumerate().map(|(index, cell)| match truncate(cell, MAX_CELL_BYTES) {
-            "" => "-".to_owned(),
-            start if index > 0 && start.len() < cell.len() => format!("{}…", printable(start)),
-            _ => printable(cell).into_owned(),
+    for cells in &rows {
+        let cells = shown.iter().map(|&index| (index, &cells[index])).map(|(index, cell)| {
+            match truncate(cell, MAX_CELL_BYTES) {
+                "" => "-".to_owned(),
+                start if index > 0 && start.len() < cell.len() => format!("{}…", printable(start)),
+                _ => printable(cell).into_owned(),
+            }
         });
         let mut row = Row::from(cells);
         row.max_height(1);

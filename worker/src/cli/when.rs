@@ -59,6 +59,11 @@ pub(super) fn signed(shift: TimeDelta) -> String {
     format!("{}{length}", if shift < TimeDelta::zero() { "-" } else { "" })
 }
 
+/// A duration as a header has it.
+pub(super) fn millis(duration: Duration) -> String {
+    format!("{}ms", duration.as_millis())
+}
+
 pub(super) fn iso(at: DateTime<Utc>) -> String {
     at.to_rfc3339_opts(SecondsFormat::AutoSi, true)
 }

@@ -5,6 +5,7 @@ mod commands;
 mod dev;
 mod doctor;
 mod errors;
+mod flow;
 mod help;
 mod manual;
 mod send;

@@ -1,5 +1,6 @@
 //! `send`: publishes commands.
 
+mod flow;
 mod outlet;
 mod wait;
 
@@ -22,11 +23,13 @@ use super::{
     target::{Remote, Target},
     when,
 };
+use flow::FlowOptions;
 use outlet::Outlet;
 
 pub(super) const EXAMPLES: &str = r#"Examples:
   ackwell send Orders.Place '{"order": 7}' --aggregate order-7 --wait
   ackwell send Docs.Render @document.json --heavy --delay 2h
+  ackwell send Search.Index '{"page": 7}' --tenant acme --key page-7 --delay 5s --max-delay 1m
   jq -c '.[]' orders.json | ackwell send Orders.Place --jsonl - --id import-1"#;
 
 #[derive(clap::Args)]
@@ -58,6 +61,8 @@ pub(super) struct Args {
     /// Run it at this time, such as "tomorrow 09:00" or 2027-03-06T12:00Z
     #[arg(long, value_name = "TIME", value_parser = when::due, conflicts_with = "delay")]
     at: Option<DateTime<Utc>>,
+    #[command(flatten)]
+    flow: FlowOptions,
     /// Add a header, also as 'NAME: VALUE'; can be repeated
     #[arg(long = "header", short = 'H', value_name = "NAME=VALUE", value_parser = header)]
     headers: Vec<(String, String)>,
@@ -147,19 +152,24 @@ impl Args {
         }
     }
 
+    /// The header of each option that is given.
+    fn option_headers(&self) -> impl Iterator<Item = (&'static str, String)> {
+        let own = [
+            (names::AGGREGATE, self.aggregate.clone()),
+            (names::DELAY, self.delay.map(when::millis)),
+            (names::DELIVER_AT, self.at.map(when::iso)),
+        ];
+        own.into_iter().chain(self.flow.headers()).filter_map(|(name, value)| Some((name, value?)))
+    }
+
     /// A header has one value, so of two, one would be dropped.
     fn check_headers(&self) -> CliResult {
-        let options = [
-            (names::AGGREGATE, self.aggregate.is_some()),
-            (names::DELAY, self.delay.is_some()),
-            (names::DELIVER_AT, self.at.is_some()),
-        ];
         let headers = self.message("", Body::json("")).headers;
         if [names::DELAY, names::DELIVER_AT].iter().all(|name| headers.get(name).is_some()) {
             return Err(Exit::BadInput.because("a command has one due time: give a delay or a time, not both"));
         }
         for (index, (name, _)) in self.headers.iter().enumerate() {
-            if options.iter().any(|(own, is_given)| *is_given && own.eq_ignore_ascii_case(name))
+            if self.option_headers().any(|(own, _)| own.eq_ignore_ascii_case(name))
                 || self.headers[..index].iter().any(|(earlier, _)| earlier == name)
             {
                 return Err(
@@ -175,14 +185,11 @@ impl Args {
         let content_type = self.content_type.as_deref().unwrap_or(body.content_type);
         message.properties.content_type = Some(content_type.to_owned().into());
         let own = [
-            (names::CONTENT_TYPE, Some(content_type.to_owned())),
-            (names::MESSAGE_INTENT, Some("Send".into())),
-            (names::TIME_SENT, Some(time::to_wire(Utc::now()))),
-            (names::AGGREGATE, self.aggregate.clone()),
-            (names::DELAY, self.delay.map(|delay| format!("{}ms", delay.as_millis()))),
-            (names::DELIVER_AT, self.at.map(when::iso)),
+            (names::CONTENT_TYPE, content_type.to_owned()),
+            (names::MESSAGE_INTENT, "Send".into()),
+            (names::TIME_SENT, time::to_wire(Utc::now())),
         ];
-        message.headers.extend(own.into_iter().filter_map(|(name, value)| Some((name, value?))));
+        message.headers.extend(own.into_iter().chain(self.option_headers()));
         self.headers.iter().for_each(|(name, value)| message.headers.set(name, value));
         message
     }

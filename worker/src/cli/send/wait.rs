@@ -13,7 +13,7 @@ use tokio::time::{Instant, sleep, sleep_until};
 use crate::cli::{
     client::{Client, LONGEST_OUTAGE, segment},
     commands,
-    exit::{CliResult, Exit},
+    exit::{CliResult, Exit, Stop},
     json::{Answer, Json},
     output::{self, count, quoted},
     view::optional,
@@ -149,11 +149,19 @@ impl<'a> Waiter<'a> {
         let error = optional(&command.error);
         match command.status {
             Status::Completed => Ok(()),
-            Status::Canceled => Err(Exit::Failed.because(format!("{id} was canceled"))),
+            Status::Canceled => Err(canceled(id, command)),
             Status::Rejected => Err(Exit::Failed.because(format!("{id} was rejected: {error}"))),
             Status::Failed | Status::Waiting | Status::Running => {
                 Err(Exit::Failed.because(format!("{id} failed: {error}")))
             }
         }
     }
+}
+
+fn canceled(id: &str, command: &CommandView) -> Stop {
+    let why = commands::cancellation(command);
+    let stop = Exit::Failed.because(format!("{id} was canceled{}{why}", if why.is_empty() { "" } else { ": " }));
+    command.replaced_by.iter().fold(stop, |stop, successor| {
+        stop.note(format!("Follow that one with: {} commands show {}", output::program(), quoted(successor)))
+    })
 }
