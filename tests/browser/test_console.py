@@ -15,6 +15,7 @@ Visit = Callable[[str], None]
 
 ACTIONS = re.compile(
     "Replay|Archive|Edit|Note|Resolve|Reschedule|Trigger|Cancel|Forget|Pause|Resume|Stop"
+    "|Change|Reset"
 )
 MARKUP = "<img src=x onerror=alert(1)><b>bold</b>"
 
@@ -183,6 +184,66 @@ def test_a_type_is_paused_and_its_command_says_so_until_it_is_canceled(
     expect(page.locator(".heading .badge")).to_have_text("Canceled")
     button(page, "Resume type").click()
     expect(button(page, "Pause type")).to_be_visible()
+
+
+def test_a_waiting_command_leads_to_its_limit_which_is_changed_and_reset(
+    demo: Demo, page: Page, visit: Visit
+) -> None:
+    visit("limits")
+    row = page.get_by_role("row", name="each-seller")
+    expect(row).to_contain_text("2 at once per tenant")
+    button(row, "Change").click()
+    dialog = page.get_by_role("dialog")
+    dialog.get_by_label("Concurrency").fill("many")
+    expect(button(dialog, "Change")).to_be_disabled()
+    dialog.get_by_label("Concurrency").fill("3")
+    dialog.get_by_label("Rate").fill("10")
+    confirm(page, "Change")
+    expect(dialog.get_by_role("alert")).to_contain_text("it has no period")
+    dialog.get_by_label("Rate").fill("1/h")
+    confirm(page, "Change")
+    expect(row).to_contain_text("3 at once, 1/h per tenant")
+
+    for number in range(3):
+        headers = {
+            "NServiceBus.MessageId": f"limited-{number}",
+            "NServiceBus.EnclosedMessageTypes": "Demo.SyncListing",
+            "ackwell-tenant": MARKUP,
+        }
+        demo.publish("ackwell.commands", headers, b'{"seller": "other"}')
+    visit("command/limited-2")
+    expect(page.locator(".notice")).to_contain_text(f"`each-seller` for `{MARKUP}`")
+    page.get_by_role("link", name="Open the limit").click()
+    key = card(page, "Busiest keys").get_by_role("row", name=MARKUP)
+    expect(key.get_by_role("cell").last).to_have_text("2")
+    button(page, "Reset").click()
+    confirm(page, "Reset")
+    expect(button(page, "Reset")).to_have_count(0)
+    limit = demo.api("limits/each-seller")
+    assert (limit["concurrency"], limit["rate"]) == (2, None)
+    assert demo.api("commands/limited-2?wait=50s")["status"] == "Completed"
+
+
+def test_a_replaced_command_leads_to_its_successor(
+    demo: Demo, page: Page, visit: Visit
+) -> None:
+    for name in ["draft", "final"]:
+        headers = {
+            "NServiceBus.MessageId": f"{name}/1",
+            "NServiceBus.EnclosedMessageTypes": "Demo.AskForReview",
+            "ackwell-tenant": "north",
+            "ackwell-priority": "low",
+            "ackwell-key": MARKUP,
+            "ackwell-delay": "1h",
+            "ackwell-expires": "2h",
+        }
+        demo.publish("ackwell.commands", headers, b'{"email": "ada@example.com"}')
+    visit("command/draft%2F1")
+    expect(page.locator(".notice")).to_contain_text("Replaced by another command")
+    page.get_by_role("link", name="Open that command").click()
+    expect(page.locator(".heading .badge")).to_have_text("Waiting")
+    for text in ["final/1", "north", "Low", MARKUP, "Expires"]:
+        expect(card(page, "Details")).to_contain_text(text)
 
 
 def test_a_timeout_is_triggered_and_then_forgotten(
@@ -391,6 +452,8 @@ def test_a_reader_signs_in_and_sees_no_action(demo: Demo, page: Page) -> None:
         ("commands?status=Waiting&type=Demo.AskForReview", "Commands"),
         ("failures/list", "Failures"),
         ("command/order-1004-review", "Demo.AskForReview"),
+        ("limits", "Limits"),
+        ("limit/marketplace", "marketplace"),
         ("timeouts", "Timeouts"),
         ("commands/types", "Commands"),
         ("timeout/trial-ends", "Demo.TrialEnds"),
@@ -431,6 +494,8 @@ def test_every_page_fits_a_desk_and_a_phone(
         ("jobs", "Bulk jobs"),
         (f"job/{job}", "Archive"),
         ("stream/account-7", "account-7"),
+        ("limits", "Limits"),
+        ("limit/each-seller", "each-seller"),
         ("fleet", "Fleet"),
         ("events", "Event log"),
         ("audit", "Audit log"),

@@ -13,6 +13,7 @@ import { failurePage } from "./pages/failure.js";
 import { failureGroupsPage, failuresPage } from "./pages/failures.js";
 import { fleetPage } from "./pages/fleet.js";
 import { jobPage, jobsPage } from "./pages/jobs.js";
+import { limitPage, limitsPage } from "./pages/limits.js";
 import { auditPage, eventsPage } from "./pages/logs.js";
 import { overviewPage } from "./pages/overview.js";
 import { searchPage } from "./pages/search.js";
@@ -36,6 +37,8 @@ const PAGES = new Map([
   ["commands/types", ["commands", typesPage]],
   ["command/*", ["commands", commandPage]],
   ["stream/*", ["commands", streamPage]],
+  ["limits", ["limits", limitsPage]],
+  ["limit/*", ["limits", limitPage]],
   ["timeouts", ["timeouts", timeoutsPage]],
   ["timeouts/groups", ["timeouts", timeoutGroupsPage]],
   ["timeouts/history", ["timeouts", timeoutHistoryPage]],

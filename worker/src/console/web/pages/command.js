@@ -5,7 +5,7 @@ import { h } from "../core/dom.js";
 import { members } from "../core/json.js";
 import { live } from "../core/live.js";
 import { to } from "../core/router.js";
-import { cut } from "../core/text.js";
+import { cut, words } from "../core/text.js";
 import { duration, now } from "../core/time.js";
 import { code, copyButton } from "../ui/code.js";
 import {
@@ -24,7 +24,7 @@ import {
   when,
 } from "../ui/parts.js";
 import { table } from "../ui/table.js";
-import { commandLayout, progressView } from "./commands.js";
+import { cancellation, commandLayout, progressView } from "./commands.js";
 
 /** @type {Page} */
 export const commandPage = (id) => () => {
@@ -64,20 +64,26 @@ export const commandPage = (id) => () => {
 };
 
 /** @param {Api.Command} command */
-function explanation({ id, status, waiting_for: wait, error, cancel_requested }) {
+function explanation(command) {
+  const { id, status, waiting_for: wait, error, cancel_requested, replaced_by } = command;
+  const open = (/** @type {string | null | undefined} */ id) =>
+    id && button("Open that command", to("command/{id}", { id }), { kind: "small" });
   if (status === "Failed") {
     // Other messages with this id have failures of their own.
     const [failure] = live("errors", { message_id: id, header: "ackwell-failure", per_page: 1 }).data ?? [];
-    const open = failure && button("Open the failure", to("failure/{id}", { id: failure.id }), { kind: "small" });
-    return notice("bad", cut(error ?? "It failed.", 2000), open);
+    const more = failure && button("Open the failure", to("failure/{id}", { id: failure.id }), { kind: "small" });
+    return notice("bad", cut(error ?? "It failed.", 2000), more);
   }
   if (status === "Rejected") return notice("plain", `Its handler said no: ${cut(error ?? "", 2000)}`);
+  if (status === "Canceled") return notice("plain", cancellation(command) ?? "Canceled", open(replaced_by));
   if (status === "Running" && cancel_requested) return notice("busy", "Its handler is being stopped.");
   if (!wait) return undefined;
-  const ahead =
-    wait.command_id && button("Open that command", to("command/{id}", { id: wait.command_id }), { kind: "small" });
-  const tone = ["NoHandler", "Unreachable", "Pause"].includes(wait.reason) ? "warn" : "plain";
-  return notice(tone, [`It waits for ${cut(wait.detail, 2000)}`, wait.until && [" (", ago(wait.until), ")"]], ahead);
+  const name = wait.reason === "Permit" ? "heavy" : wait.limit;
+  const cause = name
+    ? button("Open the limit", to("limit/{name}", { name }), { kind: "small" })
+    : open(wait.command_id);
+  const tone = ["NoHandler", "Unreachable", "Throttled", "Pause"].includes(wait.reason) ? "warn" : "plain";
+  return notice(tone, [`It waits for ${cut(wait.detail, 2000)}`, wait.until && [" (", ago(wait.until), ")"]], cause);
 }
 
 /** @param {Api.CommandRun[]} all */
@@ -102,15 +108,20 @@ function runs(all) {
 
 /** @param {Api.Command} command */
 function details(command) {
-  const { aggregate, parent_id, correlation_id } = command;
+  const { aggregate, parent_id, correlation_id, replaced_by } = command;
   return facts([
     ["Received", when(command.received_at)],
+    ["Expires", when(command.expires_at)],
     ["Ended", when(command.finished_at)],
     ["Attempts", command.attempts],
     ["Conflicts", command.conflicts || undefined],
     ["Crashes", command.crashes || undefined],
     ["Suspect", command.suspect && "It may be what kills workers"],
     ["Weight", command.heavy && "Heavy"],
+    ["Tenant", command.tenant],
+    ["Priority", command.priority !== "normal" && words(command.priority)],
+    ["Key", identifier(command.key ?? undefined)],
+    ["Replaced by", replaced_by && link(to("command/{id}", { id: replaced_by }), replaced_by)],
     ["Aggregate", aggregate && link(to("commands", { aggregate }), aggregate)],
     ["Stream", aggregate && link(to("stream/{id}", { id: aggregate }), "The aggregate's events")],
     ["Sent by", parent_id && link(to("command/{id}", { id: parent_id }), parent_id)],

@@ -48,8 +48,26 @@ export function progressView(progress) {
   );
 }
 
+/** @type {Record<string, string>} */
+const CANCELLATIONS = {
+  Operator: "Canceled by an operator",
+  Handler: "Canceled by a handler, through its key",
+  Replaced: "Replaced by another command with its key",
+  Expired: "Expired while it waited",
+};
+
 /** @param {Api.Command} command */
-function situation({ waiting_for: wait, progress, error, cancel_requested, received_at, finished_at }) {
+export const cancellation = ({ canceled_because }) => CANCELLATIONS[canceled_because ?? ""];
+
+/** @param {Api.Command} command */
+function tags({ heavy, priority }) {
+  return [heavy && h("span.tag", "heavy"), priority !== "normal" && h("span.tag", `${priority} priority`)];
+}
+
+/** @param {Api.Command} command */
+function situation(command) {
+  const { waiting_for: wait, progress, error, cancel_requested, received_at, finished_at } = command;
+  if (command.canceled_because) return h("span.muted", cancellation(command));
   if (wait) return [`Waits for ${cut(wait.detail, 200)}`, wait.until && [" (", ago(wait.until), ")"]];
   if (error) return cut(error, 200);
   if (finished_at)
@@ -68,7 +86,8 @@ export const commandLayout = {
     {
       title: "Command",
       kind: "main",
-      cell: (it) => twoLines([link(commandHref(it), it.type), it.heavy && h("span.tag", "heavy")], cut(it.id, 200)),
+      cell: (it) =>
+        twoLines([link(commandHref(it), it.type), tags(it)], [cut(it.id, 200), it.tenant && ` · for ${it.tenant}`]),
     },
     { title: "Status", cell: ({ status }) => badge(status) },
     { title: "Detail", kind: "wide", cell: (command) => h("div.clamped", situation(command)) },

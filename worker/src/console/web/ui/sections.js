@@ -7,6 +7,7 @@ const SECTIONS = [
   { path: "", label: "Overview", icon: "overview", key: "o", needs: "fleet:view" },
   { path: "failures", label: "Failures", icon: "warn", key: "f", needs: "error:messages:view" },
   { path: "commands", label: "Commands", icon: "commands", key: "c", needs: "commands:view" },
+  { path: "limits", label: "Limits", icon: "limits", key: "l", needs: "limits:view" },
   { path: "timeouts", label: "Timeouts", icon: "clock", key: "t", needs: "error:timeouts:view" },
   { path: "jobs", label: "Bulk jobs", icon: "jobs", key: "b", needs: "fleet:view" },
   { path: "fleet", label: "Fleet", icon: "fleet", key: "w", needs: "fleet:view" },
