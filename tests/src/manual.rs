@@ -9,5 +9,11 @@ mod aggregates {}
 #[doc = include_str!("../../docs/development.md")]
 mod development {}
 
+#[doc = include_str!("../../docs/flow-control.md")]
+mod flow_control {}
+
 #[doc = include_str!("../../docs/handlers.md")]
 mod handlers {}
+
+#[doc = include_str!("../../docs/keys.md")]
+mod keys {}

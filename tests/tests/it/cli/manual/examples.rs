@@ -11,8 +11,18 @@ use super::{Block, Page, blocks_in};
 use crate::cli::{PROGRAM, Ran, Shell, dev};
 
 /// In this order, as each leaves its marks on the demo.
-const DEMO_PAGES: [&str; 8] =
-    ["operations", "commands", "timeouts", "failures", "cli", "aggregates", "http", "servicecontrol"];
+const DEMO_PAGES: [&str; 10] = [
+    "operations",
+    "commands",
+    "flow-control",
+    "keys",
+    "timeouts",
+    "failures",
+    "cli",
+    "aggregates",
+    "http",
+    "servicecontrol",
+];
 const USUAL_ADDRESS: &str = "http://127.0.0.1:33333";
 
 struct Reader {
