@@ -75,7 +75,7 @@ async fn a_limits_gauges_have_its_name_and_no_tenant_and_follow_an_operator() {
         r#"ackwell_fleet_limit_concurrency{limit="each"} 1"#,
         r#"ackwell_fleet_limit_running_commands{limit="each"} 2"#,
         r#"ackwell_fleet_limit_waiting_commands{limit="each"} 3"#,
-        r#"ackwell_fleet_limit_starts_per_second{limit="vendor"} 40.0"#,
+        r#"ackwell_fleet_limit_starts_per_second{limit="vendor"} 41.0"#,
         r#"ackwell_fleet_limit_running_commands{limit="vendor"} 2"#,
         r#"ackwell_fleet_limit_running_commands{limit="heavy"} 1"#,
         r#"ackwell_fleet_limit_waiting_commands{limit="heavy"} 1"#,

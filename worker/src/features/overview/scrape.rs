@@ -103,15 +103,11 @@ fn limit_gauges(fleet: &Reading, registry: &mut Registry) {
             concurrency.get_or_create(&labels).set(most.into());
         }
         if let Some(rate) = limit.rate {
-            rates.get_or_create(&labels).set(1e6 / rate.interval() as f64);
+            rates.get_or_create(&labels).set(rate.per_second());
         }
     }
     registry.register("fleet_limit_concurrency", "The most commands that a limit lets run, for each key", concurrency);
-    registry.register(
-        "fleet_limit_starts_per_second",
-        "The pace at which a limit starts commands, for each key",
-        rates,
-    );
+    registry.register("fleet_limit_starts_per_second", "The most starts per second under a limit, for each key", rates);
     registry.register("fleet_limit_running_commands", "Commands that hold a permit of a limit", running);
     registry.register("fleet_limit_waiting_commands", "A limit's commands that are due and not running", waiting);
 }
