@@ -4,7 +4,7 @@ use chrono::{DateTime, Utc};
 
 use crate::flow::Key;
 
-/// A command that has a key and has not ended. `C` names it.
+/// A command that has a key, and has neither ended nor been replaced. `C` names it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Holder<C> {
     /// The command.
@@ -50,8 +50,7 @@ pub fn arrive<C: Copy>(
     // It takes over the place in the queue. Otherwise, behind a backlog, a key that is busy enough would never run.
     let due = before.filter(|_| due <= now).map_or(due, |before| before.due.min(due));
     let (times, replaced) = (Times { first_arrival, due }, holders.iter().map(|holder| holder.command).collect());
-    holders.retain(|holder| holder.is_running);
-    holders.push(Holder { command, is_running: false, times: Some(times) });
+    *holders = vec![Holder { command, is_running: false, times: Some(times) }];
     Arrived::Waits(times, replaced)
 }
 

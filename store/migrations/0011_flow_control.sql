@@ -20,7 +20,7 @@ alter table ackwell.command_queue
     add lends smallint,
     -- ackwell.key(tenant || newline || key)
     add command_key uuid,
-    -- When the first of the commands arrived that this one has replaced. Null for a replay, which nothing replaces.
+    -- When the first of the commands arrived that this one has replaced. Null if nothing replaces it, as for a replay.
     add first_arrival timestamptz,
     -- From this time it does not start. A command that has been replaced, or canceled by its key, has -infinity and a reason.
     add expires_at timestamptz,

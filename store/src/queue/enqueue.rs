@@ -48,6 +48,13 @@ impl NewRow {
         Group { type_key: self.type_key, class }
     }
 
+    fn expires_by(&self, time: DateTime<Utc>, now: DateTime<Utc>) -> bool {
+        self.expiry.is_some_and(|expiry| match expiry {
+            Expiry::At(at) => at <= time,
+            Expiry::After(duration) => now + duration <= time,
+        })
+    }
+
     pub fn key_id(&self) -> Option<KeyId> {
         self.key.as_ref().map(|(id, _)| *id)
     }
@@ -82,6 +89,12 @@ pub(super) async fn enqueue(db: &mut Db, entries: &[NewRow], endings: Endings<'_
             Due::After(delay) => now + delay,
         };
         let times = match &entry.key {
+            // One that can never run must not take the place of one that can, nor keep another from it.
+            Some((_, KeyUse::Arrives(key) | KeyUse::ArrivesLate(key)))
+                if entry.expires_by(if key.max_delay.is_some() { now } else { due }, now) =>
+            {
+                None
+            }
             Some((id, KeyUse::ArrivesLate(_))) if holders.yield_to_newer(entry.seq, *id) => None,
             Some((id, KeyUse::Arrives(key) | KeyUse::ArrivesLate(key))) => {
                 holders.arrive(entry.seq, *id, key, due, now)

@@ -71,7 +71,8 @@ impl Holders {
                     state in ('ready', 'delayed') and attempts = 0 as is_new
              from ackwell.command_queue
              where command_key = any($1) and first_arrival is not null and state <> 'held' and not cancel_requested
-               and (worker is not null or expires_at is null or expires_at > now()) and seq <> all($2)
+               and (worker is not null or expires_at is null or expires_at > now())
+               and canceled_because is null and seq <> all($2)
              order by seq + 0 for no key update",
         )
         .bind(keys)
@@ -86,9 +87,8 @@ impl Holders {
     }
 
     pub fn cancel(&mut self, key: KeyId) {
-        let holders = self.by_key.entry(key).or_default();
-        self.displaced.extend(holders.iter().map(|holder| (holder.command, None)));
-        holders.retain(|holder| holder.is_running);
+        let holders = self.by_key.remove(&key).into_iter().flatten();
+        self.displaced.extend(holders.map(|holder| (holder.command, None)));
     }
 
     /// Returns the command's times, unless it gives way.

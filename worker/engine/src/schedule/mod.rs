@@ -12,6 +12,7 @@ mod ledger;
 mod limits;
 mod lines;
 mod plan;
+mod precedence;
 mod rotation;
 mod scheduler;
 mod sweep;

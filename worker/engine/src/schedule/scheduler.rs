@@ -23,6 +23,7 @@ use super::{
     admission::{Admission, Served},
     holdings::Granted,
     plan::{self, Candidate, Capacity, Held},
+    precedence::Precedence,
     rotation::{Resource, Rotation},
 };
 use crate::{
@@ -54,6 +55,7 @@ pub(crate) struct Scheduler {
     turnstiles: HashMap<(Group, TenantKey), Arc<Semaphore>>,
     admission: Admission,
     rotation: Rotation,
+    precedence: Precedence,
     /// The groups whose last claim found more than half of the followers that it asked for.
     long_lanes: HashSet<Group>,
     runners: JoinSet<Ended>,
@@ -83,6 +85,7 @@ impl Scheduler {
             capacity,
             heavy_capacity: concurrency.heavy,
             rotation: Rotation::default(),
+            precedence: Precedence::default(),
             long_lanes: HashSet::new(),
             runners: JoinSet::new(),
             leases: HashMap::new(),
@@ -161,9 +164,12 @@ impl Scheduler {
         self.admission.limits.names(group).map(Some).chain((!group.class.is(Class::HEAVY)).then_some(None))
     }
 
-    /// `None` while one of its limits has no room, or its handler is unavailable and no probe is due.
+    /// `None` while one of its limits has no room or is left to another group, or its handler is unavailable and no probe is due.
     fn candidate(&self, group: Group) -> Option<Candidate> {
         let handler = self.executor.registry.get(group.type_key).filter(|_| !self.admission.is_blocked(group))?;
+        if self.precedence.holds_back(group, self.admission.limits.shared(group), Instant::now()) {
+            return None;
+        }
         let probe = if handler.is_resting() { Some(handler.circuit().due_probe(Instant::now())?) } else { None };
         let is_limited = self.admission.limits.is_limited(group);
         Some(Candidate {
@@ -225,6 +231,12 @@ impl Scheduler {
             let served = self.admission.claim(holder, &limited, request, idle_slots).await?;
             started.extend(self.start(&limited, served, asked));
         }
+        self.note_starts(&started, !limited.is_empty());
+        Ok(!(plain.is_empty() && limited.is_empty()))
+    }
+
+    /// Notes whom these starts have passed.
+    fn note_starts(&mut self, started: &[(Candidate, usize)], has_asked_limits: bool) {
         let resources = started.iter().flat_map(|(one, _)| self.resources(one.group)).map(|one| one.map(str::to_owned));
         for resource in BTreeSet::from_iter(resources) {
             let users =
@@ -232,7 +244,12 @@ impl Scheduler {
             let starts = Vec::from_iter(users.map(|(one, count)| (one.group.class.priority(), *count, one.owed > 0)));
             self.rotation.started(resource.as_deref(), starts.into_iter());
         }
-        Ok(!(plain.is_empty() && limited.is_empty()))
+        if has_asked_limits {
+            let limited = |group: Group| (group, Vec::from_iter(self.admission.limits.shared(group)));
+            let started = Vec::from_iter(started.iter().map(|(one, count)| (limited(one.group), *count)));
+            let waiting = Priority::ALL.into_iter().flat_map(|priority| self.rotation.in_order(priority));
+            self.precedence.note(&started, waiting.map(limited), Instant::now());
+        }
     }
 
     async fn claim_plain(

@@ -50,13 +50,9 @@ async fn binding_settings(found: &mut Findings, db: &mut Db) -> Result<()> {
         disagreement(found, &workers, &key, &described(&in_force), own);
     }
     let in_force = fleet_settings::in_force(db, &any.retentions, false).await?;
-    let retentions: [(&str, fn(&Retentions) -> Duration); _] = [
-        ("retention.commands", |it| it.commands_retention),
-        ("retention.errors", |it| it.errors_retention),
-        ("retention.audit", |it| it.audit_retention),
-    ];
-    for (key, age) in retentions {
-        let shown = |retentions: &Retentions| humantime::format_duration(age(retentions)).to_string();
+    let ages = |it: &Retentions| [it.commands_retention, it.errors_retention, it.audit_retention];
+    for (index, key) in ["retention.commands", "retention.errors", "retention.audit"].into_iter().enumerate() {
+        let shown = |retentions: &Retentions| humantime::format_duration(ages(retentions)[index]).to_string();
         disagreement(found, &workers, key, &shown(&in_force), |worker| Some(shown(&worker.retentions)));
     }
     Ok(())

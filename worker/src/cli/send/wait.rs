@@ -97,7 +97,9 @@ impl<'a> Waiter<'a> {
                     return Ok(command);
                 }
                 Ok(command) => commands::state(&command),
-                Err(stop) if stop.exit == Exit::NotFound => "no worker has taken it from the queue yet".into(),
+                Err(stop) if stop.exit == Exit::NotFound => {
+                    "no worker has taken it from the queue yet, or it was set aside as a failure".into()
+                }
                 Err(stop) if stop.exit == Exit::Unreachable => {
                     // Not from the last answer, as a long poll may have used up the patience before it broke.
                     let lost_for = lost_at.get_or_insert_with(Instant::now).elapsed();

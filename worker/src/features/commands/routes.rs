@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use ackwell_engine::base::FleetSettings;
-use ackwell_messages::{command::MAX_NAME_BYTES, time};
+use ackwell_messages::{command::MAX_NAME_BYTES, limit::HEAVY, time};
 use ackwell_store::{
     Db, Store, audit,
     commands::{self, CommandRow, Filter, Stage},
@@ -86,12 +86,14 @@ async fn list(
 
 /// The limits for the whole fleet that these commands may be waiting for.
 async fn exhausted_limits(feature: &Commands, db: &mut Db, rows: &[CommandRow]) -> ApiResult<Vec<Exhausted>> {
-    let waiting = Vec::from_iter(rows.iter().filter(|row| row.status.is_none()).map(|row| &row.r#type));
+    let waiting = Vec::from_iter(rows.iter().filter(|row| row.status.is_none()));
     if waiting.is_empty() {
         return Ok(Vec::new());
     }
     let mut in_force = feature.fleet_settings.limits(db).await?.in_force(&feature.fleet_settings.own_limits);
-    in_force.retain(|limit| limit.types.iter().any(|name| waiting.contains(&name)));
+    in_force.retain(|limit| {
+        waiting.iter().any(|row| limit.types.contains(&row.r#type) || (row.heavy && limit.name == HEAVY))
+    });
     Ok(if in_force.is_empty() { Vec::new() } else { limits::exhausted(db, in_force).await? })
 }
 

@@ -77,7 +77,8 @@ impl WaitingFor {
     /// For a command that could start, given room.
     fn for_room(row: &CommandRow, exhausted: &[Exhausted]) -> Self {
         let own = row.blocked_on.clone().map(LimitKey::from).filter(|key| key.limit() != KEYS);
-        let shared = exhausted.iter().find(|one| one.limit.name != HEAVY && one.limit.types.contains(&row.r#type));
+        let is_heavy_rate = |one: &Exhausted| row.heavy && one.limit.name == HEAVY && one.until.is_some();
+        let shared = exhausted.iter().find(|one| is_heavy_rate(one) || one.limit.types.contains(&row.r#type));
         let of_limit = |name: &str, key: Option<&str>, until: Option<DateTime<Utc>>| {
             let what = if until.is_some() { "the rate of" } else { "a permit of" };
             let whose = key.map(|key| format!(" for `{key}`")).unwrap_or_default();

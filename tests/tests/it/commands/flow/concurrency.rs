@@ -180,3 +180,20 @@ async fn heavy_commands_under_a_named_limit_keep_to_both_and_one_keys_backlog_fi
     each_commits_once(&stage, &api, 45).await;
     assert_eq!((most_of_a_series_at_once(&stage).await, most_at_once(&stage).await), (1, 3));
 }
+
+#[tokio::test]
+async fn a_command_under_two_limits_starts_while_others_keep_each_of_them_busy() {
+    let stage = scripted::stage().await;
+    // The heavy limit is the second one.
+    let settings = "heavy.cluster_limit = 1\nlimits = [{name = 'one', concurrency = 1}]";
+    let worker = start_limited(&stage, "one;one", settings).await;
+    let backlog = |name, command_type, sleep_ms| series(name, 60, command_type, json!({"sleep_ms": sleep_ms}), &[]);
+    record(&stage, [backlog("a", LIMITED, 310), backlog("b", HEAVY, 430)].concat()).await;
+    until_at_least(&stage, 4, RUNS).await;
+    stage.publish(HEAVY_QUEUE, &message("both", ALSO_LIMITED, json!({}), &[])).await;
+    ends_as(&worker.api, "both", "Completed", 1).await;
+    let passed_by = "select count(*) from runs, ackwell.commands c
+                     where c.id = 'both' and entered between received_at and (select entered from runs where id = 'both')";
+    let passed_by = number(&stage, passed_by).await;
+    assert!(passed_by <= 20, "{passed_by} commands passed it");
+}

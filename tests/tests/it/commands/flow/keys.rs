@@ -235,3 +235,26 @@ async fn keys_that_were_recorded_before_their_type_was_registered_take_effect_th
     }
     waits_for(api, "newer", "DueTime").await;
 }
+
+#[tokio::test]
+async fn a_command_that_will_not_run_again_makes_no_other_give_way_and_replaces_none() {
+    let stage = scripted::stage().await;
+    let worker = start(&stage, "").await;
+    let (api, keep) = (&worker.api, [K, (KEEP_FIRST, "true")]);
+    shut(&stage, "g").await;
+    record(&stage, [message("canceled", STEP, json!({"gate": "g", "fail": 1}), &[K])]).await;
+    at_gate(api, "canceled").await;
+    record(&stage, [message("canceler", STEP, json!({"cancel": [K.1]}), &[])]).await;
+    ends_as(api, "canceler", "Completed", 1).await;
+    record(&stage, [step("after-the-cancel", &keep)]).await;
+    open(&stage, "g").await;
+    is_canceled(api, "canceled", "Handler").await;
+    assert_eq!(api.ended("after-the-cancel").await["status"], "Completed");
+
+    pause(api, STEP).await;
+    let too_late = step("too-late", &[K, (DELAY, "2h"), (EXPIRES, "1h")]);
+    record(&stage, [too_late, step("good", &keep), step("stale", &[K, (EXPIRES, "2020-01-01T00:00:00Z")])]).await;
+    is_canceled(api, "stale", "Expired").await;
+    resume(api, STEP).await;
+    assert_eq!(api.ended("good").await["status"], "Completed");
+}

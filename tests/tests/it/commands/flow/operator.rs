@@ -177,3 +177,12 @@ async fn while_workers_disagree_the_strictest_binds_them_all() {
     assert_eq!(api.all_ended(48).await["completed"], 48);
     assert_eq!(most_at_once(&stage).await, 5);
 }
+
+#[tokio::test]
+async fn a_heavy_command_says_when_it_waits_for_an_operators_rate() {
+    let stage = scripted::stage().await;
+    let worker = start(&stage, "").await;
+    worker.api.put("/api/limits/heavy", json!({"rate": "1/h"})).await.expect(200);
+    record(&stage, series("a", 2, HEAVY, json!({}), &[])).await;
+    assert!(waits_for_limit(&worker.api, "a-1", "heavy").await["until"].is_string());
+}
