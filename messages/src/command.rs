@@ -141,6 +141,11 @@ impl Command {
     }
 }
 
+/// Whether this message may hold its aggregate if it fails. A schedule's tick never does, or the next would not run.
+pub fn may_hold(message: &Message) -> bool {
+    message.headers.get(names::SCHEDULED_FOR).is_none()
+}
+
 /// The id for a message whose own id belongs to another command. Copies of one message get the same.
 pub fn substitute_id(message: &Message) -> Uuid {
     let (id, types) = (message.id().unwrap_or_default(), message.types().unwrap_or_default());

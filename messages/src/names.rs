@@ -40,6 +40,8 @@ pub const EXPIRES: &str = "ackwell-expires";
 pub const KEY: &str = "ackwell-key";
 pub const KEEP_FIRST: &str = "ackwell-keep-first";
 pub const MAX_DELAY: &str = "ackwell-max-delay";
+/// On a schedule's command: the time of its tick.
+pub const SCHEDULED_FOR: &str = "ackwell-scheduled-for";
 /// The token that lets a failed command's copy restart it.
 pub const FAILURE_TOKEN: &str = "ackwell-failure";
 /// On a message that was set aside because its id was taken: the id under which its replay runs.

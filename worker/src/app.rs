@@ -161,6 +161,9 @@ pub(crate) fn wire(program: Program, settings: &Values, migrate: bool) -> Result
     let (commands, shortest_age) =
         (engine.sweeper.clone(), retention.commands.min(settings.commands.unavailable_after));
     parts.sweeps.push(Sweep::new("commands", shortest_age, commands.clone(), engine_commands::Sweeper::sweep));
+    for task in take(&mut parts.dispatching) {
+        parts.run_until_stopping(task(engine.dispatcher.clone()));
+    }
     parts.work.push(Box::new(move |tasks| engine.spawn(&ingest, tasks)));
 
     let bulk = Arc::new(Bulk { store: store.clone(), kinds: take(&mut parts.job_kinds) });

@@ -18,7 +18,7 @@ use crate::{
     schedule::{Concurrency, Scheduler, Upkeep},
 };
 
-pub use crate::schedule::Sweeper;
+pub use crate::{commit::Dispatcher, schedule::Sweeper};
 
 pub struct Config {
     pub commands_source: Source,
@@ -40,6 +40,7 @@ pub struct HeavyConfig {
 /// The parts that run commands, before they have started.
 pub struct Commands {
     pub sweeper: Arc<Sweeper>,
+    pub dispatcher: Dispatcher,
     sinks: [(Source, CommandSink); 2],
     scheduler: Scheduler,
     upkeep: Upkeep,
@@ -131,9 +132,11 @@ impl Commands {
         };
         let (store, identity, health, unavailable_after) =
             (store.clone(), identity.clone(), health.clone(), config.unavailable_after);
+        let dispatcher = Dispatcher(writer.clone());
         let sweeper = Arc::new(Sweeper { store, identity, health, fleet_settings, writer, unavailable_after });
         Self {
             sweeper,
+            dispatcher,
             sinks,
             scheduler,
             upkeep,

@@ -13,6 +13,7 @@ pub(crate) mod streams;
 pub(crate) mod timeouts;
 
 pub(crate) mod integration;
+pub(crate) mod message_json;
 pub(crate) mod parts;
 pub(crate) mod queues;
 pub(crate) mod timeout_counts;

@@ -2,6 +2,7 @@
 
 use ackwell_engine::{
     base::{Sweep, metrics::Registry},
+    commands::Dispatcher,
     handler::HandlerSpec,
     ingest::{Ingest, Sink, Source},
 };
@@ -16,6 +17,9 @@ use crate::{
 
 /// Starts tasks, once the database and the broker have been set up.
 pub(crate) type Starter = Box<dyn FnOnce(&mut JoinSet<()>) + Send>;
+
+/// Makes a task that sends messages, once the engine has been built.
+pub(crate) type Dispatching = Box<dyn FnOnce(Dispatcher) -> BoxFuture<'static, ()>>;
 
 /// A question that one feature asks another. The app wires it.
 pub(crate) type Ask<T> = Box<dyn Fn() -> BoxFuture<'static, ApiResult<T>> + Send + Sync>;
@@ -33,6 +37,7 @@ pub(crate) struct Parts {
     pub work: Vec<Starter>,
     /// Tasks that run until the worker has stopped.
     pub support: Vec<BoxFuture<'static, ()>>,
+    pub dispatching: Vec<Dispatching>,
     ingest: Ingest,
     stopping: CancellationToken,
 }
@@ -48,6 +53,7 @@ impl Parts {
             queues: Vec::new(),
             work: Vec::new(),
             support: Vec::new(),
+            dispatching: Vec::new(),
             ingest,
             stopping,
         }
@@ -61,6 +67,11 @@ impl Parts {
         self.queues.push((role, source.clone()));
         let ingest = self.ingest.clone();
         self.work.push(Box::new(move |tasks| ingest.spawn(tasks, source, sink)));
+    }
+
+    /// Like [`Parts::run_until_stopping`], for a task that sends messages.
+    pub fn dispatch<F: Future<Output = ()> + Send + 'static>(&mut self, task: impl FnOnce(Dispatcher) -> F + 'static) {
+        self.dispatching.push(Box::new(|dispatcher| task(dispatcher).boxed()));
     }
 
     /// Runs a task, and drops it as soon as the worker begins to stop.

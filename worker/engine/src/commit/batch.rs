@@ -250,7 +250,7 @@ impl Batches {
                 }
                 queue::enter_last_step(&mut tx, self.store.idle_timeout()).await?;
             }
-            let refused = self.writer.commit(tx, submissions).await?;
+            let refused = self.writer.commit(tx, submissions, &[]).await?;
             Ok(if refused.is_empty() { Tried::Committed(submissions.len()) } else { Tried::Refused(refused) })
         })
         .await

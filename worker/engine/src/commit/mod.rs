@@ -5,12 +5,14 @@
 
 mod append;
 mod batch;
+mod dispatcher;
 mod receipt;
 mod repeats;
 mod write;
 
 use ackwell_store::queue::Step;
 
+pub use self::dispatcher::Dispatcher;
 pub(crate) use self::{
     batch::{BatchLoop, Batcher},
     receipt::Receipts,

@@ -4,7 +4,8 @@ use std::{collections::HashSet, sync::Arc, time::Duration};
 
 use ackwell_messages::{Message, command::Command};
 use ackwell_store::{
-    Db, Fault, Result, Tx, notify, outbox,
+    Db, Fault, Result, Tx, notify,
+    outbox::{self, Entry},
     queue::{self, End, Endings, Settled, Step},
 };
 use sqlx::Connection;
@@ -37,7 +38,8 @@ pub(crate) struct Refused {
 impl Writer {
     /// Writes the submissions' events, commands, outcomes and messages, and commits. `tx` has run their statements. A
     /// submission is endings that commit together or not at all. If any are returned as refused, nothing has committed.
-    pub async fn commit(&self, mut tx: Tx, submissions: &[&[Ending]]) -> Result<Vec<Refused>> {
+    /// `own` are messages that no handler has sent.
+    pub async fn commit(&self, mut tx: Tx, submissions: &[&[Ending]], own: &[Entry]) -> Result<Vec<Refused>> {
         let numbered = submissions.iter().enumerate();
         let (places, endings): (Vec<_>, Vec<_>) = numbered
             .flat_map(|(outer, one)| (0..).zip(*one).map(move |(inner, ending)| ((outer, inner), ending)))
@@ -64,7 +66,7 @@ impl Writer {
             })));
         }
 
-        let outgoing = endings.iter().flat_map(|ending| &ending.effects.outgoing);
+        let outgoing = endings.iter().flat_map(|ending| &ending.effects.outgoing).chain(own);
         let (commands, messages): (Vec<_>, Vec<_>) =
             outgoing.partition(|entry| self.environment.sender.is_own_command(entry));
         let commands = Vec::from_iter(commands.into_iter().map(|entry| &entry.outgoing.message));

@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use ackwell_messages::{
-    Message,
+    Message, command,
     failure::{self, Cause},
     names, text,
 };
@@ -124,6 +124,7 @@ impl Conclusions {
         let (command, token) = (turn.current().expect("there is a command to fail"), Uuid::new_v4());
         let Queued { queue, id, .. } = &command.queued;
         effects.add_own(failure_copy(&self.identity, queue, id, command.message(), token, &cause));
+        let may_hold = may_hold && command::may_hold(command.message());
         let hold = may_hold && command.handler.policy.hold_after_failure && turn.has_lane();
         End::Failed { error: cause.message, token, hold }
     }

@@ -3,7 +3,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use ackwell_messages::text;
+use ackwell_messages::{command, text};
 use ackwell_store::{
     Result, Store, Tx,
     notify::{self, Topic},
@@ -82,8 +82,8 @@ impl Sweeper {
         let mut failures = Vec::new();
         for Unavailable { seq, lane, id, queue, hold_after_failure, note, .. } in &found {
             let Some(message) = queue::load_message(&mut tx, id).await? else { continue };
-            let (cause, hold) =
-                (unavailable(self.unavailable_after, note.as_deref()), *hold_after_failure && lane.is_some());
+            let cause = unavailable(self.unavailable_after, note.as_deref());
+            let hold = *hold_after_failure && lane.is_some() && command::may_hold(&message);
             failures.push(Unleased {
                 seq: *seq,
                 lane: *lane,
@@ -113,6 +113,6 @@ impl Sweeper {
             ending
         };
         let endings = Vec::from_iter(commands.into_iter().map(ending));
-        Ok(self.writer.commit(tx, &[&endings]).await?.is_empty())
+        Ok(self.writer.commit(tx, &[&endings], &[]).await?.is_empty())
     }
 }

@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use ackwell_engine::handler::{Context, Envelope, HandlerError, HandlerResult, result_json};
-use ackwell_messages::{MAX_BODY_BYTES, json, names, streams::Event, text, time};
-use serde::{Deserialize, Deserializer, de::Error};
+use ackwell_engine::handler::{Context, HandlerError, HandlerResult, result_json};
+use ackwell_messages::{MAX_BODY_BYTES, json, streams::Event, text};
+use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::{memory::Memory, near_miss};
+use crate::features::message_json::MessageJson;
 
 /// Room for one message of the largest size, and a result.
 pub(super) const MAX_BYTES: usize = MAX_BODY_BYTES + 2 * 1024 * 1024;
@@ -20,7 +21,7 @@ const KEYS: [&str; 5] = ["send", "append", "result", "reject", "cancel"];
 #[derive(Deserialize)]
 pub(super) struct Effects<'a> {
     #[serde(borrow)]
-    send: Option<Vec<Outgoing<'a>>>,
+    send: Option<Vec<MessageJson<'a>>>,
     append: Option<Append>,
     #[serde(borrow)]
     result: Option<&'a RawValue>,
@@ -33,49 +34,11 @@ pub(super) struct Effects<'a> {
 }
 
 #[derive(Deserialize)]
-#[serde(deny_unknown_fields, expecting = "a message, with `type` and `body`")]
-struct Outgoing<'a> {
-    r#type: String,
-    #[serde(borrow, default = "empty_object")]
-    body: &'a RawValue,
-    queue: Option<String>,
-    id: Option<Text>,
-    aggregate: Option<Text>,
-    delay: Option<String>,
-    at: Option<String>,
-    heavy: Option<bool>,
-    tenant: Option<Text>,
-    priority: Option<Text>,
-    expires: Option<Text>,
-    key: Option<Text>,
-    keep_first: Option<bool>,
-    max_delay: Option<Text>,
-    headers: Option<BTreeMap<String, Text>>,
-}
-
-#[derive(Deserialize)]
 #[serde(deny_unknown_fields, expecting = "an object with `stream` and `events`")]
 struct Append {
     stream: String,
     expected_revision: Option<i64>,
     events: Vec<Event>,
-}
-
-fn empty_object() -> &'static RawValue {
-    serde_json::from_str("{}").expect("that is JSON")
-}
-
-/// A string, or the digits of a number.
-struct Text(String);
-
-impl<'de> Deserialize<'de> for Text {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let raw = <&RawValue>::deserialize(deserializer)?.get();
-        if raw.starts_with(|first: char| first == '-' || first.is_ascii_digit()) {
-            return Ok(Self(raw.to_owned()));
-        }
-        serde_json::from_str(raw).map(Self).map_err(|_| D::Error::custom("expected text or a number"))
-    }
 }
 
 /// Checks that the bytes are JSON, of whatever shape.
@@ -152,46 +115,6 @@ impl<'a> Effects<'a> {
             context.append(&stream, expected_revision, events)?;
         }
         result_json(&self.result)
-    }
-}
-
-impl Outgoing<'_> {
-    /// The error has the field and what is wrong with it. The fields of flow control become headers unread, so that a bad
-    /// one fails that command, and not its sender.
-    fn into_envelope(self) -> Result<Envelope, (&'static str, String)> {
-        let envelope = Envelope::json(self.r#type, self.body);
-        let mut envelope = match (self.delay, self.at) {
-            (Some(_), Some(_)) => return Err(("at", "a message has either `delay` or `at`".into())),
-            (Some(delay), None) => {
-                envelope.delay(time::parse_duration(&delay).map_err(|it| ("delay", it.to_string()))?)
-            }
-            (None, Some(at)) => envelope.at(time::parse(&at).map_err(|it| ("at", it.to_string()))?),
-            (None, None) => envelope,
-        };
-        if let Some(queue) = self.queue {
-            envelope = envelope.queue(queue);
-        }
-        if let Some(Text(id)) = self.id {
-            envelope = envelope.id(id);
-        }
-        if let Some(Text(aggregate)) = self.aggregate {
-            envelope = envelope.aggregate(aggregate);
-        }
-        if self.heavy == Some(true) {
-            envelope = envelope.heavy();
-        }
-        let flow = [
-            (names::TENANT, self.tenant),
-            (names::PRIORITY, self.priority),
-            (names::EXPIRES, self.expires),
-            (names::KEY, self.key),
-            (names::KEEP_FIRST, self.keep_first.map(|flag| Text(flag.to_string()))),
-            (names::MAX_DELAY, self.max_delay),
-        ];
-        // Of two headers with one name, the first counts.
-        let flow = flow.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?)));
-        let headers = flow.chain(self.headers.into_iter().flatten());
-        Ok(headers.fold(envelope, |envelope, (name, Text(value))| envelope.header(name, value)))
     }
 }
 
