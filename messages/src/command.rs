@@ -3,14 +3,15 @@
 use std::time::Duration;
 
 use chrono::{DateTime, Utc};
-use serde_json::value::RawValue;
+use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use crate::{
     HeaderValue, Message,
     failure::{Cause, deterministic_id, identity::Identity},
     flow::{self, Flow},
-    json, names, text, time, type_name,
+    json::value_at,
+    names, sagas, text, time, type_name,
 };
 
 /// The longest id, type or aggregate, in bytes.
@@ -23,7 +24,7 @@ const NORMAL_PRIORITY: u8 = 4;
 pub const PRIORITY_FAILURE: &str = "Ackwell.Priority";
 
 /// When a command may run.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Due {
     /// At once.
     Now,
@@ -99,9 +100,10 @@ impl Command {
     /// Its aggregate, given the pointer of its type and whether it is heavy. The error says why its place in the order
     /// cannot be known or kept.
     pub fn aggregate_by(&self, pointer: Option<&str>, heavy: bool) -> Result<Option<String>, Cause> {
-        let aggregate = match (&self.aggregate, pointer) {
-            (None, Some(pointer)) => aggregate_at(&self.message.decoded_body()?, pointer)?,
-            (named, _) => named.clone(),
+        let aggregate = match (pointer.and_then(sagas::Pointer::parse), &self.aggregate, pointer) {
+            (Some(saga), named, _) => Some(saga.aggregate_of(&self.message, named.as_deref(), heavy)?),
+            (None, None, Some(pointer)) => aggregate_at(&self.message.decoded_body()?, pointer)?,
+            (None, named, _) => named.clone(),
         };
         // The replay of a failed command has its place already.
         let is_ordered = aggregate.is_some() && !heavy && self.failure_token.is_none();
@@ -196,36 +198,6 @@ pub fn aggregate_at(body: &[u8], pointer: &str) -> Result<Option<String>, Cause>
         Cause::new("Ackwell.NoAggregate", format!("the aggregate pointer `{path}` {problem}: {remedy}"))
     })?;
     Ok(found.map(|found| text::identifier(text::truncate(&format!("{prefix}{found}"), MAX_NAME_BYTES)).into_owned()))
-}
-
-/// The text or number at a JSON pointer in a body, or `None` for a `null`. Numbers keep their digits, so that long ids
-/// stay apart. The error says what the pointer finds.
-pub fn value_at(body: &[u8], pointer: &str) -> Result<Option<String>, String> {
-    let mut value: &RawValue = serde_json::from_slice(json::without_bom(body))
-        .map_err(|error| format!("finds nothing, as the body is not JSON ({error})"))?;
-    for step in pointer.split('/').skip(1) {
-        if value.get() != "null" {
-            value = member(value, step).ok_or("finds nothing in the body")?;
-        }
-    }
-    let raw = value.get();
-    match raw.as_bytes() {
-        b"null" => Ok(None),
-        b"\"\"" => Err("finds empty text".into()),
-        // A lone surrogate is no text, but its spelling still names one value.
-        [b'"', ..] => Ok(Some(serde_json::from_str(raw).unwrap_or_else(|_| raw.trim_matches('"').to_owned()))),
-        [b'-' | b'0'..=b'9', ..] => Ok(Some(raw.to_owned())),
-        _ => Err("finds neither text nor a number".into()),
-    }
-}
-
-/// What one step of a JSON pointer names in a list or an object.
-fn member<'a>(value: &'a RawValue, step: &str) -> Option<&'a RawValue> {
-    if value.get().starts_with('[') {
-        return serde_json::from_str::<Vec<&RawValue>>(value.get()).ok()?.get(step.parse::<usize>().ok()?).copied();
-    }
-    let fields: std::collections::BTreeMap<String, &RawValue> = serde_json::from_str(value.get()).ok()?;
-    fields.get(&step.replace("~1", "/").replace("~0", "~")).copied()
 }
 
 #[cfg(test)]

@@ -1,6 +1,7 @@
 //! JSON bodies.
 
 use serde::Deserialize;
+use serde_json::value::RawValue;
 
 use crate::text;
 
@@ -26,6 +27,36 @@ pub fn decode<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<T, JsonError> {
         };
         JsonError(text::storable(text::truncate(&text, 2000)).into_owned())
     })
+}
+
+/// The text or number at a JSON pointer in a body, or `None` for a `null`. Numbers keep their digits, so that long ids
+/// stay apart. The error says what the pointer finds.
+pub fn value_at(body: &[u8], pointer: &str) -> Result<Option<String>, String> {
+    let mut value: &RawValue = serde_json::from_slice(without_bom(body))
+        .map_err(|error| format!("finds nothing, as the body is not JSON ({error})"))?;
+    for step in pointer.split('/').skip(1) {
+        if value.get() != "null" {
+            value = member(value, step).ok_or("finds nothing in the body")?;
+        }
+    }
+    let raw = value.get();
+    match raw.as_bytes() {
+        b"null" => Ok(None),
+        b"\"\"" => Err("finds empty text".into()),
+        // A lone surrogate is no text, but its spelling still names one value.
+        [b'"', ..] => Ok(Some(serde_json::from_str(raw).unwrap_or_else(|_| raw.trim_matches('"').to_owned()))),
+        [b'-' | b'0'..=b'9', ..] => Ok(Some(raw.to_owned())),
+        _ => Err("finds neither text nor a number".into()),
+    }
+}
+
+/// What one step of a JSON pointer names in a list or an object.
+fn member<'a>(value: &'a RawValue, step: &str) -> Option<&'a RawValue> {
+    if value.get().starts_with('[') {
+        return serde_json::from_str::<Vec<&RawValue>>(value.get()).ok()?.get(step.parse::<usize>().ok()?).copied();
+    }
+    let fields: std::collections::BTreeMap<String, &RawValue> = serde_json::from_str(value.get()).ok()?;
+    fields.get(&step.replace("~1", "/").replace("~0", "~")).copied()
 }
 
 #[cfg(test)]

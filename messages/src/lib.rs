@@ -2,6 +2,7 @@
 //!
 //! This crate serves the `ackwell` crate, and may change with it.
 
+mod base64_bytes;
 pub mod command;
 mod compression;
 pub mod failure;
@@ -13,6 +14,7 @@ pub mod limit;
 mod message;
 pub mod names;
 pub mod rate;
+pub mod sagas;
 pub mod streams;
 pub mod text;
 pub mod time;

@@ -1,8 +1,10 @@
 //! A message as it travels and as it is stored.
 
 use bytes::{Buf, BufMut, Bytes};
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
 
-use crate::{Headers, names, text};
+use crate::{Headers, base64_bytes, names, text};
 
 /// The largest body that RabbitMQ 4 accepts by default.
 pub const MAX_BODY_BYTES: usize = 16 * 1024 * 1024;
@@ -41,7 +43,8 @@ pub struct Properties {
 }
 
 /// One AMQP message.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(into = "Encoded", try_from = "Encoded")]
 pub struct Message {
     /// The basic properties.
     pub properties: Properties,
@@ -49,6 +52,24 @@ pub struct Message {
     pub headers: Headers,
     /// The body, as opaque bytes.
     pub body: Bytes,
+}
+
+/// A message inside stored JSON: its properties, then its body.
+#[derive(Serialize, Deserialize)]
+struct Encoded(#[serde(with = "base64_bytes")] Bytes, #[serde(with = "base64_bytes")] Bytes);
+
+impl From<Message> for Encoded {
+    fn from(message: Message) -> Self {
+        Self(message.encode_properties().into(), message.body)
+    }
+}
+
+impl TryFrom<Encoded> for Message {
+    type Error = Malformed;
+
+    fn try_from(Encoded(properties, body): Encoded) -> Result<Self, Malformed> {
+        Self::decode(properties, body)
+    }
 }
 
 impl Message {
@@ -91,9 +112,19 @@ impl Message {
         Some(queue)
     }
 
+    /// Which member of a batch it is, if any.
+    pub fn batch_member(&self) -> Option<Uuid> {
+        self.headers.text(names::BATCH_MEMBER)?.parse().ok()
+    }
+
+    /// The bytes of its body and headers.
+    pub fn content_size(&self) -> usize {
+        self.body.len() + self.headers.as_bytes().len()
+    }
+
     /// About how much memory the message takes.
     pub fn size(&self) -> usize {
-        self.body.len() + self.headers.as_bytes().len() + size_of::<Self>()
+        self.content_size() + size_of::<Self>()
     }
 
     /// Reads the property flags and property list of a content header frame, which is also the stored form.

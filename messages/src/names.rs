@@ -40,6 +40,10 @@ pub const EXPIRES: &str = "ackwell-expires";
 pub const KEY: &str = "ackwell-key";
 pub const KEEP_FIRST: &str = "ackwell-keep-first";
 pub const MAX_DELAY: &str = "ackwell-max-delay";
+/// On a batch's members and callbacks: its id.
+pub const BATCH: &str = "ackwell-batch";
+/// On a batch's member: which one it is. A replay keeps it, also an edited one.
+pub const BATCH_MEMBER: &str = "ackwell-batch-member";
 /// On a schedule's command: the time of its tick.
 pub const SCHEDULED_FOR: &str = "ackwell-scheduled-for";
 /// The token that lets a failed command's copy restart it.

@@ -23,7 +23,9 @@ create table ackwell.command_receipts (
     sent_properties bytea[] not null,
     sent_bodies bytea[] not null,
     -- The keys whose commands it canceled.
-    canceled_keys uuid[] not null
+    canceled_keys uuid[] not null,
+    -- What it left for the features, such as the changes to its saga.
+    notes text[] not null
 ) with (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 10000, autovacuum_vacuum_cost_delay = 0,
         vacuum_truncate = false);
 
@@ -34,7 +36,7 @@ create table ackwell.command_receipts (
 -- miss them, and they cannot miss its receipt.
 create function ackwell.write_receipt(
     own_seq bigint, own_epoch bigint, new_conflicts int, seconds float8, own_result text, properties bytea[],
-    bodies bytea[], keys uuid[], idle_ms text)
+    bodies bytea[], keys uuid[], own_notes text[], idle_ms text)
 returns boolean language plpgsql
 set enable_seqscan = off set enable_bitmapscan = off set plan_cache_mode = force_generic_plan set lock_timeout = 0
 as $$
@@ -42,8 +44,9 @@ declare
     -- From here on the transaction holds a lock that a take-over needs, so a frozen worker must not keep it open.
     idle_timeout text := set_config('idle_in_transaction_session_timeout', idle_ms, true);
 begin
-    insert into ackwell.command_receipts (seq, conflicts, ran_for, result, sent_properties, sent_bodies, canceled_keys)
-    select seq, new_conflicts, seconds, own_result, properties, bodies, keys from ackwell.command_queue
+    insert into ackwell.command_receipts
+        (seq, conflicts, ran_for, result, sent_properties, sent_bodies, canceled_keys, notes)
+    select seq, new_conflicts, seconds, own_result, properties, bodies, keys, own_notes from ackwell.command_queue
     where seq = own_seq and epoch = own_epoch and not cancel_requested for key share;
     return found;
 end $$;

@@ -5,6 +5,7 @@
 
 pub mod alerts;
 pub mod audit;
+pub mod batches;
 pub mod bulk;
 pub mod commands;
 mod compatibility;
@@ -18,6 +19,7 @@ pub mod notify;
 pub mod outbox;
 pub mod overview;
 pub mod queue;
+pub mod sagas;
 pub mod schema;
 pub mod streams;
 pub mod timeouts;

@@ -11,6 +11,8 @@ pub(crate) const COMMAND_LANES: i32 = BASE + 4;
 pub(crate) const LIMITS: i32 = BASE + 5;
 pub(crate) const SAGAS: i32 = BASE + 6;
 pub(crate) const FAILURES: i32 = BASE + 7;
+pub(crate) const BATCHES: i32 = BASE + 8;
+pub(crate) const SAGA_TIMERS: i32 = BASE + 9;
 
 /// Keys share this many locks in a class. PostgreSQL's lock table is small and of a fixed size, so a fleet must not be
 /// able to ask for one lock per key.

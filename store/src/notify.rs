@@ -34,10 +34,23 @@ pub enum Topic {
     /// Another service appended to a stream.
     Streams,
     Jobs,
+    /// A batch has gained members, or some have ended.
+    Batches,
+    /// A saga's timeout falls due soon.
+    Timers,
 }
 
 impl Topic {
-    pub const ALL: [Self; 6] = [Self::Commands, Self::Control, Self::Permits, Self::Outbox, Self::Streams, Self::Jobs];
+    pub const ALL: [Self; 8] = [
+        Self::Commands,
+        Self::Control,
+        Self::Permits,
+        Self::Outbox,
+        Self::Streams,
+        Self::Jobs,
+        Self::Batches,
+        Self::Timers,
+    ];
 
     fn name(self) -> &'static str {
         match self {
@@ -47,6 +60,8 @@ impl Topic {
             Self::Outbox => "outbox",
             Self::Streams => "streams",
             Self::Jobs => "jobs",
+            Self::Batches => "batches",
+            Self::Timers => "timers",
         }
     }
 }

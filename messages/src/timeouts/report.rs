@@ -52,7 +52,7 @@ pub struct SagaTimeoutRequested {
     /// The payload's content type.
     pub payload_content_type: Option<String>,
     /// The body of the timeout's message.
-    #[serde(serialize_with = "wire::base64_bytes::serialize")]
+    #[serde(serialize_with = "crate::base64_bytes::serialize")]
     pub payload: Bytes,
 }
 

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::{HistoryItem, Kind, Report, Source, Ticks, facts::Facts, history::History, wire};
+use super::{HistoryItem, Kind, Report, Source, Ticks, facts::Facts, history::History};
 
 /// Where a timeout stands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -83,7 +83,7 @@ pub struct VersionPayload {
     #[serde(rename = "t")]
     pub content_type: Option<String>,
     /// The bytes.
-    #[serde(rename = "b", with = "wire::base64_bytes")]
+    #[serde(rename = "b", with = "crate::base64_bytes")]
     pub body: Bytes,
 }
 

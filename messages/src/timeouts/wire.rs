@@ -2,7 +2,6 @@
 
 use std::fmt;
 
-use base64::{Engine, prelude::BASE64_STANDARD};
 use bytes::Bytes;
 use chrono::{DateTime, Utc};
 use serde::{
@@ -12,7 +11,7 @@ use serde::{
 use uuid::Uuid;
 
 use super::{Origin, Reason, RequestedChange};
-use crate::{text, time};
+use crate::{base64_bytes, text, time};
 
 /// Names and ids travel back in a request's headers, which share one frame.
 const MAX_TEXT_BYTES: usize = 32 * 1024;
@@ -91,18 +90,6 @@ pub(super) fn optional_date<S: Serializer>(time: &Option<DateTime<Utc>>, to: S) 
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Base64(#[serde(with = "base64_bytes")] pub Bytes);
-
-pub(super) mod base64_bytes {
-    use super::{BASE64_STANDARD, Bytes, Deserializer, Engine, Serializer, string};
-
-    pub fn serialize<S: Serializer>(bytes: &Bytes, to: S) -> Result<S::Ok, S::Error> {
-        to.serialize_str(&BASE64_STANDARD.encode(bytes))
-    }
-
-    pub fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Bytes, D::Error> {
-        string(from, |text| BASE64_STANDARD.decode(text).map(Bytes::from).map_err(|_| "it is not base64".into()))
-    }
-}
 
 /// The fields of all six reports. Each is read through this, as `#[serde(flatten)]` would buffer the whole body and
 /// lose the name of a bad field.

@@ -33,6 +33,8 @@ pub struct Queued {
     pub unreachable_for: Duration,
     /// How long before the claim its handler refused it, if that is how its last run ended.
     pub refused_ago: Option<Duration>,
+    /// Whether it has been parked before.
+    pub was_parked: bool,
     pub size: usize,
     /// `None` for a large one, which is loaded when it runs.
     pub message: Option<Box<Message>>,
@@ -74,6 +76,7 @@ struct Row {
     conflicts: i32,
     crashes: i32,
     size: i32,
+    parked: bool,
     unreachable_for: Option<f64>,
     refused_ago: Option<f64>,
     id: String,
@@ -108,7 +111,7 @@ static LEASE: LazyLock<String> = LazyLock::new(|| {
              returning q.*, n, wanted, has_company, weight
          ), members as (
              select n, wanted, has_company, position, lane, weight, state = 'running' as is_running, true as may_follow,
-                    seq, type_key, tenant_key, command_key, attempts, conflicts, crashes, size,
+                    seq, type_key, tenant_key, command_key, attempts, conflicts, crashes, size, parked,
                     extract(epoch from now() - unreachable_since)::float8 as unreachable_for,
                     extract(epoch from now() - refused_at)::float8 as refused_ago,
                     case when expires_at is not null
@@ -118,7 +121,8 @@ static LEASE: LazyLock<String> = LazyLock::new(|| {
              select leased.n, 0, false, f.position, null, 0, false,
                     not f.solo and f.routed and f.command_key is null and f.expires_at is null
                         and f.type_key <> all((select keys from paused)::bigint[]),
-                    f.seq, f.type_key, f.tenant_key, null, f.attempts, f.conflicts, f.crashes, f.size, null, null, null
+                    f.seq, f.type_key, f.tenant_key, null, f.attempts, f.conflicts, f.crashes, f.size, f.parked,
+                    null, null, null
              from leased cross join lateral (
                  select * from ackwell.command_queue where lane = leased.lane and position > 0
                  order by position limit leased.run_length) f
@@ -240,6 +244,7 @@ fn claims(mut rows: Vec<Row>, epoch: Epoch) -> Result<Vec<Claim>> {
             crashes: row.crashes.unsigned_abs(),
             unreachable_for: Duration::from_secs_f64(row.unreachable_for.unwrap_or_default().max(0.0)),
             refused_ago: row.refused_ago.map(|seconds| Duration::from_secs_f64(seconds.max(0.0))),
+            was_parked: row.parked,
             size: row.size.unsigned_abs() as usize,
             message: message.transpose()?.map(Box::new),
         });

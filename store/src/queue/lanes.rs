@@ -5,6 +5,8 @@
 
 use std::sync::LazyLock;
 
+use ackwell_messages::Message;
+
 use super::{Group, Lane, Seq};
 use crate::{Db, Result, column, locks};
 
@@ -60,8 +62,8 @@ pub(super) async fn lend_priority(db: &mut Db, lanes: &[Lane]) -> Result<Vec<Gro
     Ok(sqlx::query_as(STATEMENT.as_str()).bind(lanes).fetch_all(db).await?)
 }
 
-/// Lets up to `limit` commands go on whose time has come. A delayed one joins the end of its lane. Returns the groups in
-/// which commands have become runnable.
+/// Lets up to `limit` commands go on whose time has come. A delayed one joins the end of its lane, and a parked one its
+/// old place. Returns the groups in which commands have become runnable.
 pub async fn admit_due(db: &mut Db, limit: i64) -> Result<Vec<Group>> {
     let due: Vec<(Seq, Option<Lane>)> = sqlx::query_as(
         "select seq, joins_lane from ackwell.command_queue where due_at <= now() order by due_at, seq limit $1",
@@ -88,6 +90,40 @@ pub async fn admit_due(db: &mut Db, limit: i64) -> Result<Vec<Group>> {
     Ok(runnable)
 }
 
+/// Puts the commands that are parked for these locked lanes right behind their heads, in the order of their arrival.
+pub(super) async fn recall(db: &mut Db, lanes: &[Lane]) -> Result<()> {
+    let statement = "select seq, joins_lane from ackwell.command_queue where joins_lane = any($1) and parked and joins_lane is not null";
+    let parked: Vec<(Seq, Lane)> = sqlx::query_as(statement).bind(lanes).fetch_all(&mut *db).await?;
+    let (seqs, lanes): (Vec<Seq>, Vec<Lane>) = parked.into_iter().unzip();
+    join(db, &seqs, &lanes).await.map(drop)
+}
+
+/// Keeps any further command of these lanes from being leased until the transaction ends. Returns the heads that are
+/// leased already, with no body.
+pub async fn freeze_heads(db: &mut Db, lanes: &[Lane]) -> Result<Vec<Message>> {
+    lock(db, lanes).await?;
+    // A lease that passes to a follower meanwhile hides both from one statement, so it is read until it has been seen.
+    let (mut leased, mut unseen) = (Vec::new(), lanes.to_vec());
+    while !unseen.is_empty() {
+        let heads: Vec<(Lane, bool, Option<Vec<u8>>)> = sqlx::query_as(
+            "select l.lane, head.seq is not null as is_locked,
+                    (select properties from ackwell.commands where seq = head.seq and head.worker is not null)
+             from unnest($1::bigint[]) as l (lane)
+             cross join lateral (select seq from ackwell.command_queue where lane = l.lane and position = 0 limit 1) seen
+             left join lateral (select seq, worker from ackwell.command_queue where seq = seen.seq for no key update) head
+                 on true",
+        )
+        .bind(std::mem::take(&mut unseen))
+        .fetch_all(&mut *db)
+        .await?;
+        for (lane, is_locked, properties) in heads {
+            unseen.extend((!is_locked).then_some(lane));
+            leased.extend(properties.map(|properties| crate::message(properties, Vec::new())).transpose()?);
+        }
+    }
+    Ok(leased)
+}
+
 async fn join(db: &mut Db, seqs: &[Seq], lanes: &[Lane]) -> Result<Vec<Group>> {
     if seqs.is_empty() {
         return Ok(Vec::new());
@@ -105,8 +141,9 @@ async fn join(db: &mut Db, seqs: &[Seq], lanes: &[Lane]) -> Result<Vec<Group>> {
              from numbered
          ), joined as (
              update ackwell.command_queue q
-             set lane = due.lane, joins_lane = null, due_at = null, position = due.position, state = 'ready',
-                 lends = case when priority > in_front then priority end
+             set lane = due.lane, joins_lane = null, due_at = null, state = 'ready',
+                 position = case when q.parked then q.seq else due.position end,
+                 lends = case when q.parked or priority > in_front then priority end
              from due where q.seq between due.seq and due.seq and q.joins_lane is not distinct from due.lane
              returning q.lane, q.lends)
          select distinct lane from joined where lends is not null",

@@ -1,9 +1,10 @@
 //! The command queue: recording, claiming and ending commands. `0002_commands.sql` and `0011_flow_control.sql` explain
 //! the tables.
 //!
-//! Locks are taken in this order: ingest, types, a handler's own rows, streams, command ids, lanes, queue rows. A command's
-//! key is locked as if it were a lane. Limits are locked only by claims, which wait for no queue row. A lease
-//! that passes from a head to its follower takes no lane lock, as no snapshot shows that lane empty or without a head.
+//! Locks are taken in this order: ingest, types, a handler's own rows, streams, sagas, timers, command ids, lanes, queue
+//! rows, members of batches. A command's key is locked as if it were a lane. Limits are locked only by claims, which wait
+//! for no queue row. A lease that passes from a head to its follower takes no lane lock, as no snapshot shows that lane
+//! empty or without a head.
 //! A statement that ends a lease deletes its row or locks it `for update`, which is what fences out a late receipt. One
 //! that keeps the lease locks it `for no key update` at most.
 //!
@@ -18,6 +19,7 @@ mod gates;
 mod keys;
 mod lanes;
 mod leases;
+mod members;
 mod permits;
 mod pick;
 mod receipts;
@@ -38,16 +40,17 @@ pub use self::{
     expiry::end_expired,
     gates::{Gate, GateId, GateState, Rival, forget_idle, lock_gates, open_gates, save_gates},
     keys::KeyId,
-    lanes::admit_due,
+    lanes::{admit_due, freeze_heads},
     leases::{Activity, Renewal, end_transactions, expired, is_held, renew, save_activity, take_over},
+    members::{SetAside, set_members_aside},
     permits::{Buckets, Permit, Returns, Usage, buckets, give_back, lock_limits, pool_size, save_buckets},
     pick::{PickRequest, Picked, Probe, SUSPECT_BUDGET, Wanted, pick},
-    receipts::{Receipt, abandoned_receipts, write_receipt},
+    receipts::{Deferred, Receipt, abandoned_receipts, write_receipt},
     record::{
         Arrival, Endings, Recorded, Recording, are_recorded, lock_ingest, note_acknowledged, recent_twins, record,
     },
     reroute::{Rerouted, reroute},
-    settle::{End, Settled, Step, WaitReason, settle},
+    settle::{End, Settled, Step, WaitReason, recall_parked, settle},
     transactions::{begin_own, begin_shared, commit_and_begin, enter_last_step, join_bookkeeping, was_made_read_only},
     types::{
         Routing, fleet_queues, hold_registrations, note_states_effects, note_types, reassert, register, routings,

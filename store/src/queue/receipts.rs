@@ -13,9 +13,16 @@ use crate::{Db, Result, Store, column};
 pub struct Receipt {
     pub step: Step,
     pub type_key: i64,
+    pub deferred: Deferred,
+}
+
+/// The effects that are written together with the outcome, as nothing can refuse them.
+#[derive(Debug)]
+pub struct Deferred {
     /// The commands that it sent to its own fleet.
     pub sent: Vec<Message>,
     pub canceled_keys: Vec<KeyId>,
+    pub notes: Vec<String>,
 }
 
 /// Writes the receipt for a `step` that completes its command, as the last statement of the handler's transaction.
@@ -25,10 +32,9 @@ pub async fn write_receipt(
     store: &Store,
     lease: LeaseId,
     step: &Step,
-    sent: &[&Message],
-    canceled_keys: &[KeyId],
+    Deferred { sent, canceled_keys, notes }: &Deferred,
 ) -> Result<bool> {
-    Ok(sqlx::query_scalar("select ackwell.write_receipt($1, $2, $3, $4, $5, $6, $7, $8, $9)")
+    Ok(sqlx::query_scalar("select ackwell.write_receipt($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)")
         .bind(step.seq)
         .bind(lease.epoch)
         .bind(step.conflicts.cast_signed())
@@ -37,6 +43,7 @@ pub async fn write_receipt(
         .bind(column(sent, |message| message.encode_properties()))
         .bind(column(sent, |message| &message.body[..]))
         .bind(canceled_keys)
+        .bind(notes)
         .bind(store.idle_timeout().as_millis().to_string())
         .fetch_one(db)
         .await?)
@@ -54,6 +61,7 @@ struct Row {
     sent_properties: Vec<Vec<u8>>,
     sent_bodies: Vec<Vec<u8>>,
     canceled_keys: Vec<KeyId>,
+    notes: Vec<String>,
     command_key: Option<KeyId>,
 }
 
@@ -65,7 +73,7 @@ pub async fn abandoned_receipts(db: &mut Db, limit: i64) -> Result<Vec<Receipt>>
     let rows: Vec<Row> = sqlx::query_as(
         "select r.*, q.epoch, q.lane, q.type_key, q.command_key
          from (select *, sum(bytes) over (order by seq) - bytes as bytes_before
-               from (select *, coalesce(octet_length(result), 0) + (
+               from (select *, coalesce(octet_length(result), 0) + octet_length(notes::text) + (
                                    select coalesce(sum(octet_length(part)), 0)
                                    from unnest(sent_properties || sent_bodies) part) as bytes
                      from ackwell.command_receipts where seq > 0 and written_at < now() - make_interval(secs => $1)
@@ -89,7 +97,8 @@ pub async fn abandoned_receipts(db: &mut Db, limit: i64) -> Result<Vec<Receipt>>
         };
         let sent = row.sent_properties.into_iter().zip(row.sent_bodies);
         let sent = sent.map(|(properties, body)| crate::message(properties, body)).collect::<Result<_>>()?;
-        Ok(Receipt { step, type_key: row.type_key, sent, canceled_keys: row.canceled_keys })
+        let deferred = Deferred { sent, canceled_keys: row.canceled_keys, notes: row.notes };
+        Ok(Receipt { step, type_key: row.type_key, deferred })
     };
     rows.into_iter().map(receipt).collect()
 }

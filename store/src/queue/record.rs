@@ -14,7 +14,7 @@ use uuid::Uuid;
 use super::{
     Group, KeyId, Lane, Seq, Step, TenantKey,
     enqueue::{FRONT, KeyUse, NewRow, enqueue},
-    keys, lanes, load_message,
+    keys, lanes, load_message, members,
     settle::lanes_to_lock,
 };
 use crate::{Db, Result, column, locks};
@@ -93,8 +93,9 @@ pub async fn record(db: &mut Db, queue: &str, arrivals: &[Arrival<'_>], endings:
     let mut known = known(db, &repeated).await?;
 
     let (mut recorded, mut entries, mut restarts) = (Vec::new(), Vec::new(), Vec::new());
+    let mut duplicate_members = Vec::new();
     for (index, arrival) in arrivals.iter().enumerate() {
-        let token = arrival.command.failure_token;
+        let (token, member) = (arrival.command.failure_token, arrival.command.message.batch_member());
         let seq = match known.get_mut(&keys[index]).filter(|_| !inserted.contains(&numbers[index])) {
             None if inserted.contains(&numbers[index]) => Ok(numbers[index]),
             // It expired between the two statements, and was a duplicate when it arrived.
@@ -107,8 +108,9 @@ pub async fn record(db: &mut Db, queue: &str, arrivals: &[Arrival<'_>], endings:
                 Ok(old.seq)
             }
             Some(old) => {
-                Err(match has_same_aggregate(old, arrival.command) && has_same_body(db, old, arrival.command).await? {
+                Err(match has_same_aggregate(old, arrival) && has_same_body(db, old, arrival.command).await? {
                     true => {
+                        duplicate_members.extend(member.filter(|_| member != old.member).zip(Some(old.seq)));
                         Recorded::Duplicate { handled: matches!(old.status.as_deref(), Some("Completed" | "Rejected")) }
                     }
                     false => Recorded::OtherBody,
@@ -131,6 +133,7 @@ pub async fn record(db: &mut Db, queue: &str, arrivals: &[Arrival<'_>], endings:
                 priority: arrival.priority,
                 expiry: arrival.command.flow.expiry,
                 key: arrival.key(arrival.command.is_replay()),
+                member,
             };
             entries.push((entry, token));
         }
@@ -160,6 +163,7 @@ pub async fn record(db: &mut Db, queue: &str, arrivals: &[Arrival<'_>], endings:
     let mut runnable = enqueue(db, &entries, endings).await?;
     runnable.extend(lanes::promote(db, &held_lanes).await?);
     postpone_heads(db, &postponed).await?;
+    members::end_duplicates(db, &duplicate_members).await?;
     Ok(Recording { recorded, runnable })
 }
 
@@ -182,9 +186,9 @@ async fn postpone_heads(db: &mut Db, heads: &[(Seq, Due)]) -> Result<()> {
     Ok(())
 }
 
-/// An aggregate that a pointer finds follows from the body.
-fn has_same_aggregate(old: &Known, command: &Command) -> bool {
-    command.aggregate.is_none() || command.aggregate == old.aggregate
+/// An aggregate that a pointer finds follows from the body, and a saga's takes no notice of the header.
+fn has_same_aggregate(old: &Known, Arrival { command, aggregate, .. }: &Arrival<'_>) -> bool {
+    command.aggregate.is_none() || [&command.aggregate, aggregate].contains(&&old.aggregate)
 }
 
 /// Compressing one body twice can give different bytes, as gzip notes the time.
@@ -253,11 +257,11 @@ async fn insert(
          ), inserted as (
              insert into ackwell.commands
                  (queue, seq, key, aggregate_key, heavy, id, type, aggregate, parent_id, correlation_id, properties, body,
-                  fingerprint, tenant, priority, command_key)
+                  fingerprint, tenant, priority, command_key, member)
              select $1, unnest(seqs), unnest($2), unnest($3::bigint[]), unnest($4::bool[]), unnest($5::text[]),
                     unnest($6::text[]), unnest($7::text[]), unnest($8::text[]), unnest($9::text[]),
                     unnest($10::bytea[]), unnest($11::bytea[]), unnest($12::uuid[]), unnest($13::text[]),
-                    unnest($14::smallint[]), unnest($15::text[])
+                    unnest($14::smallint[]), unnest($15::text[]), unnest($16::uuid[])
              from numbers
              on conflict (key) do nothing returning seq)
          select seqs, array(select seq from inserted) from numbers",
@@ -277,6 +281,7 @@ async fn insert(
     .bind(column(arrivals, |arrival| arrival.tenant.as_deref()))
     .bind(column(arrivals, |arrival| arrival.priority as i16))
     .bind(column(arrivals, |arrival| arrival.command.flow.key.as_ref().map(|key| key.name.as_str())))
+    .bind(column(arrivals, |arrival| arrival.command.message.batch_member()))
     .fetch_one(db)
     .await?)
 }
@@ -291,6 +296,7 @@ struct Known {
     digest: Vec<u8>,
     status: Option<String>,
     failure_token: Option<Uuid>,
+    member: Option<Uuid>,
 }
 
 /// Locks the outcomes, so that of two workers with copies of one replay, the second sees none.
@@ -299,7 +305,7 @@ async fn known(db: &mut Db, keys: &[Uuid]) -> Result<HashMap<Uuid, Known>> {
         return Ok(HashMap::new());
     }
     let rows: Vec<Known> = sqlx::query_as(
-        "select c.key, c.seq, c.type, c.aggregate, sha256(c.body) as digest, o.status, o.failure_token
+        "select c.key, c.seq, c.type, c.aggregate, c.member, sha256(c.body) as digest, o.status, o.failure_token
          from ackwell.commands c
          left join lateral (select status, failure_token from ackwell.command_outcomes where seq = c.seq for update) o
              on true

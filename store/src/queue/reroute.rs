@@ -58,7 +58,7 @@ pub async fn reroute(db: &mut Db, types: &[Routing], after: Seq) -> Result<Rerou
         let command = Command::decode(&message);
         let names = command.as_ref().map_or(std::slice::from_ref(&r#type), |command| &command.types);
         let Some(routing) = names.iter().find_map(|name| types.iter().find(|one| one.name == *name)) else { continue };
-        let heavy = heavy || routing.heavy;
+        let (heavy, member) = (heavy || routing.heavy, message.batch_member());
         let routed = command.and_then(|command| {
             let aggregate = command.aggregate_by(routing.aggregate_pointer.as_deref(), heavy)?;
             Ok((aggregate, command.tenant_by(routing.tenant_pointer.as_deref())?, command.is_replay(), command.flow))
@@ -84,6 +84,7 @@ pub async fn reroute(db: &mut Db, types: &[Routing], after: Seq) -> Result<Rerou
                 let id = KeyId::of(tenant.as_deref(), &key.name);
                 (id, if is_replay { KeyUse::Replay } else { KeyUse::ArrivesLate(key) })
             }),
+            member,
         };
         moved.push(Moved { entry, old_lane, command_type: &routing.name, aggregate, tenant });
     }

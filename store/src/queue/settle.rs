@@ -7,6 +7,7 @@ use uuid::Uuid;
 use super::{
     Epoch, Group, Holder, KeyId, Lane, Seq,
     lanes::{self, CLASS_AS_HEAD},
+    members,
 };
 use crate::{Db, Result, column};
 
@@ -55,6 +56,8 @@ pub enum End {
         /// Whether its handler refused it or could not be reached.
         refused: bool,
     },
+    /// It leaves its lane, until it is [recalled](recall_parked) or this time has passed.
+    Park(Duration),
     /// Back to where it was.
     Release,
     /// It is next, and takes over this lease of its lane.
@@ -87,7 +90,9 @@ impl End {
             Self::Failed { hold: false, .. } => Some("Failed"),
             Self::Rejected(_) => Some("Rejected"),
             Self::Canceled { .. } | Self::Withdrawn => Some("Canceled"),
-            Self::Failed { hold: true, .. } | Self::Wait { .. } | Self::Release | Self::Keep { .. } => None,
+            Self::Failed { hold: true, .. } | Self::Wait { .. } | Self::Park(_) | Self::Release | Self::Keep { .. } => {
+                None
+            }
         }
     }
 
@@ -100,6 +105,7 @@ impl End {
             Self::Wait { reason: WaitReason::Conflict, .. } => "conflict",
             Self::Wait { reason: WaitReason::Unreachable, .. } => "unreachable",
             Self::Wait { reason: WaitReason::Outage, .. } => "outage",
+            Self::Park(_) => "parked",
             Self::Keep { is_running: true, .. } => "running",
             Self::Keep { is_running: false, .. } => "claimed",
             Self::Completed(_) | Self::Rejected(_) | Self::Canceled { .. } | Self::Withdrawn | Self::Release => "ready",
@@ -110,7 +116,12 @@ impl End {
         match self {
             Self::Failed { error, .. } | Self::Rejected(error) => Some(error),
             Self::Wait { note, .. } => note.as_deref(),
-            Self::Completed(_) | Self::Canceled { .. } | Self::Withdrawn | Self::Release | Self::Keep { .. } => None,
+            Self::Completed(_)
+            | Self::Canceled { .. }
+            | Self::Withdrawn
+            | Self::Park(_)
+            | Self::Release
+            | Self::Keep { .. } => None,
         }
     }
 
@@ -122,9 +133,18 @@ impl End {
             | Self::Rejected(_)
             | Self::Withdrawn
             | Self::Wait { .. }
+            | Self::Park(_)
             | Self::Release
             | Self::Keep { .. } => None,
         }
+    }
+
+    fn is_park(&self) -> bool {
+        matches!(self, Self::Park(_))
+    }
+
+    fn delay(&self) -> Option<Duration> {
+        if let Self::Wait { delay, .. } | Self::Park(delay) = self { Some(*delay) } else { None }
     }
 
     pub fn result(&self) -> Option<&str> {
@@ -140,12 +160,13 @@ pub enum Settled {
     FencedOut(HashSet<Seq>),
 }
 
-/// Applies all the steps, or none, and frees their permits. A lane's steps start with its head, and no command has
-/// two. There is no `holder` if an operator acts.
+/// Applies all the steps, or none, frees their permits and tells their batches. A lane's steps start with its head, and
+/// no command has two. There is no `holder` if an operator acts.
 pub async fn settle(db: &mut Db, holder: Option<Holder<'_>>, steps: &[&Step]) -> Result<Settled> {
     lanes::lock(db, &lanes_to_lock(steps)).await?;
     let (leaving, staying): (Vec<&Step>, Vec<&Step>) = steps.iter().partition(|step| step.end.final_status().is_some());
-    let mut applied: HashSet<Seq> = finish(db, holder, &leaving).await?.into_iter().collect();
+    let (finished, members) = finish(db, holder, &leaving).await?;
+    let mut applied = HashSet::<Seq>::from_iter(finished.iter().copied());
     let requeued = requeue(db, holder, &staying).await?;
     applied.extend(requeued.iter().map(|row| row.seq));
     let receipts = remove_receipts(db, steps, &applied).await?;
@@ -157,13 +178,27 @@ pub async fn settle(db: &mut Db, holder: Option<Holder<'_>>, steps: &[&Step]) ->
         return Ok(Settled::FencedOut(fenced_out));
     }
     note_runs(db, holder, steps).await?;
-    let with_head: HashSet<Lane> = staying.iter().filter_map(|step| step.lane).collect();
-    let mut headless: Vec<Lane> =
-        leaving.iter().filter_map(|step| step.lane).filter(|lane| !with_head.contains(lane)).collect();
+    let finished = members.into_iter().zip(finished).filter_map(|(member, seq)| Some((member?, seq)));
+    let held = requeued.iter().filter_map(|row| Some((row.failed_member?, row.seq)));
+    members::end(db, &Vec::from_iter(finished.chain(held))).await?;
+    let with_head: HashSet<Lane> =
+        staying.iter().filter_map(|step| step.lane.filter(|_| !step.end.is_park())).collect();
+    let mut headless =
+        Vec::from_iter(steps.iter().filter_map(|step| step.lane).filter(|lane| !with_head.contains(lane)));
     headless.dedup();
     let mut runnable = lanes::promote(db, &headless).await?;
     runnable.extend(requeued.iter().filter(|row| row.is_available).map(|row| row.group));
     Ok(Settled::Done(runnable))
+}
+
+/// Puts the commands that are parked for these lanes back in them. Call it just before settling `steps`, which end the
+/// heads of those lanes and pass their leases on to no follower.
+pub async fn recall_parked(db: &mut Db, recalled: &[Lane], steps: &[&Step]) -> Result<()> {
+    if recalled.is_empty() {
+        return Ok(());
+    }
+    lanes::lock(db, &[recalled, &lanes_to_lock(steps)].concat()).await?;
+    lanes::recall(db, recalled).await
 }
 
 pub(super) fn lanes_to_lock(steps: &[&Step]) -> Vec<Lane> {
@@ -184,11 +219,12 @@ async fn remove_receipts(db: &mut Db, steps: &[&Step], locked: &HashSet<Seq>) ->
     Ok(removed.into_iter().collect())
 }
 
-async fn finish(db: &mut Db, holder: Option<Holder<'_>>, steps: &[&Step]) -> Result<Vec<Seq>> {
+/// Returns the commands that it has ended, and the member of a batch that each of them is.
+async fn finish(db: &mut Db, holder: Option<Holder<'_>>, steps: &[&Step]) -> Result<(Vec<Seq>, Vec<Option<Uuid>>)> {
     if steps.is_empty() {
-        return Ok(Vec::new());
+        return Ok(Default::default());
     }
-    Ok(sqlx::query_scalar(
+    Ok(sqlx::query_as(
         "with gone as (
              delete from ackwell.command_queue q
              using unnest($3::bigint[], $4::bigint[], $5::int[], $6::int[], $7::float8[], $8::text[], $9::text[],
@@ -196,18 +232,21 @@ async fn finish(db: &mut Db, holder: Option<Holder<'_>>, steps: &[&Step]) -> Res
                    as s (seq, fence, attempts, conflicts, ran_for, status, result, error, token, is_withdrawn)
              where q.seq between s.seq and s.seq and q.epoch is not distinct from s.fence
                and (is_withdrawn or q.cancel_requested = (s.status = 'Canceled'))
-             returning coalesce(q.worker, $1),
-                       case when q.worker <> $1 then (select host from ackwell.workers where id = q.worker) else $2 end,
-                       statement_timestamp(), q.seq, q.attempts + s.attempts, q.conflicts + s.conflicts, q.crashes,
-                       statement_timestamp() - make_interval(secs => s.ran_for), s.status, s.result, s.error, s.token,
-                       case when is_withdrawn then coalesce(q.canceled_because, 'Expired') end,
-                       case when is_withdrawn then q.replaced_by end
+             returning q.seq, q.member, q.worker, q.attempts + s.attempts as attempts,
+                       q.conflicts + s.conflicts as conflicts, q.crashes, s.ran_for, s.status, s.result, s.error, s.token,
+                       s.is_withdrawn, q.canceled_because, q.replaced_by
          ), outcomes as (
              insert into ackwell.command_outcomes (worker, host, finished_at, seq, attempts, conflicts, crashes,
                                                    started_at, status, result, error, failure_token, canceled_because,
                                                    replaced_by)
-             select * from gone)
-         select array(select seq from gone)",
+             select coalesce(worker, $1),
+                    case when worker <> $1 then (select host from ackwell.workers where id = gone.worker) else $2 end,
+                    statement_timestamp(), seq, attempts, conflicts, crashes,
+                    statement_timestamp() - make_interval(secs => ran_for), status, result, error, token,
+                    case when is_withdrawn then coalesce(canceled_because, 'Expired') end,
+                    case when is_withdrawn then replaced_by end
+             from gone)
+         select coalesce(array_agg(seq), '{}'), coalesce(array_agg(member), '{}') from gone",
     )
     .bind(holder.map(|holder| holder.worker))
     .bind(holder.map(|holder| holder.host))
@@ -231,15 +270,19 @@ struct Requeued {
     #[sqlx(flatten)]
     group: Group,
     is_available: bool,
+    failed_member: Option<Uuid>,
 }
 
-/// Each of these becomes, or stays, the head of its lane.
+/// Each of these becomes, or stays, the head of its lane, unless it is parked.
 async fn requeue(db: &mut Db, holder: Option<Holder<'_>>, steps: &[&Step]) -> Result<Vec<Requeued>> {
     static STATEMENT: LazyLock<String> = LazyLock::new(|| {
         format!(
         "with kept as (
              update ackwell.command_queue q
-             set position = 0, state = s.state, note = s.note, progress = null, permits = null, gate = 0,
+             set state = s.state, note = s.note, progress = null, permits = null, gate = 0,
+                 position = case when s.state = 'parked' then q.seq else 0 end, parked = q.parked or s.state = 'parked',
+                 lane = case when s.state <> 'parked' then q.lane end,
+                 joins_lane = case when s.state = 'parked' then q.lane else q.joins_lane end,
                  class = case when s.keep is null then {CLASS_AS_HEAD} else q.class end,
                  expires_at = case when s.state <> 'held' then q.expires_at end,
                  attempts = q.attempts + s.attempts, conflicts = q.conflicts + s.conflicts,
@@ -258,13 +301,14 @@ async fn requeue(db: &mut Db, holder: Option<Holder<'_>>, steps: &[&Step]) -> Re
              cross join lateral (select from ackwell.command_queue where seq = s.seq for update) locked
              where q.seq between s.seq and s.seq and q.epoch is not distinct from s.fence and not q.cancel_requested
                and q.state <> 'held'
-             returning q.seq, q.attempts, q.conflicts, q.crashes, s.note, s.token, q.type_key, q.class,
+             returning q.seq, q.attempts, q.conflicts, q.crashes, s.note, s.token, q.type_key, q.class, q.member,
                        q.available_at is not null as is_available
          ), outcomes as (
              insert into ackwell.command_outcomes (worker, host, status, seq, attempts, conflicts, crashes, error,
                                                    failure_token)
              select $1, $2, 'Failed', seq, attempts, conflicts, crashes, note, token from kept where token is not null)
-         select seq, type_key, class, is_available from kept"
+         select seq, type_key, class, is_available, case when token is not null then member end as failed_member
+         from kept"
     )
     });
     if steps.is_empty() {
@@ -280,10 +324,7 @@ async fn requeue(db: &mut Db, holder: Option<Holder<'_>>, steps: &[&Step]) -> Re
         .bind(column(steps, |step| step.conflicts.cast_signed()))
         .bind(column(steps, |step| step.end.state()))
         .bind(column(steps, |step| step.end.note()))
-        .bind(column(
-            steps,
-            |step| if let End::Wait { delay, .. } = step.end { Some(delay.as_secs_f64()) } else { None },
-        ))
+        .bind(column(steps, |step| step.end.delay().map(|delay| delay.as_secs_f64())))
         .bind(column(steps, |step| if let End::Keep { epoch, .. } = step.end { Some(epoch.0) } else { None }))
         .bind(column(steps, |step| step.end.token()))
         .bind(column(steps, |step| matches!(step.end, End::Wait { refused: true, .. })))

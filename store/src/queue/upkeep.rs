@@ -199,7 +199,7 @@ pub async fn merge_tally(db: &mut Db) -> Result<()> {
 pub async fn vacuum_queue(db: &mut Db) -> Result<()> {
     let tables: Vec<String> = sqlx::query_scalar(
         "select t::text from unnest('{ackwell.command_queue, ackwell.command_receipts, ackwell.limit_gates,
-                                       ackwell.outbox}'::regclass[]) t
+                                       ackwell.outbox, ackwell.batch_changes}'::regclass[]) t
          where pg_stat_get_dead_tuples(t) > 50000 + pg_stat_get_live_tuples(t) / 2",
     )
     .fetch_all(&mut *db)

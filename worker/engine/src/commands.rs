@@ -13,7 +13,7 @@ use crate::{
     },
     commit::{BatchLoop, Batcher, Receipts, Writer},
     execute::{Conclusions, Executor, RunMetrics},
-    handler::{Connections, Reader, Registry},
+    handler::{Connections, Environment, Participant, Reader, Registry},
     ingest::{CommandSink, Ingest, Pool, Recorder, Source},
     schedule::{Concurrency, Scheduler, Upkeep},
 };
@@ -30,6 +30,7 @@ pub struct Config {
     pub shutdown_timeout: Duration,
     pub heavy: HeavyConfig,
     pub fleet_settings: FleetSettings,
+    pub participants: Vec<Arc<dyn Participant>>,
 }
 
 pub struct HeavyConfig {
@@ -62,8 +63,9 @@ impl Commands {
         stopping: &CancellationToken,
         metrics: &mut metrics::Registry,
     ) -> Self {
-        let Config { commands_source, heavy_source, lease_duration, heavy, fleet_settings, .. } = config;
-        let environment = Arc::new(registry.environment(&identity.fleet, &commands_source.queue, &heavy_source.queue));
+        let Config { commands_source, heavy_source, lease_duration, heavy, fleet_settings, participants, .. } = config;
+        let environment = registry.environment(&identity.fleet, &commands_source.queue, &heavy_source.queue);
+        let environment = Arc::new(Environment { participants, ..environment });
         let connections = Arc::new(Connections::new(store.handler_pool().clone()));
         let (leases, run_metrics) =
             (Arc::new(Leases::new(lease_duration)), Arc::new(RunMetrics::new(registry, metrics)));

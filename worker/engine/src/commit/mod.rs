@@ -6,6 +6,7 @@
 mod append;
 mod batch;
 mod dispatcher;
+mod notes;
 mod receipt;
 mod repeats;
 mod write;

@@ -1,8 +1,9 @@
 //! Commits a handler's own transaction with a receipt.
 //!
-//! All that can refuse the command runs in that transaction: its buffered statements, its appends, and its messages to
-//! others. The receipt holds the rest, which is the result, the commands for its own fleet and the keys that it
-//! cancels. Once it has committed, the command completes in a later batch, of this worker or of any other.
+//! All that can refuse the command runs in that transaction: its buffered statements, its appends, its messages to
+//! others, and the notes that can be refused. The receipt holds the rest, which is the result, the commands for its own
+//! fleet, the keys that it cancels and the other notes. Once it has committed, the command completes in a later batch,
+//! of this worker or of any other.
 
 use std::{sync::Arc, time::Duration};
 
@@ -10,7 +11,7 @@ use ackwell_messages::{Outgoing, Route, failure::Cause};
 use ackwell_store::{
     Fault, Result, Store, StoreError,
     outbox::{self, Entry, Purpose},
-    queue::{self, KeyId, LeaseId, Receipt, Step},
+    queue::{self, Deferred, LeaseId, Step},
     within,
 };
 use tokio::time::timeout;
@@ -18,10 +19,11 @@ use tokio::time::timeout;
 use super::{
     Ending,
     append::{Objection, append},
+    notes,
 };
 use crate::{
     base::{BOOKKEEPING_TIMEOUT, Lease},
-    handler::{Connections, Effects, Environment, OwnTransaction, Problem},
+    handler::{Connections, Effects, Environment, Note, OwnTransaction, Problem},
 };
 
 #[derive(Clone)]
@@ -78,19 +80,31 @@ impl Receipts {
         let Ending { step, effects } = ending;
         let (commands, messages): (Vec<Entry>, Vec<Entry>) =
             effects.outgoing.into_iter().partition(|entry| self.environment.sender.is_own_command(entry));
-        let canceled_keys = Vec::from_iter(effects.canceled_keys.iter().map(|(id, _)| *id));
+        let participants = &self.environment.participants;
+        let can_be_refused =
+            |note: &Note| participants.iter().any(|it| it.name() == note.participant() && it.can_refuse());
+        let (notes, later_notes): (Vec<Note>, Vec<Note>) = effects.notes.into_iter().partition(can_be_refused);
+        let deferred = Deferred {
+            sent: commands.into_iter().map(|entry| entry.outgoing.message).collect(),
+            canceled_keys: effects.canceled_keys.iter().map(|(id, _)| *id).collect(),
+            notes: later_notes.into_iter().map(|note| note.0).collect(),
+        };
         let written = async {
             // The handler's own statement timeout is not for these.
-            if !(effects.changes.is_empty() && messages.is_empty() && commands.is_empty()) {
+            if !(effects.changes.is_empty() && messages.is_empty() && deferred.sent.is_empty() && notes.is_empty()) {
                 queue::enter_last_step(&mut own.tx, self.store.idle_timeout()).await?;
             }
             let objection = append(&self.environment.kinds, &mut own.tx, &[((0, 0), &effects.changes)]).await?.pop();
             if let Some((_, objection)) = objection {
                 return Ok(Err(objection));
             }
+            if let Some((_, cause)) =
+                notes::write(participants, &mut own.tx, &Vec::from_iter(&notes)).await?.refused.pop()
+            {
+                return Ok(Err(Objection::Problem(Problem::GaveUp(cause))));
+            }
             outbox::add(&mut own.tx, &messages).await?;
-            let sent = Vec::from_iter(commands.iter().map(|entry| &entry.outgoing.message));
-            queue::write_receipt(&mut own.tx, &self.store, lease, &step, &sent, &canceled_keys).await.map(Ok)
+            queue::write_receipt(&mut own.tx, &self.store, lease, &step, &deferred).await.map(Ok)
         };
         match written.await {
             Ok(Ok(true)) => {}
@@ -105,14 +119,20 @@ impl Receipts {
             error if error.is_transaction_timeout() => Problem::of_store(error),
             error => Problem::of_handler(error),
         })?;
-        Ok(Some(applying(Step { has_receipt: true, ..step }, commands, canceled_keys)))
+        let mut ending = self.applying(Step { has_receipt: true, ..step }, deferred);
+        ending.effects.ends_turn = effects.ends_turn;
+        Ok(Some(ending))
     }
 
-    /// The ending that applies a receipt from the store.
-    pub fn ending_of(&self, Receipt { step, sent, canceled_keys, .. }: Receipt) -> Ending {
-        let route = Route::queue(&self.environment.sender.commands_queue);
-        let entry = |message| Entry::new(Outgoing { route: route.clone(), message }, Purpose::Message);
-        applying(step, sent.into_iter().map(entry), canceled_keys)
+    /// The ending that applies a receipt.
+    pub fn applying(&self, step: Step, Deferred { sent, canceled_keys, notes }: Deferred) -> Ending {
+        let (route, mut effects) = (Route::queue(&self.environment.sender.commands_queue), Effects::default());
+        effects.canceled_keys.extend(canceled_keys.into_iter().map(|id| (id, String::new())));
+        effects.notes.extend(notes.into_iter().map(Note));
+        for message in sent {
+            effects.add_own(Entry::new(Outgoing { route: route.clone(), message }, Purpose::Message));
+        }
+        Ending { step, effects }
     }
 
     pub async fn end_transaction(&self, lease: LeaseId) -> Result<()> {
@@ -124,13 +144,6 @@ impl Receipts {
         let is_held = async { queue::is_held(&mut *self.store.connection().await?, lease).await };
         within(BOOKKEEPING_TIMEOUT, is_held).await.unwrap_or(false)
     }
-}
-
-fn applying(step: Step, commands: impl IntoIterator<Item = Entry>, canceled_keys: Vec<KeyId>) -> Ending {
-    let mut effects = Effects::default();
-    effects.canceled_keys.extend(canceled_keys.into_iter().map(|id| (id, String::new())));
-    commands.into_iter().for_each(|entry| effects.add_own(entry));
-    Ending { step, effects }
 }
 
 /// Ackwell's statements find the session as the handler has left it. One that it has kept idle for too long, or made

@@ -14,9 +14,10 @@ use tokio_util::sync::CancellationToken;
 use super::{
     Ending, Refusal,
     append::{Objection, append},
+    notes,
 };
 use crate::{
-    handler::Environment,
+    handler::{Environment, Problem, Written},
     ingest::{Incoming, Recorder, Recording, set_aside},
 };
 
@@ -36,9 +37,9 @@ pub(crate) struct Refused {
 }
 
 impl Writer {
-    /// Writes the submissions' events, commands, outcomes and messages, and commits. `tx` has run their statements. A
-    /// submission is endings that commit together or not at all. If any are returned as refused, nothing has committed.
-    /// `own` are messages that no handler has sent.
+    /// Writes the submissions' events, notes, commands, outcomes and messages, and commits. `tx` has run their
+    /// statements. A submission is endings that commit together or not at all. If any are returned as refused, nothing
+    /// has committed. `own` are messages that no handler has sent.
     pub async fn commit(&self, mut tx: Tx, submissions: &[&[Ending]], own: &[Entry]) -> Result<Vec<Refused>> {
         let numbered = submissions.iter().enumerate();
         let (places, endings): (Vec<_>, Vec<_>) = numbered
@@ -66,6 +67,15 @@ impl Writer {
             })));
         }
 
+        let noted =
+            places.iter().zip(&endings).flat_map(|(place, one)| one.effects.notes.iter().map(|it| (*place, it)));
+        let (noted_at, noted): (Vec<_>, Vec<_>) = noted.unzip();
+        let Written { refused, recalled } = notes::write(&self.environment.participants, &mut tx, &noted).await?;
+        if !refused.is_empty() {
+            let refusal = |(index, cause)| (noted_at[index], Some(Refusal::Problem(Problem::GaveUp(cause))));
+            return Ok(first_of_each(refused.into_iter().map(refusal)));
+        }
+
         let outgoing = endings.iter().flat_map(|ending| &ending.effects.outgoing).chain(own);
         let (commands, messages): (Vec<_>, Vec<_>) =
             outgoing.partition(|entry| self.environment.sender.is_own_command(entry));
@@ -74,6 +84,7 @@ impl Writer {
         let canceled_keys = &Vec::from_iter(canceled.map(|(id, _)| *id));
         let recordings = self.record(&mut tx, &commands, Endings { steps: &steps, canceled_keys }).await?;
 
+        queue::recall_parked(&mut tx, &recalled, &steps).await?;
         let mut runnable = match queue::settle(&mut tx, Some(identity.holder(self.lease_duration)), &steps).await? {
             Settled::Done(runnable) => runnable,
             Settled::FencedOut(seqs) => {

@@ -24,7 +24,7 @@ use super::{
 use crate::{
     base::{Health, Identity, Signals},
     commit::Ending,
-    handler::{Conflict, Effects, Problem, RefusalKind, Registration},
+    handler::{Conflict, Effects, IfRejected, Problem, RefusalKind, Registration},
     ingest::set_aside,
 };
 
@@ -42,6 +42,8 @@ pub(super) struct Leased {
     pub is_under_rate: bool,
     /// Set while a large message is loaded.
     pub memory: Option<Taken>,
+    /// What its last run left to be written if that was a rejection.
+    pub if_rejected: Option<Arc<IfRejected>>,
 }
 
 impl Leased {
@@ -93,6 +95,7 @@ impl Conclusions {
             conflicts: queued.conflicts.saturating_add(command.conflicts),
             conflicts_in_place: command.conflicts,
             unreachable_for: queued.unreachable_for,
+            was_parked: queued.was_parked,
         };
         let decision = decide(&handler.policy, past, problem, 0.75 + fastrand::f64() / 2.0);
         if decision.is_conflict {
@@ -103,7 +106,10 @@ impl Conclusions {
         let end = match decision.next {
             Next::RunAgain(conflict) => return command.conflict = Some(conflict),
             Next::Fail(cause) => self.failure(turn, cause, true, &mut effects),
+            Next::SetAside(cause) => self.failure(turn, cause, false, &mut effects),
+            Next::Park(wait) => End::Park(wait),
             Next::Reject(reason) => {
+                effects.notes.extend(command.if_rejected.take().map(|note| note.0.clone()));
                 command.acknowledge_replay(&mut effects);
                 End::Rejected(reason)
             }
@@ -151,7 +157,7 @@ impl Conclusions {
                 circuit.unreachable(now);
                 reason = note;
             }
-            Some(Problem::Outage(_)) => {}
+            Some(Problem::Outage(_) | Problem::TooEarly(..) | Problem::Unfit(_)) => {}
         }
         let (is_resting, next_probe_in) = (circuit.is_resting(), circuit.next_probe_in(now));
         drop(circuit);
@@ -253,6 +259,11 @@ impl Conclusions {
                     );
                     Event::Postponed
                 }
+            }
+            End::Park(wait) => {
+                self.signals.look.ring_in(*wait);
+                tracing::debug!(event = "command.parked", command_id, command_type, "waits for its saga to start");
+                Event::Postponed
             }
             End::Release | End::Keep { .. } => {
                 tracing::debug!(event = "command.released", command_id, command_type, "given back at no cost");

@@ -31,6 +31,7 @@ pub(super) struct Past {
     /// Whether its type rests, or its tenant does.
     pub type_is_resting: bool,
     pub database_well_for: Duration,
+    pub was_parked: bool,
 }
 
 #[derive(Debug, PartialEq)]
@@ -50,13 +51,16 @@ pub(super) enum Next {
         delay: Duration,
         note: Option<String>,
     },
+    Park(Duration),
     Fail(Cause),
+    /// It fails, and holds no aggregate.
+    SetAside(Cause),
     Reject(String),
 }
 
 /// `jitter` is a factor from 0.75 to 1.25.
 pub(super) fn decide(policy: &Policy, past: Past, problem: Problem, jitter: f64) -> Decision {
-    let is_refusal = matches!(problem, Problem::Refused(..) | Problem::Unreachable(_));
+    let is_refusal = matches!(problem, Problem::Refused(..) | Problem::Unreachable(_) | Problem::Unfit(_));
     let problem = match problem {
         Problem::Refused(kind, cause) if is_about_the_command(kind, past) => Problem::Failed(cause),
         other => other,
@@ -76,6 +80,8 @@ pub(super) fn decide(policy: &Policy, past: Past, problem: Problem, jitter: f64)
             let delay = doubled.min(LONGEST_RETRY_DELAY.max(policy.retry_delay));
             wait(WaitReason::Retry, delay.mul_f64(jitter), Some(cause.message))
         }
+        Problem::TooEarly(wait, cause) if past.was_parked || wait.is_zero() => Next::SetAside(cause),
+        Problem::TooEarly(wait, _) => Next::Park(wait),
         Problem::Later(delay) => wait(WaitReason::Later, delay.unwrap_or(policy.retry_delay), None),
         Problem::Rejected(reason) => Next::Reject(Cause::new("", reason).message),
         // A handler that names a time for one command may put it off for as long as it likes.
@@ -84,13 +90,15 @@ pub(super) fn decide(policy: &Policy, past: Past, problem: Problem, jitter: f64)
         {
             wait(WaitReason::Later, delay, Some(cause.message))
         }
-        Problem::Unreachable(note) | Problem::Refused(_, Cause { message: note, .. }) if is_overdue => {
+        Problem::Unreachable(note) | Problem::Unfit(note) | Problem::Refused(_, Cause { message: note, .. })
+            if is_overdue =>
+        {
             Next::Fail(unavailable(policy.unavailable_after, Some(&note)))
         }
         Problem::Refused(RefusalKind::Busy(_) | RefusalKind::Throttled(_), cause) => {
             wait(WaitReason::Unreachable, policy.retry_delay, Some(cause.message))
         }
-        Problem::Unreachable(note) | Problem::Refused(_, Cause { message: note, .. }) => {
+        Problem::Unreachable(note) | Problem::Unfit(note) | Problem::Refused(_, Cause { message: note, .. }) => {
             let delay = (past.unreachable_for / 4).clamp(SECOND / 10, SECOND * 5);
             wait(WaitReason::Unreachable, delay.mul_f64(jitter), Some(note))
         }
@@ -152,7 +160,9 @@ mod tests {
         let next = match decision.next {
             Next::RunAgain(_) => "again".to_owned(),
             Next::Wait { reason, delay, .. } => format!("{reason:?} {delay:?}"),
+            Next::Park(wait) => format!("park {wait:?}"),
             Next::Fail(cause) => cause.kind,
+            Next::SetAside(cause) => format!("aside {}", cause.kind),
             Next::Reject(reason) => reason,
         };
         format!("+{} +{} {next}", u8::from(decision.is_attempt), u8::from(decision.is_conflict))
@@ -163,6 +173,7 @@ mod tests {
         let failed = || Problem::Failed(Cause::new("Boom", "boom"));
         let conflict = || Problem::Conflict(Conflict { note: "stale".into(), stream: None });
         let away = || Problem::Unreachable("refused".into());
+        let early = |wait| Problem::TooEarly(wait, Cause::new("Early", "early"));
         let new = Past::default();
         let last = Past { attempts: 9, ..new };
         let refused = |kind| Problem::Refused(kind, Cause::new("Http", "no"));
@@ -191,6 +202,11 @@ mod tests {
                 "+0 +0 Ackwell.StatementFailed",
             ),
             (last, Problem::Rejected("no".into()), "+1 +0 no"),
+            (last, early(SECOND), "+0 +0 park 1s"),
+            (new, early(Duration::ZERO), "+0 +0 aside Early"),
+            (Past { was_parked: true, ..new }, early(SECOND), "+0 +0 aside Early"),
+            (last, Problem::Unfit("old".into()), "+0 +0 Unreachable 100ms"),
+            (overdue, Problem::Unfit("old".into()), "+0 +0 Ackwell.HandlerUnavailable"),
             (new, refused(RefusalKind::Denied), "+0 +0 Unreachable 100ms"),
             (alone, refused(RefusalKind::Denied), "+1 +0 Retry 1s"),
             (overdue, refused(RefusalKind::Denied), "+0 +0 Ackwell.HandlerUnavailable"),

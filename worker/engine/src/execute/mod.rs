@@ -34,7 +34,7 @@ use crate::{
 pub(crate) struct Executor {
     pub registry: Arc<Registry>,
     pub leases: Arc<Leases>,
-    pub reader: Arc<Reader>,
+    pub reader: Reader,
     pub batcher: Batcher,
     pub receipts: Receipts,
     pub conclusions: Conclusions,

@@ -74,7 +74,7 @@ pub async fn run(
         _ if stopped => RunOutcome::Stopped,
         Ok((result, transaction)) => RunOutcome::Succeeded { result, effects, transaction },
         Err(error) => {
-            if !matches!(*error.problem, Problem::Rejected(_)) {
+            if !matches!(*error.problem, Problem::Rejected(_) | Problem::TooEarly(..)) {
                 telemetry::failed(span, &error.to_string());
             }
             RunOutcome::Problem(Box::pin(blame(context, error)).await)

@@ -82,6 +82,7 @@ impl Runner {
                 expires_at,
                 is_under_rate,
                 memory: None,
+                if_rejected: None,
             })
         });
         let turn = Turn::new(claim.lease.epoch, claim.lane, commands.collect());
@@ -312,7 +313,10 @@ impl Runner {
             RunOutcome::Succeeded { result, effects, transaction } => {
                 self.succeed(result, effects, transaction, took).await
             }
-            RunOutcome::Problem(problem) => self.conclude(problem, Some(took)),
+            RunOutcome::Problem(problem) => {
+                self.current_mut().if_rejected = context.local();
+                self.conclude(problem, Some(took));
+            }
             RunOutcome::Stopped => self.gives_back = true,
         }
     }

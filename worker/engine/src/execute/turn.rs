@@ -131,11 +131,12 @@ impl<C: Member> Turn<C> {
     /// Ends the current command. If it stays in the queue, the commands behind it must go on waiting.
     pub fn end(&mut self, ending: Ending) {
         let goes_on = match ending.step.end {
-            End::Completed(_) | End::Rejected(_) | End::Failed { hold: false, .. } => true,
+            End::Completed(_) | End::Rejected(_) | End::Failed { hold: false, .. } => !ending.effects.ends_turn,
             End::Failed { hold: true, .. }
             | End::Canceled { .. }
             | End::Withdrawn
             | End::Wait { .. }
+            | End::Park(_)
             | End::Release
             | End::Keep { .. } => false,
         };

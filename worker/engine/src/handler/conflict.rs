@@ -1,6 +1,6 @@
 //! A revision conflict, and the wait that follows it.
 
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
 use ackwell_messages::streams::{NO_STREAM, delay};
 use ackwell_store::streams::Key;
@@ -23,7 +23,7 @@ impl StreamConflict {
 }
 
 /// The wait before the `retry`th run in place, from 1.
-pub async fn conflict_wait(reader: &Arc<Reader>, conflict: &Conflict, retry: u32) -> Duration {
+pub async fn conflict_wait(reader: &Reader, conflict: &Conflict, retry: u32) -> Duration {
     let own = async {
         let StreamConflict { key, actual, .. } = conflict.stream.as_ref().filter(|stream| stream.is_own)?;
         let status = timeout(delay::BUDGET, reader.status(*key)).await.ok()?.ok()?;

@@ -15,7 +15,10 @@ use ackwell_messages::{
     flow::{self, Priority},
     names, text,
 };
-use ackwell_store::queue::{KeyId, Seq};
+use ackwell_store::{
+    outbox::Entry,
+    queue::{KeyId, Seq},
+};
 use futures_util::FutureExt;
 use serde::Serialize;
 use sqlx::{Postgres, postgres::PgArguments, query::Query};
@@ -24,7 +27,8 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use tracing::Span;
 
 use super::{
-    Carry, Effects, Envelope, Environment, HandlerError, HandlerResult, Host, OwnTransaction, Statement, Transaction,
+    Carry, Effects, Envelope, Environment, HandlerError, HandlerResult, Host, OwnTransaction, Statement, States,
+    Transaction,
 };
 use crate::base::{lock, telemetry};
 
@@ -75,6 +79,7 @@ struct Run {
     /// The time spent waiting for a connection, and since when it is waiting now.
     waits: Mutex<(Duration, Option<Instant>)>,
     blocking: TaskTracker,
+    locals: Mutex<States>,
 }
 
 impl Context {
@@ -162,29 +167,8 @@ impl Context {
 
     /// Sends a message when the command completes: a [`Command`](super::Command) to this fleet, or an [`Envelope`].
     pub fn send(&self, message: impl Into<Envelope>) -> HandlerResult {
-        let (traceparent, incoming) = (self.traceparent(), &self.0.command.message);
-        let tracestate = self.tracestate();
-        let own_id = incoming.id().filter(|_| incoming.headers.get(names::REPLAY_AS).is_none());
-        let lineage = [
-            (names::RELATED_TO, Some(own_id.unwrap_or(self.id().as_bytes()))),
-            (names::CORRELATION_ID, Some(self.correlation().unwrap_or(self.id().as_bytes()))),
-            (names::CONVERSATION_ID, incoming.header_or(names::CONVERSATION_ID, &None)),
-            (names::TENANT, self.tenant().map(str::as_bytes)),
-            (
-                names::INHERITED_PRIORITY,
-                (self.priority() != Priority::Normal).then(|| self.priority().name().as_bytes()),
-            ),
-            (names::TRACEPARENT, traceparent.as_ref().map(String::as_bytes)),
-            (names::TRACESTATE, tracestate.as_ref().map(String::as_bytes)),
-        ];
-        let lineage: Vec<_> = lineage.into_iter().filter_map(|(name, value)| Some((name, value?))).collect();
-        let entry = self.environment().sender.seal(message.into(), &lineage, self.aggregate());
-        let entry = entry.map_err(|problem| HandlerError::failed("Ackwell.InvalidEffect", problem))?;
-        let mut effects = self.effects();
-        effects.admit(entry.outgoing.message.size())?;
-        effects.sends_key |= entry.outgoing.message.headers.get(names::KEY).is_some();
-        effects.outgoing.push(entry);
-        Ok(())
+        let entry = self.seal(message.into())?;
+        self.effects().add_message(entry)
     }
 
     /// When the command completes, cancels the waiting command that has this [key](Envelope::key) and the same tenant, if
@@ -268,12 +252,40 @@ impl Context {
             caught_up: CancellationToken::new(),
             waits: Mutex::default(),
             blocking: TaskTracker::new(),
+            locals: Mutex::default(),
         }))
     }
 
     #[doc(hidden)]
     pub fn message(&self) -> &Message {
         &self.0.command.message
+    }
+
+    /// Makes a message that this run sends, with the headers that it inherits.
+    #[doc(hidden)]
+    pub fn seal(&self, message: Envelope) -> HandlerResult<Entry> {
+        let (traceparent, incoming) = (self.traceparent(), &self.0.command.message);
+        let tracestate = self.tracestate();
+        let own_id = incoming.id().filter(|_| incoming.headers.get(names::REPLAY_AS).is_none());
+        let lineage = [
+            (names::RELATED_TO, Some(own_id.unwrap_or(self.id().as_bytes()))),
+            (names::CORRELATION_ID, Some(self.correlation().unwrap_or(self.id().as_bytes()))),
+            (names::CONVERSATION_ID, incoming.header_or(names::CONVERSATION_ID, &None)),
+            (names::TENANT, self.tenant().map(str::as_bytes)),
+            (
+                names::INHERITED_PRIORITY,
+                (self.priority() != Priority::Normal).then(|| self.priority().name().as_bytes()),
+            ),
+            (names::TRACEPARENT, traceparent.as_ref().map(String::as_bytes)),
+            (names::TRACESTATE, tracestate.as_ref().map(String::as_bytes)),
+        ];
+        let lineage: Vec<_> = lineage.into_iter().filter_map(|(name, value)| Some((name, value?))).collect();
+        let entry = self.environment().sender.seal(message, &lineage, self.aggregate());
+        entry.map_err(|problem| HandlerError::failed("Ackwell.InvalidEffect", problem))
+    }
+
+    pub(super) fn locals(&self) -> &Mutex<States> {
+        &self.0.locals
     }
 
     pub(crate) fn environment(&self) -> &Environment {

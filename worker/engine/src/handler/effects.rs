@@ -1,13 +1,14 @@
 //! What a run wants committed with its completion.
 
+use ackwell_messages::names;
 use ackwell_store::{Db, outbox, queue::KeyId};
 use sqlx::{Arguments, Execute, Postgres, SqlStr, postgres::PgArguments, query::Query};
 use tokio::sync::OwnedSemaphorePermit;
 
-use super::{Changes, HandlerError, HandlerResult};
+use super::{Changes, HandlerError, HandlerResult, Note};
 
 const MAX_COUNT: usize = 100_000;
-const MAX_BYTES: usize = 64 * 1024 * 1024;
+const MAX_BYTES: usize = 96 * 1024 * 1024;
 
 #[derive(Default)]
 pub struct Effects {
@@ -18,6 +19,9 @@ pub struct Effects {
     /// Whether one of its messages has a key.
     pub(crate) sends_key: bool,
     pub changes: Changes,
+    pub notes: Vec<Note>,
+    /// Whether the lease must end with this command.
+    pub(crate) ends_turn: bool,
     /// Their share of the memory for remote handlers' effects. It must stay with them until they have committed.
     pub memory: Option<OwnedSemaphorePermit>,
     /// Whether its statements cannot run in a transaction with other commands'.
@@ -45,13 +49,30 @@ impl Effects {
 
     /// Counts one more effect against the bounds of a run.
     pub fn admit(&mut self, bytes: usize) -> HandlerResult {
+        self.admit_within(self.count < MAX_COUNT, bytes)?;
+        self.count += 1;
+        Ok(())
+    }
+
+    /// The same, for what goes with other effects and is none itself.
+    pub(crate) fn admit_bytes(&mut self, bytes: usize) -> HandlerResult {
+        self.admit_within(true, bytes)
+    }
+
+    fn admit_within(&mut self, is_within_count: bool, bytes: usize) -> HandlerResult {
         self.check_open()?;
-        if self.count >= MAX_COUNT || self.bytes + bytes > MAX_BYTES {
+        if !is_within_count || self.bytes + bytes > MAX_BYTES {
             let problem = format!("one run may have {MAX_COUNT} effects, of {} MiB in all", MAX_BYTES >> 20);
             return Err(HandlerError::failed("Ackwell.InvalidEffect", problem));
         }
-        self.count += 1;
         self.bytes += bytes;
+        Ok(())
+    }
+
+    pub fn add_message(&mut self, entry: outbox::Entry) -> HandlerResult {
+        self.admit(entry.outgoing.message.content_size())?;
+        self.sends_key |= entry.outgoing.message.headers.get(names::KEY).is_some();
+        self.outgoing.push(entry);
         Ok(())
     }
 

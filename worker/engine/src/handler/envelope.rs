@@ -137,7 +137,20 @@ impl Envelope {
         self.only_header(names::MAX_DELAY, &format!("{}ms", delay.min(time::MAX_DURATION).as_millis()))
     }
 
-    fn only_header(mut self, name: &str, value: &str) -> Self {
+    /// Whether it is for another queue than the fleet's own.
+    #[doc(hidden)]
+    pub fn has_queue(&self) -> bool {
+        self.queue.is_some()
+    }
+
+    /// Whether it is for any other queue than the fleet's commands queue.
+    #[doc(hidden)]
+    pub fn names_queue(&self) -> bool {
+        self.has_queue() || self.heavy
+    }
+
+    #[doc(hidden)]
+    pub fn only_header(mut self, name: &str, value: &str) -> Self {
         self.headers.retain(|(other, _)| !names::matches(other.as_bytes(), name));
         self.header(name, value)
     }

@@ -9,7 +9,7 @@ use std::{
 use ackwell_store::queue::Seq;
 use futures_util::future::BoxFuture;
 
-use super::{Context, HandlerResult, Kind, Kinds, OwnTransaction, Sender, Stored};
+use super::{Context, HandlerResult, Kind, Kinds, OwnTransaction, Participant, Sender, Stored};
 
 /// The values that handlers share, by type.
 pub type States = HashMap<TypeId, Arc<dyn Any + Send + Sync>>;
@@ -19,6 +19,7 @@ pub struct Environment {
     pub sender: Sender,
     pub states: States,
     pub kinds: Arc<Kinds>,
+    pub participants: Vec<Arc<dyn Participant>>,
 }
 
 /// Whoever runs a command, as the way to the database and to those who watch. A run keeps it alive until its last

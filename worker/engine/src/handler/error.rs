@@ -36,6 +36,10 @@ pub enum Problem {
     /// An answer of an HTTP handler that may be about this command or about the handler as a whole.
     Refused(RefusalKind, Cause),
     Conflict(Conflict),
+    /// What the command is for does not exist yet. It is parked for up to this long, and then fails with the cause.
+    TooEarly(Duration, Cause),
+    /// This worker cannot run this one command, and another may.
+    Unfit(String),
     /// Ackwell's database is away.
     Outage(String),
 }
@@ -74,6 +78,8 @@ impl Problem {
             Self::Refused(kind, cause) => Self::Refused(kind, of(cause)),
             Self::Rejected(note) => Self::Rejected(change(&note)),
             Self::Unreachable(note) => Self::Unreachable(change(&note)),
+            Self::TooEarly(wait, cause) => Self::TooEarly(wait, of(cause)),
+            Self::Unfit(note) => Self::Unfit(change(&note)),
             Self::Outage(note) => Self::Outage(change(&note)),
             Self::Conflict(Conflict { note, stream }) => Self::Conflict(Conflict { note: change(&note), stream }),
             Self::Later(delay) => Self::Later(delay),
@@ -197,10 +203,14 @@ impl<E: Into<Box<dyn Error + Send + Sync>>> From<E> for HandlerError {
 impl Display for HandlerError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &*self.problem {
-            Problem::Failed(cause) | Problem::GaveUp(cause) | Problem::Refused(_, cause) => f.write_str(&cause.message),
+            Problem::Failed(cause)
+            | Problem::GaveUp(cause)
+            | Problem::Refused(_, cause)
+            | Problem::TooEarly(_, cause) => f.write_str(&cause.message),
             Problem::Later(_) => f.write_str("the handler asked to be run later"),
             Problem::Rejected(note)
             | Problem::Unreachable(note)
+            | Problem::Unfit(note)
             | Problem::Outage(note)
             | Problem::Conflict(Conflict { note, .. }) => f.write_str(note),
         }

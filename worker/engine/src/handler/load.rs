@@ -79,7 +79,7 @@ impl Context {
         position(effects.changes.touch(self, stream.clone(), touch))
     }
 
-    pub(crate) async fn fetch(&self, reader: &Arc<Reader>, kind: &Kind, stream: &str) -> HandlerResult<Option<Stored>> {
+    pub(crate) async fn fetch(&self, reader: &Reader, kind: &Kind, stream: &str) -> HandlerResult<Option<Stored>> {
         let (key, _waiting) = (text::key(stream), self.waiting());
         let Some(status) = reader.status(key).await.map_err(Problem::into_error)? else { return Ok(None) };
         let (actual, stored) = (status.head.revision, status.stored.as_ref());

@@ -13,9 +13,11 @@ mod error;
 mod kind;
 mod limit;
 mod load;
+mod notes;
 mod options;
 mod reader;
 mod registry;
+mod shared_reads;
 mod throttled;
 mod transaction;
 
@@ -50,9 +52,11 @@ pub use self::{
     kind::{Cause as EventCause, Kind, Kinds, MAX_LINEAGE_BYTES, Position, decode_event},
     limit::declare_limits,
     load::Stored,
+    notes::{IfRejected, Note, Participant, Written},
     options::{Defaults, Policy},
     reader::Reader,
     registry::{HandlerSpec, Registration, Registry},
+    shared_reads::SharedReads,
 };
 
 /// The body of a command, as JSON.
@@ -104,18 +108,20 @@ where
     T: Serialize,
 {
     fn call(&self, context: Context) -> BoxFuture<'_, HandlerResult<Option<String>>> {
-        Box::pin(async move {
-            let command = context.message().decoded_body().and_then(|body| {
-                json::decode(&body).map_err(|error| Cause::invalid(format!("the body is not a `{}`: {error}", C::TYPE)))
-            });
-            let command = command.map_err(|cause| Problem::GaveUp(cause).into_error())?;
-            result_json(&(self.0)(command, context).await?)
-        })
+        Box::pin(async move { result_json(&(self.0)(decode_command(&context)?, context).await?) })
     }
 
     fn is_in_process(&self) -> bool {
         true
     }
+}
+
+/// The body of the run's command. The error gives the command up.
+pub fn decode_command<C: Command + DeserializeOwned>(context: &Context) -> HandlerResult<C> {
+    let command = context.message().decoded_body().and_then(|body| {
+        json::decode(&body).map_err(|error| Cause::invalid(format!("the body is not a `{}`: {error}", C::TYPE)))
+    });
+    command.map_err(|cause| Problem::GaveUp(cause).into_error())
 }
 
 /// A result as it is stored. `null` is none.

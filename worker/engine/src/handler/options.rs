@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use ackwell_messages::{flow::Priority, limit::HEAVY, time::MAX_DURATION};
+use ackwell_messages::{flow::Priority, limit::HEAVY, sagas, time::MAX_DURATION};
 
 /// Options of one handler. What is left unset comes from the `[commands]` settings.
 ///
@@ -15,6 +15,8 @@ pub struct HandlerOptions {
     heavy: bool,
     aggregate: Option<String>,
     aggregate_kind: Option<&'static str>,
+    /// The aggregate pointer of a saga's handler.
+    saga: Option<String>,
     timeout: Option<Duration>,
     max_attempts: Option<u32>,
     retry_delay: Option<Duration>,
@@ -90,6 +92,15 @@ impl HandlerOptions {
         Self { hold_after_failure: Some(false), ..self }
     }
 
+    #[doc(hidden)]
+    pub const SAGA_HAS_OWN_ORDER: &str = "`saga` goes with neither `aggregate` nor `heavy`, as a saga's messages run in \
+                                          the order of its key. To bound their work, use one of the named `limits`";
+
+    #[doc(hidden)]
+    pub fn saga(self, pointer: sagas::Pointer<'_>) -> Self {
+        Self { saga: Some(pointer.to_string()), ..self }
+    }
+
     pub(super) fn limits(&self) -> &[String] {
         &self.limits
     }
@@ -110,7 +121,9 @@ impl HandlerOptions {
             max_conflicts: defaults.max_conflicts,
             unavailable_after: defaults.unavailable_after,
         };
-        if policy.aggregate.as_ref().is_some_and(|pointer| !pointer.starts_with('/')) {
+        if self.saga.is_some() && (policy.heavy || policy.aggregate.is_some()) {
+            Err(Self::SAGA_HAS_OWN_ORDER)
+        } else if policy.aggregate.as_ref().is_some_and(|pointer| !pointer.starts_with('/')) {
             Err("`aggregate` must be a JSON pointer, such as /order_id")
         } else if policy.tenant.as_ref().is_some_and(|pointer| !pointer.starts_with('/')) {
             Err("`tenant` must be a JSON pointer, such as /customer")
@@ -125,7 +138,7 @@ impl HandlerOptions {
             Err("`max_attempts` must be at least 1")
         } else {
             let prefix = self.aggregate_kind.map(|kind| format!("{kind}-")).unwrap_or_default();
-            Ok(Policy { aggregate: policy.aggregate.map(|pointer| prefix + &pointer), ..policy })
+            Ok(Policy { aggregate: self.saga.or(policy.aggregate.map(|pointer| prefix + &pointer)), ..policy })
         }
     }
 }

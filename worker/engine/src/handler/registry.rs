@@ -162,7 +162,7 @@ impl Registry {
         Ok(Self { by_name, by_key, states, kinds })
     }
 
-    /// What the runs of these handlers share, in a fleet with this name and these queues.
+    /// What the runs of these handlers share, in a fleet with this name and these queues. It has no participants.
     pub fn environment(&self, fleet: &str, commands_queue: &str, heavy_queue: &str) -> Environment {
         let routings = self.iter().map(|handler| (handler.name.to_string(), handler.routing())).collect();
         let sender = Sender {
@@ -171,7 +171,7 @@ impl Registry {
             heavy_queue: heavy_queue.into(),
             routings,
         };
-        Environment { sender, states: self.states.clone(), kinds: self.kinds.clone() }
+        Environment { sender, states: self.states.clone(), kinds: self.kinds.clone(), participants: Vec::new() }
     }
 
     pub fn types(&self) -> Vec<String> {

@@ -6,6 +6,7 @@ use ackwell_amqp::Subscription;
 use ackwell_messages::{
     Message,
     command::{Command, Due},
+    failure::Cause,
     names,
 };
 use ackwell_store::{
@@ -18,6 +19,7 @@ use super::{
     Decoded, Incoming, Pool, Recorder, Recording, Sink, set_aside,
     twins::{Subscribed, Taken},
 };
+use crate::base::Identity;
 
 /// A heavy command that has come back this often is recorded even if the pool is full. Its queue may be one that someone
 /// else declared, from which RabbitMQ 4 drops a message after twenty.
@@ -125,6 +127,16 @@ impl Sink for CommandSink {
     fn committed(&self, _: Vec<Item>, (recording, taken): Self::Written) {
         self.subscribed.note(&taken);
         self.recorder.committed(&self.queue, recording);
+    }
+
+    async fn set_aside(
+        &self,
+        identity: &Identity,
+        db: &mut Db,
+        queue: &str,
+        messages: &[(Message, Cause)],
+    ) -> Result<()> {
+        set_aside::keep(db, identity, queue, messages).await
     }
 
     fn subscribed(&self) {

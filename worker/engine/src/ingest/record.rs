@@ -105,9 +105,8 @@ impl Recorder {
             }
         }
         recording.set_aside = refused.first().map(|(_, cause)| (refused.len(), text::printable(&cause.message).into()));
-        let copy = |(message, cause)| set_aside::copy(&self.identity, queue, message, &cause);
-        outgoing.extend(refused.into_iter().map(copy));
         outbox::add(db, &outgoing).await?;
+        set_aside::keep(db, &self.identity, queue, &refused).await?;
         Ok(recording)
     }
 

@@ -6,9 +6,25 @@ use ackwell_messages::{
     failure::Cause,
     names, text,
 };
-use ackwell_store::{StoreError, outbox::Entry};
+use ackwell_store::{
+    Db, Result, StoreError,
+    outbox::{self, Entry},
+    queue::{self, SetAside},
+};
 
 use crate::base::Identity;
+
+/// Sends the copies of commands to the error queue, and tells the batches of which they are members.
+pub(super) async fn keep(db: &mut Db, identity: &Identity, queue: &str, refused: &[(Message, Cause)]) -> Result<()> {
+    let copies = Vec::from_iter(refused.iter().map(|(message, cause)| copy(identity, queue, message.clone(), cause)));
+    let members = copies.iter().zip(refused).filter_map(|(copy, (message, cause))| {
+        let member = message.batch_member()?;
+        let failure_id = copy.outgoing.message.headers.text(names::UNIQUE_MESSAGE_ID)?.parse().ok()?;
+        Some(SetAside { member, failure_id, error: cause.message.clone() })
+    });
+    queue::set_members_aside(db, &Vec::from_iter(members)).await?;
+    outbox::add(db, &copies).await
+}
 
 /// The copy for the error queue. If its priority was the cause, it has none, so that a replay works.
 pub(crate) fn copy(identity: &Identity, queue: &str, mut message: Message, cause: &Cause) -> Entry {

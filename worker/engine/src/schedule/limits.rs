@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 
 use ackwell_messages::{
-    command::value_at,
     failure::Cause,
+    json::value_at,
     limit::{HEAVY, KEYS, Limit, LimitKey, Per},
     text,
 };

@@ -112,8 +112,8 @@ impl Upkeep {
     async fn apply_receipts(&self) -> Result<bool> {
         let receipts = queue::abandoned_receipts(&mut *self.store.connection().await?, BATCH).await?;
         let types = Vec::from_iter(receipts.iter().map(|receipt| receipt.type_key));
-        let verdicts =
-            join_all(receipts.into_iter().map(|one| self.batcher.commit(vec![self.receipts.ending_of(one)]))).await;
+        let endings = receipts.into_iter().map(|receipt| self.receipts.applying(receipt.step, receipt.deferred));
+        let verdicts = join_all(endings.map(|ending| self.batcher.commit(vec![ending]))).await;
         let applied = types.into_iter().zip(verdicts).filter(|(_, (_, verdict))| matches!(verdict, Verdict::Committed));
         let count = applied.inspect(|(type_key, _)| self.metrics.count(*type_key, Event::Completed)).count();
         if count > 0 {

@@ -74,7 +74,7 @@ impl Store {
                     after.counted_runs += 1;
                     None
                 }
-                End::Canceled { .. } | End::Withdrawn => None,
+                End::Canceled { .. } | End::Withdrawn | End::Park(_) => None,
                 End::Wait { reason, .. } => {
                     after.counted_runs += u32::from(reason == WaitReason::Retry);
                     Some(None)
