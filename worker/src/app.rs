@@ -21,6 +21,7 @@ use crate::{
     bulk::{self, Bulk},
     features::{
         alerts::Alerts,
+        batches::{self, Batches},
         commands::Commands,
         failures::{self, Failures, OnFailed},
         integration::IntegrationEvents,
@@ -29,6 +30,8 @@ use crate::{
         overview::{self, Overview},
         parts::Parts,
         remote,
+        saga_role::SagaRole,
+        sagas::{self, OnReports, Sagas},
         streams::Streams,
         timeouts::{self, Timeouts},
     },
@@ -41,6 +44,8 @@ use crate::{
 /// What a program brings to its worker.
 pub(crate) struct Program {
     pub handler_specs: Vec<HandlerSpec>,
+    /// The types whose handlers belong to sagas.
+    pub saga_roles: Vec<(String, SagaRole)>,
     pub states: States,
     pub kinds: Vec<Kind>,
     pub limits: Vec<Limit>,
@@ -59,6 +64,12 @@ pub(crate) fn wire(program: Program, settings: &Values, migrate: bool) -> Result
     let (health, signals) = (Arc::<Health>::default(), Arc::<Signals>::default());
     let (leader_leases, stopping) = (Arc::<LeaderLeases>::default(), CancellationToken::new());
     let remote = remote::handler_specs(&settings.handlers, settings.commands.timeout, &store, &stopping)?;
+    let remote =
+        Vec::from_iter(remote.into_iter().zip(&settings.handlers).map(|(spec, handler)| match &handler.saga {
+            Some(role) => sagas::remote::handler_spec(spec, role),
+            None => spec,
+        }));
+    let has_sagas = settings.check_sagas(&program.saga_roles)?;
     let limits = settings.declared_limits(program.limits, program.handler_specs.iter().chain(&remote))?;
     let fleet_settings = FleetSettings::new(settings.retentions(), limits, health.clone());
     let declarer = Declarer { store: store.clone(), broker: broker.clone(), virtual_host: settings.virtual_host() };
@@ -102,6 +113,20 @@ pub(crate) fn wire(program: Program, settings: &Values, migrate: bool) -> Result
         on_failed: tell_timeouts(timeouts.clone()),
     }
     .install(&mut parts);
+    Sagas {
+        store: store.clone(),
+        identity: identity.clone(),
+        settings: settings.sagas.clone(),
+        fleet_settings: fleet_settings.clone(),
+        on_reports: fold_reports(timeouts.clone()),
+    }
+    .install(has_sagas, settings.commands.unavailable_after, &signals, &mut parts);
+    Batches { store: store.clone(), fleet: fleet.clone(), fleet_settings: fleet_settings.clone() }.install(
+        leader_leases.clone(),
+        signals.subscribe(Topic::Batches),
+        &mut parts,
+    );
+    parts.share(remote::FeatureEffects { saga: sagas::remote::apply, batch: batches::remote::apply });
     Logs { store: store.clone(), fleet_settings: fleet_settings.clone() }.install(&mut parts);
     let overview = Overview {
         store: store.clone(),
@@ -132,7 +157,8 @@ pub(crate) fn wire(program: Program, settings: &Values, migrate: bool) -> Result
 
     // The engine runs the features' handlers and the program's.
     let handler_specs = take(&mut parts.handlers).into_iter().chain(program.handler_specs).chain(remote).collect();
-    let handlers = Registry::new(handler_specs, program.states, kinds, &settings.commands.defaults());
+    let states = take(&mut parts.states).into_iter().chain(program.states).collect();
+    let handlers = Registry::new(handler_specs, states, kinds, &settings.commands.defaults());
     let handlers = Arc::new(handlers.map_err(|problem| SettingsError::of("handlers", problem))?);
     let config = engine_commands::Config {
         commands_source,
@@ -147,6 +173,7 @@ pub(crate) fn wire(program: Program, settings: &Values, migrate: bool) -> Result
             queued_limit: settings.heavy.queued_limit,
         },
         fleet_settings: fleet_settings.clone(),
+        participants: take(&mut parts.participants),
     };
     let engine = engine_commands::Commands::new(
         config,
@@ -174,8 +201,14 @@ pub(crate) fn wire(program: Program, settings: &Values, migrate: bool) -> Result
     let sources = parts.queues.into_iter().map(|(_, source)| source).collect();
     let declarations = Arc::new(Declarations { declarer, sources, exchange: settings.events.exchange.clone() });
     let recovery = Recovery { declarations: declarations.clone(), failures, timeouts };
-    let outbox =
-        Outbox::new(store.clone(), broker, identity.clone(), outbox_config(settings), recovery, &mut parts.metrics);
+    let outbox = Outbox::new(
+        store.clone(),
+        broker,
+        identity.clone(),
+        outbox_config(settings, has_sagas),
+        recovery,
+        &mut parts.metrics,
+    );
     let (flush, leave) = (CancellationToken::new(), CancellationToken::new());
     let relay = outbox::relay(outbox, signals.subscribe(Topic::Outbox), leader_leases.clone(), flush.clone());
 
@@ -235,9 +268,18 @@ fn tell_timeouts(timeouts: Arc<Timeouts>) -> OnFailed {
     })
 }
 
-fn outbox_config(Values { queues, events, commands, .. }: &Values) -> outbox::Config {
+/// The fleet's own sagas report as any endpoint's do.
+fn fold_reports(timeouts: Arc<Timeouts>) -> OnReports {
+    Box::new(move |db, reports| {
+        let timeouts = timeouts.clone();
+        Box::pin(async move { timeouts::reports_arrived(&timeouts, db, reports).await })
+    })
+}
+
+fn outbox_config(Values { fleet, queues, events, commands, .. }: &Values, has_sagas: bool) -> outbox::Config {
+    let own_queues = [queues.commands.clone(), queues.heavy.clone(), queues.error.clone(), queues.failures()];
     outbox::Config {
-        own_queues: vec![queues.commands.clone(), queues.heavy.clone(), queues.error.clone(), queues.failures()],
+        own_queues: own_queues.into_iter().chain(has_sagas.then(|| sagas::satellite_queue(fleet))).collect(),
         own_exchange: events.exchange.clone(),
         failure_queues: vec![queues.error.clone(), queues.failures()],
         tick: tick(commands.grace),

@@ -49,6 +49,8 @@
 //! | run SQL that needs an answer | [`Context::transaction`] |
 //! | send a message from a handler; from an application's transaction | [`Context::send`]; [`enqueue`] |
 //! | keep state as a stream of events | [`Aggregate`] |
+//! | run a process over time, with timeouts | [`Saga`] |
+//! | fan out, and go on when all is done | [`Batch`] |
 //! | test a handler, with no broker | [`testing::TestWorker`] |
 //!
 //! The manual is in the repository's `docs` folder. It starts with `tutorial.md`, and `handlers.md` covers this API.
@@ -89,6 +91,11 @@ mod worker;
 pub use ackwell_engine::handler::{
     Aggregate, Command, Context, EnqueueError, Envelope, HandlerError, HandlerOptions, HandlerResult, Limit, Loaded,
     Priority, Transaction, enqueue,
+};
+pub use features::{
+    batches::{Batch, FailedMember},
+    saga_role::NotFound,
+    sagas::{Instance, Saga, SagaFn, SagaOptions},
 };
 pub use lifecycle::{Running, StartError};
 pub use settings::Settings;

@@ -14,6 +14,10 @@ use sqlx::migrate::Migrator;
 
 use crate::{
     app::{self, Program},
+    features::{
+        saga_role::SagaRole,
+        sagas::{self, Saga, SagaFn, SagaOptions},
+    },
     lifecycle::{self, Running, StartError},
     settings::Settings,
 };
@@ -44,6 +48,7 @@ use crate::{
 #[must_use]
 pub struct Worker {
     pub(crate) handler_specs: Vec<HandlerSpec>,
+    pub(crate) saga_roles: Vec<(String, SagaRole)>,
     pub(crate) states: States,
     pub(crate) kinds: Vec<Kind>,
     pub(crate) limits: Vec<Limit>,
@@ -76,6 +81,21 @@ impl Worker {
         T: Serialize,
     {
         self.handler_specs.push(HandlerSpec::new(C::TYPE, Typed::new(handler), options));
+        self
+    }
+
+    /// Adds the handler for one type of a [`Saga`]'s messages. It is an `async fn` of the message, the saga's
+    /// [`&mut Instance`](crate::Instance) and the [`Context`].
+    pub fn handle_saga<C, S, T, F>(mut self, handler: F, options: SagaOptions) -> Self
+    where
+        C: Command + DeserializeOwned,
+        S: Saga,
+        T: Serialize + 'static,
+        F: for<'a> SagaFn<'a, C, S, T>,
+    {
+        let (spec, role) = sagas::handler_spec(handler, options);
+        self.handler_specs.push(spec);
+        self.saga_roles.push((C::TYPE.to_owned(), role));
         self
     }
 
@@ -119,8 +139,8 @@ impl Worker {
         settings: Settings,
         migrate: bool,
     ) -> BoxFuture<'static, Result<Running, StartError>> {
-        let Self { handler_specs, states, kinds, limits, migrator } = self;
-        let program = Program { handler_specs, states, kinds, limits, migrator };
+        let Self { handler_specs, saga_roles, states, kinds, limits, migrator } = self;
+        let program = Program { handler_specs, saga_roles, states, kinds, limits, migrator };
         Box::pin(async move { lifecycle::start(app::wire(program, &settings.0, migrate)?).await })
     }
 }

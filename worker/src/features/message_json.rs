@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use ackwell_engine::handler::Envelope;
+use ackwell_engine::handler::{Envelope, HandlerError, HandlerResult};
 use ackwell_messages::{names, time};
 use serde::{Deserialize, Deserializer, de::Error};
 use serde_json::value::RawValue;
@@ -28,7 +28,7 @@ pub(crate) struct MessageJson<'a> {
     headers: Option<BTreeMap<String, Text>>,
 }
 
-pub(crate) fn empty_object() -> &'static RawValue {
+fn empty_object() -> &'static RawValue {
     serde_json::from_str("{}").expect("that is JSON")
 }
 
@@ -45,7 +45,17 @@ impl<'de> Deserialize<'de> for Text {
     }
 }
 
+/// The error of a handler whose effects cannot be read.
+pub(crate) fn malformed(problem: impl std::fmt::Display) -> HandlerError {
+    HandlerError::failed("Ackwell.InvalidEffect", format!("the handler's effects are malformed: {problem}"))
+}
+
 impl MessageJson<'_> {
+    /// For a message that stands at `path` in a handler's effects.
+    pub fn into_effect(self, path: std::fmt::Arguments<'_>) -> HandlerResult<Envelope> {
+        self.into_envelope().map_err(|(field, problem)| malformed(format!("field `{path}.{field}`: {problem}")))
+    }
+
     /// The error has the field and what is wrong with it. The fields of flow control become headers unread, so that a bad
     /// one fails that command, and not its sender.
     pub fn into_envelope(self) -> Result<Envelope, (&'static str, String)> {

@@ -1,9 +1,11 @@
 //! What the features add to a worker.
 
+use std::{any::Any, sync::Arc};
+
 use ackwell_engine::{
     base::{Sweep, metrics::Registry},
     commands::Dispatcher,
-    handler::HandlerSpec,
+    handler::{HandlerSpec, Participant, States},
     ingest::{Ingest, Sink, Source},
 };
 use futures_util::{FutureExt, future::BoxFuture};
@@ -30,6 +32,9 @@ pub(crate) struct Parts {
     pub sweeps: Vec<Sweep>,
     pub job_kinds: Kinds,
     pub handlers: Vec<HandlerSpec>,
+    /// What the features' code finds through the context of a run.
+    pub states: States,
+    pub participants: Vec<Arc<dyn Participant>>,
     pub metrics: Registry,
     /// The fleet's queues, each with the role under which the overview lists it.
     pub queues: Vec<(&'static str, Source)>,
@@ -49,6 +54,8 @@ impl Parts {
             sweeps: Vec::new(),
             job_kinds: Kinds::default(),
             handlers: Vec::new(),
+            states: States::new(),
+            participants: Vec::new(),
             metrics,
             queues: Vec::new(),
             work: Vec::new(),
@@ -61,6 +68,11 @@ impl Parts {
 
     pub fn serve<S: Clone + Send + Sync + 'static>(&mut self, routes: Routes<S>, state: S) {
         self.routes = std::mem::take(&mut self.routes).merge(routes.with_state(state));
+    }
+
+    /// Lets runs get the value by its type.
+    pub fn share<T: Any + Send + Sync>(&mut self, value: T) {
+        self.states.insert(value.type_id(), Arc::new(value));
     }
 
     pub fn consume(&mut self, role: &'static str, source: Source, sink: impl Sink) {

@@ -7,7 +7,7 @@ use ackwell_store::Options;
 
 use super::Values;
 use crate::{
-    features::{limits, queues::Queues, remote},
+    features::{limits, queues::Queues, remote, sagas},
     support::setting::{SettingsError, at_least, between},
 };
 
@@ -30,12 +30,13 @@ impl Values {
         self.check_effects()?;
         limits::declared(&self.limits)?;
         remote::check(&self.handlers)?;
+        self.check_sagas(&[])?;
         Ok(self)
     }
 
     fn check_names(&self) -> Checked {
         let queues = &self.queues;
-        let failures = queues.failures();
+        let (failures, satellite) = (queues.failures(), sagas::satellite_queue(&self.fleet));
         let mut names = vec![
             ("queues.commands", &queues.commands),
             ("queues.commands", &failures),
@@ -45,6 +46,15 @@ impl Values {
             ("events.exchange", &self.events.exchange),
         ];
         names.extend(self.errors.extra_queues.iter().map(|queue| ("errors.extra_queues", queue)));
+        // The reports of another fleet may well go to a queue that has the name of this one's.
+        let report_to = self.sagas.report_to.iter().filter(|queue| **queue != queues.reports);
+        names.extend(report_to.map(|queue| ("sagas.report_to", queue)));
+        if let Some((key, _)) = names.iter().find(|(_, value)| **value == satellite) {
+            return Err(SettingsError::of(
+                key,
+                format!("`{satellite}` is the queue for requests to this fleet's sagas"),
+            ));
+        }
         for (index, (key, value)) in names.iter().enumerate() {
             name(key, value)?;
             if let Some((other, _)) = names[..index].iter().find(|(_, earlier)| earlier == value) {
@@ -98,6 +108,7 @@ impl Values {
             ("commands.timeout", commands.timeout),
             ("commands.unavailable_after", commands.unavailable_after),
             ("timeouts.operation_timeout", self.timeouts.operation_timeout),
+            ("sagas.wait_for_start", self.sagas.wait_for_start.unwrap_or(Duration::MAX)),
             ("retention.commands", self.retention.commands),
             ("retention.errors", self.retention.errors),
             ("retention.audit", self.retention.audit),

@@ -23,6 +23,8 @@ use crate::{
         overview::MetricSettings,
         queues::Queues,
         remote::RemoteHandler,
+        saga_role::{self, SagaRole},
+        sagas::SagaSettings,
         timeouts::TimeoutSettings,
     },
     http::{HttpSettings, access::AuthSettings},
@@ -49,6 +51,7 @@ pub(crate) struct Values {
     pub commands: CommandSettings,
     pub heavy: HeavySettings,
     pub timeouts: TimeoutSettings,
+    pub sagas: SagaSettings,
     pub errors: FailureSettings,
     pub retention: Retention,
     pub auth: AuthSettings,
@@ -92,6 +95,14 @@ impl Values {
         Ok(declared)
     }
 
+    /// Checks the handlers of sagas, the program's together with those of the settings. Returns whether there are any.
+    pub fn check_sagas(&self, of_program: &[(String, SagaRole)]) -> Result<bool, SettingsError> {
+        let remote = self.handlers.iter().filter_map(|handler| Some((&*handler.command_type, handler.saga.as_ref()?)));
+        let roles = Vec::from_iter(of_program.iter().map(|(name, role)| (&**name, role)).chain(remote));
+        saga_role::check_all(&roles).map_err(|problem| SettingsError::of("handlers", problem))?;
+        Ok(!roles.is_empty())
+    }
+
     /// This worker's retentions, which bind the fleet.
     pub fn retentions(&self) -> Retentions {
         Retentions {
@@ -117,6 +128,7 @@ impl Default for Values {
             commands: CommandSettings::default(),
             heavy: HeavySettings::default(),
             timeouts: TimeoutSettings::default(),
+            sagas: SagaSettings::default(),
             errors: FailureSettings::default(),
             retention: Retention::default(),
             auth: AuthSettings::default(),

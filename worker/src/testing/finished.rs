@@ -43,13 +43,13 @@ impl Outcome {
     pub(super) fn of(problem: Problem) -> Self {
         match problem {
             Problem::Failed(cause) => Self::Failed(cause.message),
-            Problem::GaveUp(cause) => Self::GaveUp(cause.message),
+            Problem::GaveUp(cause) | Problem::TooEarly(_, cause) => Self::GaveUp(cause.message),
             Problem::Rejected(reason) => Self::Rejected(reason),
             Problem::Refused(RefusalKind::Throttled(wait), _) => Self::Throttled(wait),
             Problem::Refused(_, cause) => Self::Unavailable(cause.message),
             Problem::Later(delay) => Self::Later(delay),
             Problem::Conflict(conflict) => Self::Conflict(conflict.note),
-            Problem::Unreachable(note) | Problem::Outage(note) => Self::Unavailable(note),
+            Problem::Unreachable(note) | Problem::Unfit(note) | Problem::Outage(note) => Self::Unavailable(note),
         }
     }
 }

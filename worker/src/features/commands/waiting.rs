@@ -34,6 +34,7 @@ pub(crate) enum Reason {
     Conflict,
     Outage,
     Order,
+    Saga,
     Pause,
     NoHandler,
     Unreachable,
@@ -54,6 +55,7 @@ impl WaitingFor {
         let (state, is_timed) = (row.state.as_deref().unwrap_or_default(), row.until.is_some());
         let (reason, detail) = match (state, &row.head_id) {
             ("delayed", _) if is_timed => (Reason::DueTime, "its due time".into()),
+            ("parked", _) if is_timed => (Reason::Saga, "its saga to start".into()),
             (_, Some(head)) if row.head_is_held == Some(true) => {
                 (Reason::Order, format!("the failed command `{head}` to be replayed, archived or canceled"))
             }

@@ -4,7 +4,10 @@ use std::{borrow::Cow, fmt::Write};
 
 use ackwell_engine::handler::Context;
 use ackwell_messages::{HeaderValue, Message, names, text};
+use bytes::Bytes;
 use reqwest::header::{self, HeaderMap, HeaderName};
+
+use crate::features::saga_role::SagaInput;
 
 /// Common servers refuse a request with more than 100 headers.
 const HTTP_ROOM: Room = Room { count: 80, bytes: 32 * 1024 };
@@ -34,6 +37,11 @@ impl Room {
     }
 }
 
+/// The body of the request to an HTTP handler, or a program's input.
+pub(super) fn body(context: &Context) -> Bytes {
+    context.local::<SagaInput>().map_or_else(|| context.message().body.clone(), |input| input.0.clone())
+}
+
 /// The headers of the request to an HTTP handler.
 pub(super) fn headers(context: &Context) -> HeaderMap {
     let message = context.message();
@@ -48,6 +56,8 @@ pub(super) fn headers(context: &Context) -> HeaderMap {
     // Many clients put a character set in this property, which HTTP would take for a compression.
     let is_compression = |encoding: &&[u8]| matches!(*encoding, b"gzip" | b"deflate" | b"br" | b"zstd");
     let encoding = message.properties.content_encoding.as_deref().filter(is_compression);
+    let is_as_sent = context.local::<SagaInput>().is_none();
+    let (content_type, encoding) = (content_type.filter(|_| is_as_sent), encoding.filter(|_| is_as_sent));
     let facts: [(&str, Option<Cow<'_, str>>); _] = [
         ("ackwell-command-id", Some(context.id().into())),
         ("ackwell-command-type", Some(context.command_type().into())),

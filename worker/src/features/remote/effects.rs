@@ -8,7 +8,10 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::{memory::Memory, near_miss};
-use crate::features::message_json::MessageJson;
+use crate::features::{
+    message_json::{MessageJson, malformed},
+    saga_role::SagaInput,
+};
 
 /// Room for one message of the largest size, and a result.
 pub(super) const MAX_BYTES: usize = MAX_BODY_BYTES + 2 * 1024 * 1024;
@@ -16,7 +19,13 @@ pub(super) const MAX_BYTES: usize = MAX_BODY_BYTES + 2 * 1024 * 1024;
 /// About what a message or an event takes beyond its JSON, mostly for its headers.
 const OVERHEAD_BYTES: usize = 1024;
 
-const KEYS: [&str; 5] = ["send", "append", "result", "reject", "cancel"];
+const KEYS: [&str; 7] = ["send", "append", "result", "reject", "cancel", "saga", "batch"];
+
+/// The effects that other features read and apply.
+pub(crate) struct FeatureEffects {
+    pub saga: fn(&RawValue, &Context) -> HandlerResult,
+    pub batch: fn(&RawValue, &Context) -> HandlerResult,
+}
 
 #[derive(Deserialize)]
 pub(super) struct Effects<'a> {
@@ -31,6 +40,12 @@ pub(super) struct Effects<'a> {
     /// Likewise, it counts only as a list of texts.
     #[serde(borrow)]
     cancel: Option<&'a RawValue>,
+    /// It counts only from a saga's handler.
+    #[serde(borrow)]
+    saga: Option<&'a RawValue>,
+    /// It counts only with a batch's shape.
+    #[serde(borrow)]
+    batch: Option<&'a RawValue>,
 }
 
 #[derive(Deserialize)]
@@ -48,24 +63,32 @@ pub(super) fn parse(bytes: &[u8]) -> serde_json::Result<&RawValue> {
 
 impl<'a> Effects<'a> {
     /// A reply may be meant for other callers too, so other JSON and other keys are no effects.
-    pub fn of_reply(json: &'a RawValue) -> HandlerResult<Option<Self>> {
+    pub fn of_reply(json: &'a RawValue, context: &Context) -> HandlerResult<Option<Self>> {
         if !json.get().starts_with('{') {
             return Ok(None);
         }
-        if let Some((key, meant)) = near_miss::find(json) {
+        let is_saga = context.local::<SagaInput>().is_some();
+        if let Some((key, meant)) = near_miss::find(json, is_saga) {
             return Err(malformed(format!("the reply has the key `{key}`, and the effect is spelt `{meant}`")));
         }
-        let effects: Self = json::decode(json.get().as_bytes()).map_err(malformed)?;
+        if is_saga && let Some(key) = near_miss::saga_key(json) {
+            return Err(malformed(format!("the reply has the key `{key}`, which belongs inside `saga`")));
+        }
+        let mut effects: Self = json::decode(json.get().as_bytes()).map_err(malformed)?;
+        effects.saga.take_if(|_| !is_saga);
+        effects.batch.take_if(|batch| !near_miss::is_batch(batch));
         // Beside a message or an event, it is evidently meant for Ackwell.
         if effects.send.is_some() || effects.append.is_some() {
             effects.check_shapes(true)?;
         }
-        let any = effects.send.is_some() || effects.append.is_some() || effects.result.is_some();
+        let any = effects.send.is_some()
+            || effects.append.is_some()
+            || effects.result.or(effects.saga).or(effects.batch).is_some();
         Ok((any || effects.rejection().is_some() || !effects.keys_to_cancel().is_empty()).then_some(effects))
     }
 
     /// The file has no other use, so all that is in it was meant as effects.
-    pub fn of_file(bytes: &'a [u8]) -> HandlerResult<Self> {
+    pub fn of_file(bytes: &'a [u8], context: &Context) -> HandlerResult<Self> {
         let json = parse(bytes).map_err(|error| malformed(format!("the effects file is not JSON: {error}")))?;
         let members: BTreeMap<String, &RawValue> = serde_json::from_str(json.get())
             .map_err(|_| malformed(r#"the effects file must hold a JSON object, such as {"send": […]}"#))?;
@@ -74,6 +97,11 @@ impl<'a> Effects<'a> {
             return Err(malformed(format!("the effects file has the key `{key}`, which is none of `{known}`")));
         }
         let effects: Self = json::decode(json.get().as_bytes()).map_err(malformed)?;
+        if effects.saga.is_some() && context.local::<SagaInput>().is_none() {
+            return Err(malformed(
+                "the effects file has the key `saga`, but the handler has no `saga` in the settings",
+            ));
+        }
         effects.check_shapes(false).map(|()| effects)
     }
 
@@ -104,22 +132,21 @@ impl<'a> Effects<'a> {
             return Err(HandlerError::reject(reason));
         }
         let count = self.send.as_ref().map_or(0, Vec::len) + self.append.as_ref().map_or(0, |it| it.events.len());
+        let count = count + self.batch.map_or(0, near_miss::batch_size);
         let reservation = memory.effects.reserve(size + count * OVERHEAD_BYTES, context).await;
         context.effects().memory = reservation.permit;
         self.keys_to_cancel().into_iter().try_for_each(|key| context.cancel_key(key))?;
         for (index, message) in self.send.into_iter().flatten().enumerate() {
-            let wrong = |(field, problem)| malformed(format!("field `send[{index}].{field}`: {problem}"));
-            context.send(message.into_envelope().map_err(wrong)?)?;
+            context.send(message.into_effect(format_args!("send[{index}]"))?)?;
         }
+        let features = context.state::<FeatureEffects>()?;
+        self.saga.map_or(Ok(()), |saga| (features.saga)(saga, context))?;
+        self.batch.map_or(Ok(()), |batch| (features.batch)(batch, context))?;
         if let Some(Append { stream, expected_revision, events }) = self.append {
             context.append(&stream, expected_revision, events)?;
         }
         result_json(&self.result)
     }
-}
-
-pub(super) fn malformed(problem: impl std::fmt::Display) -> HandlerError {
-    HandlerError::failed("Ackwell.InvalidEffect", format!("the handler's effects are malformed: {problem}"))
 }
 
 pub(super) fn too_large(what: &str) -> HandlerError {

@@ -110,7 +110,7 @@ impl HttpHandler {
         let latest = Instant::now() + self.timeout.min(MAX_DURATION).mul_f64(0.9);
         let request = self.client.post(self.target.url.clone()).headers(about::headers(context));
         let request = request.header(header::ACCEPT_ENCODING, "identity").headers(self.target.headers.clone());
-        let body = context.message().body.clone();
+        let body = about::body(context);
         // Some servers refuse an empty POST that does not state its length.
         let request = request.header(header::CONTENT_LENGTH, body.len()).body(body);
         let mut response = request.send().await.map_err(|error| self.unanswered(error).into_error())?;

@@ -22,7 +22,7 @@ use ackwell_engine::handler::{HandlerOptions, HandlerSpec};
 use ackwell_store::Store;
 use tokio_util::sync::CancellationToken;
 
-pub(crate) use self::settings::RemoteHandler;
+pub(crate) use self::{effects::FeatureEffects, settings::RemoteHandler};
 use self::{http::HttpHandler, memory::Memory, program::ProgramHandler};
 use crate::support::setting::SettingsError;
 

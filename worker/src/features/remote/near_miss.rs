@@ -27,18 +27,21 @@ const MESSAGE_KEYS: [&str; 15] = [
 type HasShape = fn(&RawValue) -> bool;
 
 /// `result` is not here, as any value has its shape.
-const EFFECTS: [(&str, HasShape); 4] = [
+const EFFECTS: [(&str, HasShape); 6] = [
     ("send", |value| each(value, is_message)),
     ("append", |value| each(value, is_append)),
     ("reject", |value| value.get().starts_with('"')),
     ("cancel", |value| keys_to_cancel(value).is_some_and(|keys| !keys.is_empty())),
+    ("saga", |value| saga_key(value).is_some()),
+    ("batch", is_batch),
 ];
 
-/// The misspelt key of a JSON object, and the effect that it stands for.
-pub(super) fn find(object: &RawValue) -> Option<(String, &'static str)> {
+/// The misspelt key of a JSON object, and the effect that it stands for. `is_saga` says whether a saga's handler wrote it.
+pub(super) fn find(object: &RawValue, is_saga: bool) -> Option<(String, &'static str)> {
     members(object)?.into_iter().find_map(|(key, value)| {
         let is_near = |name| key != name && key.len() <= 12 && strsim::osa_distance(&key.to_lowercase(), name) <= 1;
-        let (name, _) = EFFECTS.into_iter().find(|(name, has_shape)| is_near(*name) && has_shape(value))?;
+        let mut effects = EFFECTS.into_iter().filter(|(name, _)| is_saga || *name != "saga");
+        let (name, _) = effects.find(|(name, has_shape)| is_near(*name) && has_shape(value))?;
         Some((key, name))
     })
 }
@@ -49,7 +52,12 @@ pub(super) fn buried(body: &[u8]) -> Option<&'static str> {
     let is_filler = |byte: &u8| byte.is_ascii_whitespace() || matches!(byte, b'\0' | b'\\');
     let bare: Vec<u8> = body.iter().copied().filter(|byte| !is_filler(byte)).collect();
     let bare = String::from_utf8_lossy(&bare);
-    let beginnings = [("send", r#""send":[{""#), ("append", r#""append":{""#), ("reject", r#"{"reject":""#)];
+    let beginnings = [
+        ("send", r#""send":[{""#),
+        ("append", r#""append":{""#),
+        ("reject", r#"{"reject":""#),
+        ("saga", r#""saga":{"state":"#),
+    ];
     beginnings.into_iter().find(|(_, beginning)| bare.contains(beginning)).map(|(name, _)| name)
 }
 
@@ -58,13 +66,40 @@ pub(super) fn keys_to_cancel(value: &RawValue) -> Option<Vec<String>> {
     serde_json::from_str(value.get()).ok()
 }
 
+/// The first key of an object that is one of those of the effect `saga`.
+pub(super) fn saga_key(value: &RawValue) -> Option<String> {
+    members(value)?.into_keys().find(|key| ["state", "timeouts", "cancel_timeouts", "complete"].contains(&key.as_str()))
+}
+
+/// Whether the value has the shape of the effect `batch`, which is an object with a member or a callback.
+pub(super) fn is_batch(value: &RawValue) -> bool {
+    let is_part = |(key, value): (String, &RawValue)| {
+        ["send", "then", "on_failure"].contains(&key.to_lowercase().as_str()) && each(value, is_message)
+    };
+    let is_empty_batch = |members: &BTreeMap<String, &RawValue>| {
+        members.get("send").is_some_and(|send| items(send).is_empty())
+            && members.keys().all(|key| ["id", "send"].contains(&key.as_str()))
+    };
+    members(value).is_some_and(|members| is_empty_batch(&members) || members.into_iter().any(is_part))
+}
+
+/// How many members the effect `batch` has.
+pub(super) fn batch_size(value: &RawValue) -> usize {
+    members(value).and_then(|members| Some(items(members.get("send")?).len())).unwrap_or_default()
+}
+
+/// The items of a list, or else the value itself.
+fn items(value: &RawValue) -> Vec<&RawValue> {
+    serde_json::from_str(value.get()).unwrap_or_else(|_| vec![value])
+}
+
 fn members(value: &RawValue) -> Option<BTreeMap<String, &RawValue>> {
     serde_json::from_str(value.get()).ok()
 }
 
 /// Whether the value is an object, or a list of one or more, whose keys in lower case pass the check.
 fn each(value: &RawValue, check: fn(&[&str]) -> bool) -> bool {
-    let items: Vec<&RawValue> = serde_json::from_str(value.get()).unwrap_or_else(|_| vec![value]);
+    let items = items(value);
     let passes = |item: &&RawValue| {
         let keys: Vec<String> = members(item).unwrap_or_default().keys().map(|key| key.to_lowercase()).collect();
         check(&keys.iter().map(String::as_str).collect::<Vec<_>>())
@@ -96,9 +131,14 @@ mod tests {
             (r#"{"send": [{"type": "A"}], "reject": "no"}"#, None),
             (r#"{"sent": true, "Send": [], "sends": [1], "Append": "a", "rejects": 3}"#, None),
             (r#"{"spend": [{"type": "card", "cents": 3}], "project": "x", "Result": 1}"#, None),
+            (r#"{"Batch": {"then": {"type": "A"}}}"#, Some("batch")),
+            (r#"{"batches": 1, "Batch": {"id": 17, "then": "later"}}"#, None),
+            (r#"{"sagas": {"complete": true}}"#, Some("saga")),
+            (r#"{"Saga": "Beowulf"}"#, None),
             ("[1]", None),
         ] {
-            assert_eq!(find(serde_json::from_str(json).unwrap()).map(|(_, name)| name), meant, "{json}");
+            let found = |is_saga| find(serde_json::from_str(json).unwrap(), is_saga).map(|(_, name)| name);
+            assert_eq!((found(true), found(false)), (meant, meant.filter(|name| *name != "saga")), "{json}");
         }
     }
 }

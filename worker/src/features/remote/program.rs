@@ -31,7 +31,10 @@ use super::{
     memory::{Memory, Reservation},
     settings::RemoteHandler,
 };
-use crate::support::setting::{Secret, SettingsError};
+use crate::{
+    features::message_json::malformed,
+    support::setting::{Secret, SettingsError},
+};
 
 /// The exit codes of `sysexits.h` that mean something here.
 const GIVE_UP: i32 = 65;
@@ -219,7 +222,7 @@ async fn converse(
     let feeding = async {
         if let Some(mut input) = input {
             // A program is free to leave its input unread.
-            let _ = input.write_all(context.body()).await;
+            let _ = input.write_all(&about::body(context)).await;
         }
     };
     let piping = async {
@@ -269,9 +272,9 @@ async fn read_file(file: &Path, memory: &Memory, context: &Context) -> io::Resul
 async fn take_effects(file: &Path, memory: &Memory, context: &Context) -> HandlerResult<Option<String>> {
     match read_file(file, memory, context).await {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-        Err(error) => Err(effects::malformed(format!("the effects file cannot be read: {error}"))),
+        Err(error) => Err(malformed(format!("the effects file cannot be read: {error}"))),
         Ok((bytes, _)) if bytes.len() > effects::MAX_BYTES => Err(effects::too_large("the effects file")),
         Ok((bytes, _)) if json::without_bom(&bytes).trim_ascii().is_empty() => Ok(None),
-        Ok((bytes, _reservation)) => Effects::of_file(&bytes)?.apply(bytes.len(), memory, context).await,
+        Ok((bytes, _reservation)) => Effects::of_file(&bytes, context)?.apply(bytes.len(), memory, context).await,
     }
 }

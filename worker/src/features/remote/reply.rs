@@ -127,7 +127,7 @@ impl Reply {
         }
         match effects::parse(&body) {
             Ok(json) => {
-                let Some(effects) = Effects::of_reply(json)? else { return Ok(None) };
+                let Some(effects) = Effects::of_reply(json, context)? else { return Ok(None) };
                 history.note_effects(context).await;
                 effects.apply(body.len(), memory, context).await
             }

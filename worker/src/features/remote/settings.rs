@@ -2,10 +2,14 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
+use ackwell_engine::handler::HandlerOptions;
 use ackwell_messages::flow::Priority;
 use serde::Deserialize;
 
-use crate::support::setting::{Secret, SettingsError, at_least, between, list, optional_count, optional_duration};
+use crate::{
+    features::saga_role::SagaRole,
+    support::setting::{Secret, SettingsError, at_least, between, list, optional_count, optional_duration},
+};
 
 /// A handler in another language: a URL or a program.
 #[derive(Clone, Debug, Deserialize)]
@@ -25,6 +29,7 @@ pub(crate) struct RemoteHandler {
     #[serde(default)]
     pub heavy: bool,
     pub aggregate: Option<String>,
+    pub saga: Option<SagaRole>,
     #[serde(default, deserialize_with = "list")]
     pub limits: Vec<String>,
     pub tenant: Option<String>,
@@ -53,6 +58,7 @@ impl RemoteHandler {
         between(&format!("{key}.max_attempts"), self.max_attempts.unwrap_or(1), 1..=1_000_000)?;
         at_least(&format!("{key}.timeout"), self.timeout.unwrap_or(Duration::MAX), Duration::from_millis(1))?;
         let problem = match (&self.url, &self.exec) {
+            _ if self.saga.is_some() && (self.heavy || self.aggregate.is_some()) => HandlerOptions::SAGA_HAS_OWN_ORDER,
             (Some(_), Some(_)) | (None, None) => "a handler has either `url` or `exec`",
             (Some(_), None) if !self.env.is_empty() => "`env` goes with `exec`; a `url` takes `headers`",
             (Some(_), None) if !self.pass_env.is_empty() => "`pass_env` goes with `exec`",

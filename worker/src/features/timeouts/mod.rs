@@ -27,6 +27,7 @@ use crate::features::{parts::Parts, queues::Queues};
 pub(crate) use self::{
     feature::Timeouts,
     overview::counts,
+    reports::reports_arrived,
     settings::TimeoutSettings,
     upkeep::{failures_arrived, undeliverable},
 };

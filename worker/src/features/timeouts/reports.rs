@@ -11,7 +11,7 @@ use ackwell_messages::{
 };
 use ackwell_store::{
     Db, Result,
-    outbox::{Entry, Purpose},
+    outbox::{self, Entry, Purpose},
     timeouts::{operations, records},
 };
 use chrono::Utc;
@@ -53,14 +53,9 @@ impl Sink for Reports {
 
     async fn write(&self, db: &mut Db, arrivals: &[Arrival]) -> Result<()> {
         let reports: Vec<_> = arrivals.iter().filter_map(|arrival| arrival.report.as_ref()).collect();
-        let mut notifications = Notifications::new(&self.feature);
-        if !reports.is_empty() {
-            project(db, &reports, &mut notifications).await?;
-        }
-        notifications
-            .outgoing
-            .extend(arrivals.iter().filter_map(|arrival| arrival.acknowledgement.as_deref().cloned()));
-        notifications.write(db).await
+        reports_arrived(&self.feature, db, &reports).await?;
+        let acknowledgements = arrivals.iter().filter_map(|arrival| arrival.acknowledgement.as_deref().cloned());
+        outbox::add(db, &Vec::from_iter(acknowledgements)).await
     }
 
     fn committed(&self, arrivals: Vec<Arrival>, (): ()) {
@@ -69,7 +64,12 @@ impl Sink for Reports {
     }
 }
 
-async fn project(db: &mut Db, reports: &[&Report], notifications: &mut Notifications<'_>) -> Result<()> {
+/// Folds reports into their timeouts, and ends the operations that they answer.
+pub(crate) async fn reports_arrived(feature: &Timeouts, db: &mut Db, reports: &[&Report]) -> Result<()> {
+    if reports.is_empty() {
+        return Ok(());
+    }
+    let mut notifications = Notifications::new(feature);
     let sagas: Vec<_> = reports.iter().map(|report| report.origin().saga_id).collect();
     let keys: Vec<_> = reports.iter().filter_map(|report| report.timeout_id().map(text::key)).collect();
     records::lock_sagas(db, &sagas).await?;
@@ -93,7 +93,7 @@ async fn project(db: &mut Db, reports: &[&Report], notifications: &mut Notificat
 
     folded.moves.iter().for_each(|moved| notifications.moved(*moved));
     notifications.sagas_completed(reports, &dropped);
-    Ok(())
+    notifications.write(db).await
 }
 
 /// The operation that a report answers, and the reason if it is a rejection.

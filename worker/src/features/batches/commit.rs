@@ -1,0 +1,126 @@
+//! Writes the batches that handlers start, and the members that they add.
+
+use std::collections::HashSet;
+
+use ackwell_engine::handler::{Note, Participant, Written};
+use ackwell_messages::{Message, Outgoing, Route, command::Due, failure::Cause};
+use ackwell_store::{
+    Db, Result,
+    batches::{self, NewBatch, NewMember},
+    outbox::{Entry, Purpose},
+};
+use futures_util::future::BoxFuture;
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+/// The participant whose notes are [`Addition`]s.
+pub(crate) const PARTICIPANT: &str = "batches";
+
+pub(crate) const MAX_MEMBERS: i64 = 1_000_000;
+
+/// Members for a batch.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Addition {
+    pub id: String,
+    /// Set if the batch is new.
+    pub start: Option<Start>,
+    pub members: Vec<Member>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Start {
+    pub parent_id: String,
+    pub then: Option<Callback>,
+    pub on_failure: Option<Callback>,
+}
+
+/// A member, and its command's id and type.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Member(pub Uuid, pub String, pub String);
+
+/// A message that is ready to be sent. It is stored as JSON.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Callback {
+    queue: String,
+    pub message: Message,
+    due: Due,
+}
+
+impl From<Entry> for Callback {
+    fn from(Entry { outgoing: Outgoing { route, message }, due, .. }: Entry) -> Self {
+        Self { queue: route.routing_key, message, due }
+    }
+}
+
+impl From<Callback> for Entry {
+    fn from(Callback { queue, message, due }: Callback) -> Self {
+        Self { due, ..Self::new(Outgoing { route: Route::queue(&queue), message }, Purpose::Message) }
+    }
+}
+
+pub(super) struct Commit;
+
+impl Participant for Commit {
+    fn name(&self) -> &'static str {
+        PARTICIPANT
+    }
+
+    fn can_refuse(&self) -> bool {
+        true
+    }
+
+    fn write<'a>(&'a self, db: &'a mut Db, notes: &'a [&'a Note]) -> BoxFuture<'a, Result<Written>> {
+        Box::pin(write(db, notes))
+    }
+}
+
+async fn write(db: &mut Db, notes: &[&Note]) -> Result<Written> {
+    let additions: Vec<Addition> = notes.iter().map(|note| note.read()).collect::<Result<_>>()?;
+    let mut created = create(db, &additions).await?;
+    let mut open = batches::open(db, &Vec::from_iter(additions.iter().map(|addition| addition.id.as_str()))).await?;
+    let (mut refused, mut numbers, mut members) = (Vec::new(), Vec::new(), Vec::new());
+    for (index, Addition { id, start, members: added }) in additions.iter().enumerate() {
+        let (kind, problem) = match open.get_mut(id) {
+            _ if start.is_some() && !created.remove(id) => {
+                ("Ackwell.BatchIdInUse", "exists already. Give each batch an id of its own".into())
+            }
+            None => ("Ackwell.BatchNotFound", "has completed or expired, so it takes no more members".into()),
+            Some(batch) if batch.total + added.len() as i64 > MAX_MEMBERS => {
+                ("Ackwell.BatchTooLarge", format!("would have more than {MAX_MEMBERS} members"))
+            }
+            Some(batch) => {
+                batch.total += added.len() as i64;
+                numbers.push(batch.number);
+                members.extend(added.iter().map(|Member(member, command_id, command_type)| NewMember {
+                    batch: batch.number,
+                    member: *member,
+                    command_id,
+                    command_type,
+                }));
+                continue;
+            }
+        };
+        refused.push((index, Cause::new(kind, format!("the batch `{id}` {problem}"))));
+    }
+    if refused.is_empty() {
+        batches::add_members(db, &numbers, &members).await?;
+    }
+    Ok(Written { refused, recalled: Vec::new() })
+}
+
+/// Returns the ids that were free.
+async fn create(db: &mut Db, additions: &[Addition]) -> Result<HashSet<String>> {
+    let json = |callback: &Option<Callback>| callback.as_ref().map(|it| serde_json::to_string(it).expect("it is JSON"));
+    let starts = additions.iter().filter_map(|addition| Some((&addition.id, addition.start.as_ref()?)));
+    let mut starts =
+        Vec::from_iter(starts.map(|(id, start)| (id, &start.parent_id, json(&start.then), json(&start.on_failure))));
+    // Two transactions that take the same ids must take them in the same order.
+    starts.sort_by_key(|(id, ..)| *id);
+    let new = starts.iter().map(|(id, parent_id, then, on_failure)| NewBatch {
+        id,
+        parent_id,
+        then_callback: then.as_deref(),
+        failure_callback: on_failure.as_deref(),
+    });
+    batches::create(db, &Vec::from_iter(new)).await
+}

@@ -1,0 +1,86 @@
+//! A handler's part in a saga. The settings of remote handlers state it too.
+
+use ackwell_messages::{
+    flow,
+    sagas::{MAX_NAME_BYTES, Pointer},
+    text,
+};
+use bytes::Bytes;
+use serde::Deserialize;
+
+use crate::support::setting::{keyword, optional_count};
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields, expecting = r#"a table such as { type = "Order", key = "/order" }"#)]
+pub(crate) struct SagaRole {
+    #[serde(rename = "type")]
+    pub saga_type: String,
+    pub key: Option<String>,
+    #[serde(default)]
+    pub starts: bool,
+    #[serde(default, deserialize_with = "keyword")]
+    pub not_found: NotFound,
+    #[serde(default, deserialize_with = "optional_count")]
+    pub version: Option<u32>,
+}
+
+/// What becomes of a message that does not start a saga, and finds none.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum NotFound {
+    /// It waits for the start, and fails after `sagas.wait_for_start`. If the saga has completed, it is ignored.
+    #[default]
+    Wait,
+    /// It is ignored.
+    Ignore,
+    /// It fails, also if the saga has completed.
+    Fail,
+}
+
+/// What a saga's remote handler gets in the place of the message's body. It is kept in the run's context.
+pub(crate) struct SagaInput(pub Bytes);
+
+impl SagaRole {
+    pub fn pointer(&self) -> Pointer<'_> {
+        Pointer { saga_type: &self.saga_type, key: self.key.as_deref() }
+    }
+
+    /// The version of the state that the handler writes.
+    pub fn version(&self) -> u32 {
+        self.version.unwrap_or(1)
+    }
+
+    fn check(&self) -> Result<(), String> {
+        flow::check_name(&self.saga_type, MAX_NAME_BYTES).map_err(|problem| format!("its saga's type {problem}"))?;
+        let problem = match &self.key {
+            _ if self.saga_type.contains([':', '/', '\\']) || self.saga_type.trim() != self.saga_type => {
+                "a saga's type has no `:`, no slash and no space at its ends"
+            }
+            _ if self.version == Some(0) => "a saga's `version` starts at 1",
+            Some(key) if !key.starts_with('/') => "a saga's `key` must be a JSON pointer, such as /order",
+            None if self.starts => "a handler that starts a saga needs its `key`",
+            _ => return Ok(()),
+        };
+        Err(problem.into())
+    }
+}
+
+/// Checks the roles of one worker's handlers. Each comes with its handler's type.
+pub(crate) fn check_all(roles: &[(&str, &SagaRole)]) -> Result<(), String> {
+    for (command_type, role) in roles {
+        let wrong = |problem| format!("the handler for `{}`: {problem}", text::printable(command_type));
+        role.check().map_err(wrong)?;
+        let is_older = |other: &SagaRole| other.saga_type == role.saga_type && other.version() < role.version();
+        if let Some((older, other)) = roles.iter().find(|(_, other)| is_older(other)) {
+            return Err(wrong(format!(
+                "it has version {} of the saga `{}`, and the handler for `{}` has {}. Give them the same `version`",
+                role.version(),
+                role.saga_type,
+                text::printable(older),
+                other.version()
+            )));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,78 @@
+//! The fleet's own sagas.
+//!
+//! A saga's messages share an aggregate, so they run one at a time. [`handler`] loads the saga around a handler, which
+//! changes a [`draft`]. That becomes a note, which [`commit`] writes with the command's other effects. The fleet is the
+//! sagas' endpoint: it reports on their timeouts, [`timers`] fires those, and the [`satellite`] takes operators' requests.
+
+mod commit;
+mod draft;
+mod feature;
+mod handler;
+pub(crate) mod history;
+pub(crate) mod remote;
+mod routes;
+mod satellite;
+mod settings;
+mod timers;
+mod typed;
+pub(crate) mod views;
+
+use std::{sync::Arc, time::Duration};
+
+use ackwell_amqp::QueueKind;
+use ackwell_engine::{
+    base::{SWEEP_BATCH, Signals, Sweep, metrics::register},
+    handler::SharedReads,
+    ingest::{Owner, Source},
+};
+use ackwell_store::{Result, notify::Topic, sagas};
+
+use self::handler::Runtime;
+use crate::features::parts::Parts;
+
+pub use self::typed::{Instance, Saga, SagaFn, SagaOptions};
+pub(crate) use self::{
+    feature::{OnReports, Sagas, satellite_queue},
+    settings::SagaSettings,
+    typed::handler_spec,
+};
+
+/// A batch of requests loads the messages of its timeouts, so it is kept small.
+const REQUESTS_AT_ONCE: usize = 200;
+
+impl Sagas {
+    /// A worker that has no handlers of sagas shows them, and can finish another worker's commit. It polls nothing.
+    pub fn install(self, has_handlers: bool, default_wait: Duration, signals: &Signals, parts: &mut Parts) {
+        let feature = Arc::new(self);
+        parts.serve(routes::routes(), feature.clone());
+        parts.participants.push(feature.clone());
+        parts.sweeps.push(Sweep::new("sagas", feature.fleet_settings.own.commands_retention, feature.clone(), sweep));
+        let ignored = register(&mut parts.metrics, "saga_messages_ignored", "Sagas' messages that ran no handler");
+        if !has_handlers {
+            return;
+        }
+        let reads = SharedReads::new(feature.store.clone(), |db, aggregates| Box::pin(sagas::find(db, aggregates)));
+        parts.share(Runtime {
+            find: Box::new(move |aggregate| {
+                let reads = reads.clone();
+                Box::pin(async move { reads.read(aggregate).await })
+            }),
+            wait_for_start: feature.settings.wait_for_start.unwrap_or(default_wait),
+            ignored,
+        });
+        let source = Source::new(&satellite_queue(&feature.identity.fleet), Owner::Fleet(QueueKind::Unlimited));
+        let source = Source { in_order: true, prefetch: Some(REQUESTS_AT_ONCE), ..source };
+        parts.consume("sagas", source, satellite::Satellite(feature.clone()));
+        let (store, signal) = (feature.store.clone(), signals.subscribe(Topic::Timers));
+        parts.dispatch(|dispatcher| timers::run(store, signal, dispatcher));
+    }
+}
+
+async fn sweep(feature: Arc<Sagas>) -> Result<bool> {
+    let mut tx = feature.store.begin().await?;
+    let age = feature.fleet_settings.in_force(&mut tx).await?.commands_retention;
+    let removed =
+        [sagas::answers::expire(&mut tx, age, SWEEP_BATCH).await?, sagas::expire(&mut tx, age, SWEEP_BATCH).await?];
+    tx.commit().await?;
+    Ok(removed.contains(&(SWEEP_BATCH as usize)))
+}
