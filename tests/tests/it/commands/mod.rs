@@ -1,6 +1,7 @@
 //! Commands, from the queue to their end.
 
 mod attempts;
+mod batches;
 mod binding_settings;
 mod blame;
 mod broker;
@@ -25,6 +26,7 @@ mod poison;
 mod postgres;
 mod receipts;
 mod routing;
+mod sagas;
 mod servers;
 mod stopping;
 mod transactions;
@@ -169,6 +171,19 @@ async fn not_ready(api: &Api, cause: &str) {
 
 async fn ready(api: &Api) {
     until("the worker to be ready", async || api.get("/health/ready").await.status == 200).await;
+}
+
+/// Waits until the message with this id is listed as a failure, and replays it.
+async fn replay(api: &Api, id: &str) {
+    failure_kind(api, id).await;
+    post(api, &format!("/api/errors/{id}/retry")).await;
+}
+
+/// Ends the sessions of a killed worker that wait for a lock, as they do not notice that their client is gone.
+async fn end_blocked_sessions(stage: &Stage) {
+    let end_blocked = "select count(pg_terminate_backend(pid)) from pg_stat_activity
+                       where datname = current_database() and wait_event_type = 'Lock'";
+    until("the killed worker's sessions to end", async || number(stage, end_blocked).await == 0).await;
 }
 
 #[track_caller]

@@ -51,10 +51,7 @@ async fn leave_a_receipt(stage: &Stage) {
     // A worker that is killed between publishing a message and removing it from the outbox has it sent twice.
     until("the outbox to be empty", async || number(stage, "select count(*) from ackwell.outbox").await == 0).await;
     worker.kill().await;
-    // A session that waits for a lock does not notice that its client is gone, and might still commit.
-    let end_blocked = "select count(pg_terminate_backend(pid)) from pg_stat_activity
-                       where datname = current_database() and wait_event_type = 'Lock'";
-    until("the killed worker's sessions to end", async || number(stage, end_blocked).await == 0).await;
+    end_blocked_sessions(stage).await;
     lock.rollback().await.unwrap();
     assert_eq!(number(stage, "select count(*) from ackwell.command_outcomes").await, 0);
     assert_eq!(number(stage, "select count(*) from ackwell.commands").await, 1);

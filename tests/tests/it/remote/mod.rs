@@ -1,5 +1,6 @@
 //! Handlers in other languages.
 
+mod batches;
 mod effects;
 mod flow;
 mod http;
@@ -9,6 +10,7 @@ mod program;
 mod raw;
 mod refusals;
 mod replies;
+mod sagas;
 mod server;
 mod settings;
 

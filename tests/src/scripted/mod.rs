@@ -3,6 +3,9 @@
 //! The table `runs` has every run, written at once on a connection of the handlers' own. The table `effects` has what
 //! was committed with a completion. A run's `began` is when its row was written, and `entered` when its handler was called.
 
+mod batches;
+pub mod sagas;
+
 use std::{collections::BTreeMap, time::Duration};
 
 use ackwell::{Command, Context, Envelope, HandlerError, HandlerOptions, HandlerResult, Worker};
@@ -48,13 +51,16 @@ struct Script {
     /// Commands of the type [`STEP`], as `[id, body]`, and the headers of each.
     send: Vec<(String, Value)>,
     send_headers: BTreeMap<String, String>,
+    batch: Option<batches::BatchScript>,
+    /// `results` or `failures`: what it reads of its batch, to return as its result.
+    read_batch: Option<String>,
     /// A queue that gets one message, whose body is the command's id.
     notify: Option<String>,
     /// Fails this many attempts.
     fail: u32,
     /// The text of those failures.
     error: Option<String>,
-    /// `abort`, `panic`, `give_up`, `later`, `conflict`, `unavailable` or `throttled`.
+    /// `abort`, `panic`, `give_up`, `reject`, `later`, `conflict`, `unavailable` or `throttled`.
     end: Option<String>,
     /// In how many runs it ends that way. The default is all.
     times: Option<i64>,
@@ -179,6 +185,11 @@ async fn act(script: Script, context: &Context, pool: &PgPool, runs: i64) -> Han
         context
             .send(script.send_headers.iter().fold(envelope, |envelope, (name, value)| envelope.header(name, value)))?;
     }
+    script.batch.map_or(Ok(()), |batch| batch.send(context))?;
+    let result = match script.read_batch {
+        Some(what) => batches::read(&what, context).await?,
+        None => script.result,
+    };
     if let Some(queue) = script.notify {
         context.send(Envelope::json("Test.Notice", context.id()).queue(queue))?;
     }
@@ -186,9 +197,10 @@ async fn act(script: Script, context: &Context, pool: &PgPool, runs: i64) -> Han
         return Err(script.error.unwrap_or_else(|| format!("attempt {} fails as told", context.attempt())).into());
     }
     match script.end.as_deref().filter(|_| script.times.is_none_or(|times| runs <= times)) {
-        None => Ok(script.result),
+        None => Ok(result),
         Some("abort") => std::process::abort(),
         Some("panic") => panic!("as told"),
+        Some("reject") => Err(HandlerError::reject("as told")),
         Some("later") => Err(HandlerError::after(Duration::from_millis(10))),
         Some("conflict") => Err(HandlerError::conflict("as told")),
         Some("unavailable") => Err(HandlerError::unavailable("as told")),

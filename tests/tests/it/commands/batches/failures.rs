@@ -1,0 +1,97 @@
+//! Members that end without completing.
+
+use super::*;
+
+#[tokio::test]
+async fn a_member_that_fails_sends_on_failure_once_and_its_replay_completes_the_batch() {
+    let stage = scripted::stage().await;
+    let worker = start(&stage, "").await;
+    let api = &worker.api;
+    let failing = |times: u32| json!({"end": "give_up", "times": times, "result": "replayed"});
+    let members = json!([
+        {"script": {"result": "fine"}},
+        {"id": "free", "script": failing(2)},
+        {"id": "held", "script": failing(1), "headers": {"ackwell-aggregate": "a"}},
+        {"id": "edited", "script": failing(9)},
+    ]);
+    let mut script = starting("doc", members);
+    // With no id of its own, a second one would run too.
+    script["batch"]["on_failure"] = json!({"script": {"effect": "buffered"}});
+    stage.publish(QUEUE, &command("doc", STEP, None, script)).await;
+    shows(api, "doc", "Failed 1+3/4").await;
+    assert_eq!(get(api, "/api/batches?status=failed").await[0]["failed"], 3);
+    let failed = get(api, "/api/batches/doc?status=failed").await["members"].take();
+    for (member, id) in failed.as_array().unwrap().iter().zip(["free", "held", "edited"]) {
+        assert_eq!([&member["id"], &member["error"]], [id, "as told"]);
+        failure_kind(api, id).await;
+        assert_eq!(
+            get(api, &format!("/api/errors/{}", member["failure_id"].as_str().unwrap())).await["message_id"],
+            id
+        );
+    }
+
+    replay(api, "free").await;
+    until("it to fail again", async || get(api, "/api/errors/free").await["number_of_processing_attempts"] == 2).await;
+    replay(api, "held").await;
+    shows(api, "doc", "Failed 2+2/4").await;
+    replay(api, "free").await;
+    api.post("/api/edit/edited", json!({"message_body": r#"{"result": "edited"}"#})).await.expect(202);
+    assert_eq!(read_by(api, "doc-then").await, json!(["fine", "replayed", "replayed", "edited"]));
+    shows(api, "doc", "Completed 4+0/4").await;
+    until_at_least(&stage, 1, "select count(*) from effects").await;
+    assert_eq!(number(&stage, "select count(*) from effects").await, 1);
+}
+
+#[tokio::test]
+async fn a_member_that_ends_in_any_other_way_is_seen() {
+    let stage = scripted::stage().await;
+    let worker = start(&stage, "commands.unavailable_after = '1s'").await;
+    let api = &worker.api;
+    stage.publish(QUEUE, &plain("taken", None)).await;
+    ends_as(api, "taken", "Completed", 1).await;
+    let rows = [
+        ("rejected", json!({"script": {"end": "reject"}}), "as told"),
+        ("expired", json!({"headers": {"ackwell-delay": "1h", "ackwell-expires": "10ms"}}), "Expired"),
+        ("canceled", json!({"id": "to-cancel", "headers": {"ackwell-delay": "1h"}}), "Operator"),
+        ("replaced", json!({"id": "to-replace", "headers": {"ackwell-delay": "1h", "ackwell-key": "k"}}), "Replaced"),
+        ("invalid", json!({"headers": {"ackwell-priority": "urgent"}}), "ackwell-priority"),
+        ("invalid-heavy", json!({"type": HEAVY, "headers": {"ackwell-priority": "urgent"}}), "ackwell-priority"),
+        ("unhandled", json!({"type": "Nobody"}), "no worker had a handler"),
+        ("other-body", json!({"id": "taken", "script": {"result": 1}}), "belongs to a command with another body"),
+    ];
+    for (id, member, _) in &rows {
+        start_batch(&stage, id, json!([{}, member])).await;
+    }
+    waits_for(api, "to-cancel", "DueTime").await;
+    post(api, "/api/commands/to-cancel/cancel").await;
+    waits_for(api, "to-replace", "DueTime").await;
+    stage.publish(QUEUE, &with_header(plain("newer", None), "ackwell-key", "k")).await;
+    for (id, _, cause) in rows {
+        let batch = shows(api, id, "Failed 1+1/2").await;
+        assert_says(&batch["members"][1]["error"], cause);
+        assert_says(&read_by(api, &format!("{id}-failure")).await[0][1], cause);
+        api.get(&format!("/api/commands/{id}-then")).await.expect(404);
+    }
+
+    // One that never became a command has a failure too, whose replay counts.
+    let failure = get(api, "/api/batches/other-body").await["members"][1]["failure_id"].take();
+    let path = format!("/api/errors/{}", failure.as_str().unwrap());
+    until("the failure to be listed", async || api.get(&path).await.status == 200).await;
+    post(api, &format!("{path}/retry")).await;
+    assert_eq!(read_by(api, "other-body-then").await, json!([null, 1]));
+}
+
+#[tokio::test]
+async fn a_member_that_is_a_duplicate_does_not_leave_its_batch_hanging() {
+    let stage = scripted::stage().await;
+    let worker = start(&stage, "").await;
+    let api = &worker.api;
+    let (done, twin) = (json!({"id": "done", "script": {"result": 1}}), json!({"id": "twin", "script": {"result": 2}}));
+    stage.publish(QUEUE, &command("done", STEP, None, done["script"].clone())).await;
+    stage.publish(QUEUE, &with_header(plain("waiting", None), "ackwell-delay", "1h")).await;
+    ends_as(api, "done", "Completed", 1).await;
+    start_batch(&stage, "known", json!([done, twin, twin])).await;
+    assert_eq!(read_by(api, "known-then").await, json!([1, 2]));
+    start_batch(&stage, "unknown", json!([{"id": "waiting"}])).await;
+    assert_says(&read_by(api, "unknown-failure").await[0][1], "outside this batch");
+}
