@@ -87,13 +87,18 @@ pub async fn beat(db: &mut Db, beat: &Heartbeat<'_>) -> Result<Pulse> {
     .await?)
 }
 
-/// Takes a worker off the list and frees its leader leases. Workers that died long ago go with it.
+/// Takes a worker off the list and frees its leader leases. Workers that died long ago go with it. Their lifetimes are kept
+/// for [`note_removals`](crate::schedules::note_removals).
 pub async fn leave(db: &mut Db, id: Uuid) -> Result<()> {
     sqlx::query(
-        "with freed as (delete from ackwell.duties where worker = $1)
-         delete from ackwell.workers where id in (
-             select id from ackwell.workers where id = $1 or alive_until < now() - interval '1 hour'
-             for update skip locked)",
+        "with freed as (delete from ackwell.duties where worker = $1),
+         departed as (
+             delete from ackwell.workers where id in (
+                 select id from ackwell.workers where id = $1 or alive_until < now() - interval '1 hour'
+                 for update skip locked)
+             returning id, started_at, seen_at)
+         insert into ackwell.departed_workers select * from departed where exists (select from ackwell.schedules)
+         on conflict (id) do update set seen_at = excluded.seen_at",
     )
     .bind(id)
     .execute(db)

@@ -20,6 +20,7 @@ pub mod outbox;
 pub mod overview;
 pub mod queue;
 pub mod sagas;
+pub mod schedules;
 pub mod schema;
 pub mod streams;
 pub mod timeouts;

@@ -32,6 +32,7 @@ use crate::{
         remote,
         saga_role::SagaRole,
         sagas::{self, OnReports, Sagas},
+        schedules::{Schedule, Schedules},
         streams::Streams,
         timeouts::{self, Timeouts},
     },
@@ -49,6 +50,7 @@ pub(crate) struct Program {
     pub states: States,
     pub kinds: Vec<Kind>,
     pub limits: Vec<Limit>,
+    pub schedules: Vec<Schedule>,
     pub migrator: Option<Arc<Migrator>>,
 }
 
@@ -86,6 +88,14 @@ pub(crate) fn wire(program: Program, settings: &Values, migrate: bool) -> Result
             &mut parts,
         );
     Limits { store: store.clone(), fleet_settings: fleet_settings.clone() }.install(&mut parts);
+    Schedules {
+        store: store.clone(),
+        identity: identity.clone(),
+        health: health.clone(),
+        commands_retention: retention.commands,
+        declared: settings.declared_schedules(program.schedules)?,
+    }
+    .install(&mut parts);
     Streams {
         store: store.clone(),
         kinds: kinds.clone(),

@@ -48,6 +48,7 @@
 //! | give up, or run later at no cost | [`HandlerError`] |
 //! | run SQL that needs an answer | [`Context::transaction`] |
 //! | send a message from a handler; from an application's transaction | [`Context::send`]; [`enqueue`] |
+//! | send a message at the times of a cron line | [`Schedule`] |
 //! | keep state as a stream of events | [`Aggregate`] |
 //! | run a process over time, with timeouts | [`Saga`] |
 //! | fan out, and go on when all is done | [`Batch`] |
@@ -96,6 +97,7 @@ pub use features::{
     batches::{Batch, FailedMember},
     saga_role::NotFound,
     sagas::{Instance, Saga, SagaFn, SagaOptions},
+    schedules::{CatchUp, Overlap, Schedule},
 };
 pub use lifecycle::{Running, StartError};
 pub use settings::Settings;

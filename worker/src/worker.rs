@@ -17,6 +17,7 @@ use crate::{
     features::{
         saga_role::SagaRole,
         sagas::{self, Saga, SagaFn, SagaOptions},
+        schedules::Schedule,
     },
     lifecycle::{self, Running, StartError},
     settings::Settings,
@@ -52,6 +53,7 @@ pub struct Worker {
     pub(crate) states: States,
     pub(crate) kinds: Vec<Kind>,
     pub(crate) limits: Vec<Limit>,
+    pub(crate) schedules: Vec<Schedule>,
     pub(crate) migrator: Option<Arc<Migrator>>,
 }
 
@@ -113,6 +115,12 @@ impl Worker {
         self
     }
 
+    /// Declares a schedule. One of the same name under `[[schedules]]` in the settings takes its place.
+    pub fn schedule(mut self, schedule: Schedule) -> Self {
+        self.schedules.push(schedule);
+        self
+    }
+
     /// Shares a value with all handlers, which get it by its type from [`Context::state`].
     pub fn state<T: Any + Send + Sync>(mut self, value: T) -> Self {
         self.states.insert(TypeId::of::<T>(), Arc::new(value));
@@ -139,8 +147,8 @@ impl Worker {
         settings: Settings,
         migrate: bool,
     ) -> BoxFuture<'static, Result<Running, StartError>> {
-        let Self { handler_specs, saga_roles, states, kinds, limits, migrator } = self;
-        let program = Program { handler_specs, saga_roles, states, kinds, limits, migrator };
+        let Self { handler_specs, saga_roles, states, kinds, limits, schedules, migrator } = self;
+        let program = Program { handler_specs, saga_roles, states, kinds, limits, schedules, migrator };
         Box::pin(async move { lifecycle::start(app::wire(program, &settings.0, migrate)?).await })
     }
 }

@@ -12,5 +12,6 @@ mod layers;
 mod observability;
 mod release;
 mod remote;
+mod schedules;
 mod services;
 mod timeouts;

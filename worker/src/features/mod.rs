@@ -11,6 +11,7 @@ pub(crate) mod logs;
 pub(crate) mod overview;
 pub(crate) mod remote;
 pub(crate) mod sagas;
+pub(crate) mod schedules;
 pub(crate) mod streams;
 pub(crate) mod timeouts;
 

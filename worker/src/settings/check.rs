@@ -29,6 +29,7 @@ impl Values {
         self.check_numbers()?;
         self.check_effects()?;
         limits::declared(&self.limits)?;
+        self.declared_schedules(Vec::new())?;
         remote::check(&self.handlers)?;
         self.check_sagas(&[])?;
         Ok(self)

@@ -1,5 +1,6 @@
 //! All settings together. A section that belongs to a feature or to the HTTP server is defined there.
 
+mod bodies;
 mod check;
 mod connections;
 mod load;
@@ -25,6 +26,7 @@ use crate::{
         remote::RemoteHandler,
         saga_role::{self, SagaRole},
         sagas::SagaSettings,
+        schedules::{self, Declared, Schedule, ScheduleSettings},
         timeouts::TimeoutSettings,
     },
     http::{HttpSettings, access::AuthSettings},
@@ -59,6 +61,7 @@ pub(crate) struct Values {
     pub alerts: AlertSettings,
     pub limits: Vec<LimitSettings>,
     pub handlers: Vec<RemoteHandler>,
+    pub schedules: Vec<ScheduleSettings>,
 }
 
 /// A worker's settings, read and checked. Only the two URLs are required; `docs/settings.md` lists the rest.
@@ -103,6 +106,12 @@ impl Values {
         Ok(!roles.is_empty())
     }
 
+    /// The schedules that this worker declares: those of the settings, and the program's.
+    pub fn declared_schedules(&self, of_program: Vec<Schedule>) -> Result<Vec<Declared>, SettingsError> {
+        let declared = schedules::declare(of_program, schedules::declared(&self.schedules)?);
+        declared.map_err(|problem| SettingsError::of("schedules", problem))
+    }
+
     /// This worker's retentions, which bind the fleet.
     pub fn retentions(&self) -> Retentions {
         Retentions {
@@ -136,6 +145,7 @@ impl Default for Values {
             alerts: AlertSettings::default(),
             limits: Vec::new(),
             handlers: Vec::new(),
+            schedules: Vec::new(),
         }
     }
 }

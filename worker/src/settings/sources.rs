@@ -5,12 +5,13 @@ use std::path::Path;
 use ackwell_messages::text::printable;
 use config::{FileFormat, Format, Map, Value, ValueKind};
 
+use super::bodies;
 use crate::support::{setting::SettingsError, text_file};
 
 /// The settings outside any table. Not every variable that starts with `ACKWELL_` is a setting: the command line has
 /// some, and Kubernetes adds more.
-pub(super) const TOP_LEVEL: [&str; 7] =
-    ["fleet", "database_url", "database_connections", "amqp_url", "amqp_ca_file", "limits", "handlers"];
+pub(super) const TOP_LEVEL: [&str; 8] =
+    ["fleet", "database_url", "database_connections", "amqp_url", "amqp_ca_file", "limits", "handlers", "schedules"];
 
 /// Tables whose keys are the user's own names.
 const VERBATIM: [&str; 2] = ["headers", "env"];
@@ -18,7 +19,7 @@ const VERBATIM: [&str; 2] = ["headers", "env"];
 /// The error says where and why, and quotes nothing, as the line may hold a password.
 pub(super) fn from_toml(toml: &str) -> Result<Map<String, Value>, String> {
     let toml = toml.replace("\r\n", "\n").replace('\r', "\n");
-    let table = FileFormat::Toml.parse(None, &toml).map_err(|error| {
+    let mut table = FileFormat::Toml.parse(None, &toml).map_err(|error| {
         let text = error.to_string();
         let quoted = |line: &&str| line.trim_start_matches(|c: char| c.is_ascii_digit() || c == ' ').starts_with('|');
         let kept: Vec<_> = text.lines().filter(|line| !quoted(line) && !line.trim().is_empty()).collect();
@@ -27,6 +28,7 @@ pub(super) fn from_toml(toml: &str) -> Result<Map<String, Value>, String> {
         let hint = text_file::oddity(line).or(backslash).map(|hint| format!("; {hint}")).unwrap_or_default();
         printable(&(kept.join(": ") + &hint)).into_owned()
     })?;
+    bodies::keep_in_toml(&toml, &mut table)?;
     tidy_table(table, false)
 }
 
@@ -75,9 +77,13 @@ pub(super) fn from_variable(name: &str, value: &str) -> Result<Option<(String, V
     if !value.starts_with('[') || ["http.listen", "log.level"].contains(&key.as_str()) {
         return Ok(Some((key, value.into())));
     }
-    let list = match serde_json::from_str(value) {
+    let list = match serde_json::from_str(bodies::keep_in_json(&key, value).as_deref().unwrap_or(value)) {
         Ok(json) => tidy(json, false),
-        Err(_) => from_toml(&format!("a={value}")).map(|mut table| table.remove("a").unwrap_or_default()),
+        Err(_) => {
+            // The name matters, as the bodies of schedules are found by it.
+            let name = if TOP_LEVEL.contains(&key.as_str()) { key.as_str() } else { "a" };
+            from_toml(&format!("{name}={value}")).map(|mut table| table.remove(name).unwrap_or_default())
+        }
     };
     Ok(Some((key, list.map_err(|problem| bad(format!("expected a list in TOML or JSON: {problem}")))?)))
 }

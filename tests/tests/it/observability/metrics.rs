@@ -25,7 +25,9 @@ fn metric_names(text: &str) -> BTreeSet<&str> {
 async fn a_scrape_has_what_the_rules_the_dashboard_and_the_manual_name_and_no_label_from_a_message() {
     let (stage, receiver) = (Stage::new().await, Recorder::answering(200, "").await);
     let settings = format!("alerts = {{ webhook_url = '{}', webhook_secret = 'sixteen-bytes-long' }}", receiver.url);
-    let (_worker, api) = start(&stage, &format!("{settings}\nlimits = [{{ name = 'vendor', rate = '10/s' }}]")).await;
+    let named = "limits = [{ name = 'vendor', rate = '10/s' }]
+                 schedules = [{ name = 'leap-day', cron = '0 0 29 2 *', type = 'Report' }]";
+    let (_worker, api) = start(&stage, &format!("{settings}\n{named}")).await;
 
     let commands = [command("1", GOOD), command("2", "Stray.A;Go\"od"), command("3", "Bad"), command("4", "Stray.B")];
     stage.publish_all(COMMANDS, commands).await;

@@ -16,6 +16,7 @@ const LISTS: &[&str] = &[
     "jobs",
     "limits",
     "recoverability/groups",
+    "schedules?from=2999-01-01",
     "timeouts/counts",
     "timeouts/history",
     "timeouts?status=all",

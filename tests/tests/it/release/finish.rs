@@ -25,6 +25,7 @@ pub async fn all(stage: &Stage) {
     let worker = stage.start(shop::worker(true), SETTINGS).await;
     let api = &worker.api;
     tokio::join!(commands(stage, api), flow(api), timeouts(stage, api), failures(stage, api), streams(stage, api));
+    schedules(api).await;
 
     let fall_due = "update ackwell.command_queue set queued_at = now(), due_at = now() where state = 'delayed'";
     assert_eq!(sqlx::query(fall_due).execute(stage.db()).await.unwrap().rows_affected(), 1);
@@ -72,6 +73,13 @@ async fn flow(api: &Api) {
         assert_eq!([&command["tenant"], &command["priority"]], [TENANT, priority], "{id}");
     }
     assert_eq!(api.get("/api/limits/each-tenant").await.json()["concurrency"], 1, "the operator's value is kept");
+}
+
+async fn schedules(api: &Api) {
+    // 0.1.0 had no schedules, so there the schedule is new.
+    let had_schedules = api.get("/api/streams/account-interest").await.status == 200;
+    let schedule = api.get("/api/schedules/leap-day").await.expect(200).json();
+    assert_eq!([schedule["paused"] == true, schedule["last"]["triggered"] == true], [had_schedules; 2]);
 }
 
 async fn timeouts(stage: &Stage, api: &Api) {

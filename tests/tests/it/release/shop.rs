@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use ackwell::{Aggregate, Command, Context, Envelope, HandlerOptions, HandlerResult, Limit, Worker};
+use ackwell::{Aggregate, Command, Context, Envelope, HandlerOptions, HandlerResult, Limit, Schedule, Worker};
 use ackwell_messages::{HeaderValue, Message, names, time};
 use serde::{Deserialize, Serialize};
 
@@ -98,6 +98,8 @@ pub fn worker(is_repaired: bool) -> Worker {
     let worker = worker.limit(Limit::new("daily").rate(24, Duration::from_secs(24 * 3600)).burst(24));
     let worker = worker.limit(Limit::new("each-tenant").concurrency(2).per_tenant());
     let worker = worker.handle_with(credit::<4>, in_order().limit("daily").limit("each-tenant"));
+    let interest = Envelope::json("Credit", &serde_json::json!({"account": "interest", "cents": 1}));
+    let worker = worker.schedule(Schedule::new("leap-day", "30 2 29 2 *", interest).timezone("Europe/Berlin"));
     if is_repaired { worker.handle_with(credit::<3>, in_order()) } else { worker }
 }
 

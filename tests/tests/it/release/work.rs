@@ -33,9 +33,12 @@ pub async fn dump() -> (String, Contents) {
          alerts = {{ webhook_url = '{webhook}', webhook_secret = 'a-secret-of-some-length' }}"
     );
     let worker = stage.start(shop::worker(false), &settings).await;
+    // A worker that has come and gone.
+    stage.start(ackwell::Worker::new(), &settings).await.running.stop().await.unwrap();
     let work = Work { stage: &stage, api: &worker.api };
 
     tokio::join!(work.commands(), work.flow(), work.timeouts(), work.failures(), work.streams());
+    work.schedules().await;
     for settled in [
         "exists (select from ackwell.samples) and (select version > 0 from ackwell.alerts)",
         "exists (select from ackwell.failure_counts) and exists (select from ackwell.timeouts where stage = 2)",
@@ -138,6 +141,12 @@ impl Work<'_> {
         self.once("commands/expired", "/canceled_because", "Expired").await;
         self.once("commands/replaced", "/replaced_by", "parked").await;
         self.once("commands/parked", "/waiting_for/limit", "each-tenant").await;
+    }
+
+    async fn schedules(&self) {
+        self.act("schedules/leap-day/pause", Value::Null).await;
+        self.act("schedules/leap-day/trigger", Value::Null).await;
+        self.once("schedules/leap-day", "/last/status", "Completed").await;
     }
 
     async fn timeouts(&self) {

@@ -128,3 +128,18 @@ fn variables_of_the_command_line_compose_and_kubernetes_are_no_mistakes() {
         assert_eq!(with_variables(&[(&format!("ACKWELL_{name}"), "1")]).err(), None);
     }
 }
+
+#[test]
+fn a_schedules_body_is_kept_as_written_in_every_form() {
+    let body = r#"{"Z-a":1.10,"n":[-7,0.12345678901234567890123],"Headers":{"On":true},"text":"7"}"#;
+    let inline = "{ Z-a = +1.10, n = [-7, 0.123_45678901234567890123], Headers.On = true, text = '7' }";
+    let in_toml = format!("[{{ name = 'a', cron = '@daily', type = 'A', Body = {inline} }}]");
+    let in_json = format!(r#"[{{"name": "a", "cron": "@daily", "type": "A", "body": {body}}}]"#);
+    let in_tables = "[[Schedules]]\nname = 'a'\ncron = '@daily'\ntype = 'A'
+                     [Schedules.body]\nZ-a = 1.10\nn = [-7, 0.12345678901234567890123]\nHeaders.On = true\ntext = '7'";
+    let from_variable = |list: String| with_variables(&[("ACKWELL_SCHEDULES", &list)]).unwrap();
+    for values in [from_variable(in_toml), from_variable(in_json), Settings::from_toml(in_tables).unwrap().0] {
+        let read = format!("{:?}", values.schedules);
+        assert!(read.contains(&format!("{body:?}")), "{read}");
+    }
+}
