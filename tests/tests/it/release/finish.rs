@@ -77,7 +77,7 @@ async fn flow(api: &Api) {
 
 async fn schedules(api: &Api) {
     // 0.1.0 had no schedules, so there the schedule is new.
-    let had_schedules = api.get("/api/streams/account-interest").await.status == 200;
+    let had_schedules = api.get("/api/streams/account-interest").await.json()["revision"] == 0;
     let schedule = api.get("/api/schedules/leap-day").await.expect(200).json();
     assert_eq!([schedule["paused"] == true, schedule["last"]["triggered"] == true], [had_schedules; 2]);
 }

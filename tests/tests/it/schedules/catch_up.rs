@@ -1,5 +1,7 @@
 //! Ticks that were missed while the fleet was down.
 
+use ackwell_tests::{Proxy, WorkerProcess};
+
 use super::*;
 
 #[tokio::test]
@@ -28,7 +30,7 @@ async fn three_missed_ticks_run_as_catch_up_says_and_the_others_are_counted() {
 async fn a_fleet_that_was_killed_leaves_no_gap_with_all() {
     let stage = scripted::stage().await;
     let settings = stage.settings(&schedule("often", EVERY_SECOND, "catch_up = 'all'\noverlap = 'allow'"));
-    let spawn = || ackwell_tests::WorkerProcess::spawn(env!("CARGO_BIN_EXE_stock"), &settings);
+    let spawn = || WorkerProcess::spawn(env!("CARGO_BIN_EXE_stock"), &settings);
     let first = spawn();
     first.ready().await;
     until_ticks(&stage, 1).await;
@@ -38,6 +40,23 @@ async fn a_fleet_that_was_killed_leaves_no_gap_with_all() {
     assert_eq!(show(&second.ready().await, "often").await["skipped"], 0);
     let ticks = until_ticks(&stage, 8).await;
     assert!(ticks.windows(2).all(|pair| pair[1] - pair[0] == TimeDelta::seconds(1)), "{ticks:?}");
+}
+
+#[tokio::test]
+async fn ticks_during_an_outage_of_the_database_are_missed_like_any_others() {
+    let stage = scripted::stage().await;
+    let database = Proxy::before(&stage.database_url()).await;
+    let often = schedule("often", EVERY_SECOND, "catch_up = 'none'\noverlap = 'allow'");
+    let worker = start(&stage, &format!("database_url = '{}'\n{often}", database.url())).await;
+    until_ticks(&stage, 1).await;
+    database.refuse();
+    database.cut();
+    until_true(&stage, "position < now() - interval '6 s' from ackwell.schedules").await;
+    let before = ticks(&stage).await.len();
+    database.heal();
+    let ticks = until_ticks(&stage, before + 1).await;
+    let gap = (ticks[before] - ticks[before - 1]).num_seconds() - 1;
+    assert!(gap >= 6 && show(&worker.api, "often").await["skipped"].as_i64().unwrap() >= gap, "{ticks:?}");
 }
 
 #[tokio::test]
