@@ -20,6 +20,7 @@ mod logging;
 #[cfg(feature = "otel")]
 mod otlp;
 mod output;
+mod schedules;
 mod send;
 mod serve;
 mod shell;
@@ -74,6 +75,9 @@ enum Command {
     /// Look at the limits on concurrency and rate, or change one
     #[command(after_help = limits::EXAMPLES)]
     Limits(limits::Args),
+    /// Look at the schedules, or pause, resume or trigger one
+    #[command(after_help = schedules::EXAMPLES)]
+    Schedules(schedules::Args),
     /// Look at event streams, append to one, or rebuild read models
     #[command(after_help = streams::EXAMPLES)]
     Streams(Group<streams::Action>),
@@ -128,6 +132,7 @@ async fn run(worker: Worker, Cli { command, target }: Cli) -> CliResult {
         Command::Send(args) => send::run(&target, *args).await,
         Command::Commands(group) => commands::run(&group.remote.session(&target)?, group.action).await,
         Command::Limits(args) => limits::run(&target, args).await,
+        Command::Schedules(args) => schedules::run(&target, args).await,
         Command::Streams(group) => streams::run(&group.remote.session(&target)?, group.action).await,
         Command::Timeouts(group) => timeouts::run(&group.remote.session(&target)?, group.action).await,
         Command::Errors(group) => errors::run(&group.remote.session(&target)?, group.action).await,

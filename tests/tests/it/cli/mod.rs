@@ -8,6 +8,7 @@ mod errors;
 mod flow;
 mod help;
 mod manual;
+mod schedules;
 mod send;
 mod servers;
 mod settings;
