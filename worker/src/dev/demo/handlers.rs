@@ -12,6 +12,7 @@ use super::{GREET, TENANT_LIMIT};
 use crate::{Command, Context, Envelope, HandlerError, HandlerOptions, HandlerResult, Limit, Worker};
 
 pub(crate) fn add_handlers(worker: Worker) -> Worker {
+    let worker = super::reports::add_schedules(worker);
     // Three attempts, so that there are failures to look at within seconds.
     let hasty = || HandlerOptions::new().max_attempts(3);
     (worker.handle(greet).handle(place_order).handle(send_receipt).handle(ask_for_review))

@@ -2,6 +2,7 @@
 
 mod handlers;
 mod orders;
+mod reports;
 mod saga;
 mod shop;
 
