@@ -16,6 +16,7 @@ import { jobPage, jobsPage } from "./pages/jobs.js";
 import { limitPage, limitsPage } from "./pages/limits.js";
 import { auditPage, eventsPage } from "./pages/logs.js";
 import { overviewPage } from "./pages/overview.js";
+import { schedulePage, schedulesPage } from "./pages/schedules.js";
 import { searchPage } from "./pages/search.js";
 import { signInView } from "./pages/sign-in.js";
 import { streamPage } from "./pages/stream.js";
@@ -39,6 +40,8 @@ const PAGES = new Map([
   ["stream/*", ["commands", streamPage]],
   ["limits", ["limits", limitsPage]],
   ["limit/*", ["limits", limitPage]],
+  ["schedules", ["schedules", schedulesPage]],
+  ["schedule/*", ["schedules", schedulePage]],
   ["timeouts", ["timeouts", timeoutsPage]],
   ["timeouts/groups", ["timeouts", timeoutGroupsPage]],
   ["timeouts/history", ["timeouts", timeoutHistoryPage]],

@@ -8,6 +8,7 @@ const PATHS = {
   warn: "M12 4 2.5 20h19zM12 10v4m0 3v.1",
   commands: "m4 7 5 5-5 5m8 1h8",
   limits: "M5 19a9 9 0 1 1 14 0m-7-5 4-5",
+  calendar: "M4 6h16v14H4zm0 5h16M8 3v5m8-5v5",
   clock: `${RING}m0 4v5l3 2`,
   jobs: "m12 3 9 5-9 5-9-5zm-9 9.5 9 5 9-5M3 17l9 5 9-5",
   fleet: "M4 4h16v6H4zm0 10h16v6H4zm4-7h.1M8 17h.1",

@@ -8,6 +8,7 @@ const SECTIONS = [
   { path: "failures", label: "Failures", icon: "warn", key: "f", needs: "error:messages:view" },
   { path: "commands", label: "Commands", icon: "commands", key: "c", needs: "commands:view" },
   { path: "limits", label: "Limits", icon: "limits", key: "l", needs: "limits:view" },
+  { path: "schedules", label: "Schedules", icon: "calendar", key: "s", needs: "schedules:view" },
   { path: "timeouts", label: "Timeouts", icon: "clock", key: "t", needs: "error:timeouts:view" },
   { path: "jobs", label: "Bulk jobs", icon: "jobs", key: "b", needs: "fleet:view" },
   { path: "fleet", label: "Fleet", icon: "fleet", key: "w", needs: "fleet:view" },
