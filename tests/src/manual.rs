@@ -17,3 +17,6 @@ mod handlers {}
 
 #[doc = include_str!("../../docs/keys.md")]
 mod keys {}
+
+#[doc = include_str!("../../docs/schedules.md")]
+mod schedules {}

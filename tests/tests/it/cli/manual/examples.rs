@@ -11,11 +11,12 @@ use super::{Block, Page, blocks_in};
 use crate::cli::{PROGRAM, Ran, Shell, dev};
 
 /// In this order, as each leaves its marks on the demo.
-const DEMO_PAGES: [&str; 10] = [
+const DEMO_PAGES: [&str; 11] = [
     "operations",
     "commands",
     "flow-control",
     "keys",
+    "schedules",
     "timeouts",
     "failures",
     "cli",
