@@ -40,7 +40,9 @@ pub(super) async fn end(db: &mut Db, members: &[(Uuid, Seq)]) -> Result<()> {
             "select member, o.status, o.result, o.error, null::uuid, given.seq
              from unnest($1::uuid[], $2::bigint[]) as given (member, seq)
              cross join lateral (
-                 select status, result, left(coalesce(error, canceled_because), 1000) as error
+                 select status, result,
+                        case when status = 'Canceled' then 'it was canceled: ' || coalesce(canceled_because, 'Operator')
+                             else left(error, 1000) end as error
                  from ackwell.command_outcomes where seq = given.seq limit 1) o",
         )
     });
