@@ -24,6 +24,8 @@ const LISTS: &[&str] = &[
 
 /// Statements that list ids, and the routes that show each.
 const RECORDS: &[(&str, &[&str])] = &[
+    ("select id from ackwell.batches", &["batches/{}"]),
+    ("select id::text from ackwell.sagas", &["sagas/{}"]),
     ("select id from ackwell.commands", &["commands/{}"]),
     ("select id::text from ackwell.failures", &["errors/{}", "messages/{}/body"]),
     ("select id::text from ackwell.jobs", &["jobs/{}/items"]),

@@ -25,7 +25,7 @@ pub async fn all(stage: &Stage) {
     let worker = stage.start(shop::worker(true), SETTINGS).await;
     let api = &worker.api;
     tokio::join!(commands(stage, api), flow(api), timeouts(stage, api), failures(stage, api), streams(stage, api));
-    schedules(api).await;
+    tokio::join!(schedules(api), super::over_time::finish(stage, api));
 
     let fall_due = "update ackwell.command_queue set queued_at = now(), due_at = now() where state = 'delayed'";
     assert_eq!(sqlx::query(fall_due).execute(stage.db()).await.unwrap().rows_affected(), 1);

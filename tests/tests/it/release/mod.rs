@@ -6,6 +6,7 @@
 mod answers;
 mod dump;
 mod finish;
+mod over_time;
 mod shop;
 mod upgrade;
 mod work;

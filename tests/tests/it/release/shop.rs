@@ -91,7 +91,7 @@ async fn credit<const KIND: usize>(Credit(command): Credit<KIND>, context: Conte
 /// The repaired worker also has a handler for `Later`.
 pub fn worker(is_repaired: bool) -> Worker {
     let in_order = || HandlerOptions::new().aggregate_of::<Account>("/account");
-    let worker = Worker::new().aggregate::<Account>().state(Repaired(is_repaired));
+    let worker = super::over_time::add_to(Worker::new()).aggregate::<Account>().state(Repaired(is_repaired));
     let worker = worker.handle_with(credit::<0>, in_order().hold_after_failure());
     let worker = worker.handle_with(credit::<1>, in_order().heavy()).handle_with(credit::<2>, in_order());
     // No command waits for the rate, and its bucket outlasts the making of a dump.

@@ -14,6 +14,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::{
     SETTINGS,
     dump::Contents,
+    over_time,
     shop::{self, COMMANDS, FAR_AHEAD, ODD_BYTES, ODD_JSON, REPORTS, TENANT},
 };
 use crate::timeouts::sample::{Report, SATELLITE, Sample};
@@ -38,7 +39,7 @@ pub async fn dump() -> (String, Contents) {
     let work = Work { stage: &stage, api: &worker.api };
 
     tokio::join!(work.commands(), work.flow(), work.timeouts(), work.failures(), work.streams());
-    work.schedules().await;
+    tokio::join!(work.schedules(), over_time::work(&stage, &worker.api));
     for settled in [
         "exists (select from ackwell.samples) and (select version > 0 from ackwell.alerts)",
         "exists (select from ackwell.failure_counts) and exists (select from ackwell.timeouts where stage = 2)",
@@ -49,6 +50,7 @@ pub async fn dump() -> (String, Contents) {
         work.until(settled).await;
     }
     work.suspend_duties().await;
+    over_time::leave_unfinished(&stage, &worker.api).await;
     work.leave_unfinished().await;
 
     let mut db = PgConnection::connect(&stage.database_url()).await.unwrap();
