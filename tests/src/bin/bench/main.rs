@@ -14,6 +14,7 @@ mod large;
 mod latency;
 mod limited;
 mod meter;
+mod over_time;
 mod peers;
 mod reports;
 mod results;
@@ -47,6 +48,8 @@ enum Part {
     Fleet,
     /// A rate, limits and tenants, and the wait beside a noisy tenant.
     Flow,
+    /// Sagas, 1,000,000 pending timeouts, and a batch of 100,000.
+    OverTime,
     /// A backlog of 1,000,000.
     Backlog,
     /// The memory for 200 messages of 10 MiB, on each queue.
@@ -58,14 +61,18 @@ enum Part {
 }
 
 /// Measures Ackwell against the floors of broker and database, and against Dramatiq and Celery. All of it takes about
-/// 40 minutes, and needs the machine to itself.
+/// 50 minutes, and needs the machine to itself.
 #[derive(Debug, Parser)]
 struct Options {
     /// Print the results as JSON.
     #[arg(long)]
     json: bool,
     /// Run only these parts.
-    #[arg(long, value_delimiter = ',', default_value = "rates,latency,heavy,fleet,flow,backlog,large,searches,steady")]
+    #[arg(
+        long,
+        value_delimiter = ',',
+        default_value = "rates,latency,heavy,fleet,flow,over-time,backlog,large,searches,steady"
+    )]
     only: Vec<Part>,
     /// The rounds of which rates and latencies are the median.
     #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u8).range(1..))]
@@ -73,7 +80,7 @@ struct Options {
     /// A factor on every size and duration, for a quick look.
     #[arg(long, default_value_t = 1.0)]
     scale: f64,
-    /// Of the rates, the flow and the large messages, measure only those whose name has one of these words.
+    /// Of the rates, the flow, the work over time and the large messages, measure only those whose name has one of these words.
     #[arg(long, value_delimiter = ',')]
     named: Vec<String>,
 }
@@ -83,6 +90,7 @@ async fn main() -> ExitCode {
     if std::env::args().nth(1).as_deref() == Some("worker") {
         return match std::env::var_os(limited::STARTS) {
             Some(starts) => limited::add_to(handlers::worker(), starts.as_ref()).run_cli().await,
+            None if std::env::var_os(over_time::ENABLED).is_some() => over_time::worker().run_cli().await,
             None => handlers::worker().run_cli().await,
         };
     }
@@ -128,6 +136,12 @@ async fn main() -> ExitCode {
     if has(Part::Flow) {
         rig.race(&named(flow::contenders()), &mut results).await;
         for (_, measure) in named(flow::on_a_fleet()) {
+            results.add(measure(&rig).await);
+        }
+    }
+    if has(Part::OverTime) {
+        rig.race(&named(over_time::contenders()), &mut results).await;
+        for (_, measure) in named(vec![over_time::PENDING_TIMEOUTS]) {
             results.add(measure(&rig).await);
         }
     }
