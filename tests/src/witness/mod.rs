@@ -3,6 +3,8 @@
 //! The journal is a file, so it stays true while the database is away and after a process has been killed. Each run has
 //! an id, which goes into all its effects. So the effects that turn up tell which run was committed.
 
+pub mod over_time;
+
 use std::{
     fs::{File, OpenOptions},
     io::Write,
@@ -179,7 +181,7 @@ impl<const KIND: usize> Command for Witnessed<KIND> {
 
 /// A worker that keeps this journal. The program `scripted` runs it if `SCRIPTED_JOURNAL` names one.
 pub fn worker(journal: &Path) -> Worker {
-    Worker::new()
+    over_time::worker()
         .state(Journal::open(journal))
         .aggregate::<Tally>()
         .handle(run::<0>)

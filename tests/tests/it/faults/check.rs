@@ -20,6 +20,7 @@ use super::{
     endpoint::due_time,
     fairness, keys, limits,
     outcomes::{self, Stored},
+    over_time,
     overlap::{self, Run, most_at_once},
     plan::WORKERS,
     rig::HEAVY_LIMIT,
@@ -71,6 +72,9 @@ pub async fn everything(world: &World) -> Findings {
     match Stored::read(db).await {
         Ok(stored) => commands(world, &stored, arrived, &mut findings),
         Err(error) => findings.open.push(format!("progress: {error}")),
+    }
+    if let Err(error) = over_time::check(world, &mut findings).await {
+        findings.open.push(format!("progress: {error}"));
     }
     let shared = "select count(*) - count(distinct (o.xmin::text, aggregate))
                   from ackwell.command_outcomes o join ackwell.commands using (seq) where aggregate is not null and not heavy";

@@ -11,6 +11,7 @@ mod limits;
 mod link;
 mod operator;
 mod outcomes;
+mod over_time;
 mod overlap;
 mod plan;
 mod regressions;
@@ -79,7 +80,7 @@ async fn run(world: &World, seed: u64, count: usize) -> Findings {
     let mut random = Rng::with_seed(seed);
     let plan = plan::draw(&mut random, count);
     let [for_traffic, for_endpoint, for_reports, for_operator, for_steering] = [(); 5].map(|()| random.fork());
-    let [for_tenants, for_fairness, for_limits] = [(); 3].map(|()| random.fork());
+    let [for_tenants, for_fairness, for_limits, for_time] = [(); 4].map(|()| random.fork());
     let background = async {
         tokio::join!(
             traffic::witness(world),
@@ -105,6 +106,7 @@ async fn run(world: &World, seed: u64, count: usize) -> Findings {
             traffic::publish(world, for_traffic),
             tenants::publish(world, for_tenants),
             backlog,
+            over_time::publish(world, for_time),
             endpoint::live(world, for_endpoint),
             steering::work(world, for_steering)
         );

@@ -55,7 +55,9 @@ struct Seat {
 impl Rig {
     pub async fn new(services: Arc<Services>, seed: u64) -> Self {
         let stage = Stage::on(services).await;
-        sqlx::raw_sql(witness::TABLE).execute(stage.db()).await.unwrap();
+        for table in [witness::TABLE, witness::over_time::TABLE] {
+            sqlx::raw_sql(table).execute(stage.db()).await.unwrap();
+        }
         let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("faults-{}-{seed}", std::process::id()));
         fs::create_dir_all(&folder).unwrap();
         let brokers: Vec<String> = match env::var("ACKWELL_FAULT_CLUSTER") {

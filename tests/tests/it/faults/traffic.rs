@@ -12,7 +12,9 @@ use chrono::Utc;
 use fastrand::Rng;
 use tokio::time::sleep;
 
-use super::{World, endpoint, fairness::Wait, limits::Changes, link::Link, service::REMOTE, tenants::Flow};
+use super::{
+    World, endpoint, fairness::Wait, limits::Changes, link::Link, over_time::Published, service::REMOTE, tenants::Flow,
+};
 
 pub const COMMANDS: &str = "ackwell.commands";
 const HEAVY_QUEUE: &str = "ackwell.heavy";
@@ -43,6 +45,7 @@ pub struct Ledger {
     pub changes: Changes,
     /// One for each command of a quiet tenant.
     pub waits: Vec<Wait>,
+    pub over_time: Published,
 }
 
 pub struct Sent {
