@@ -139,9 +139,9 @@ pub struct ScheduleRow {
     pub now: DateTime<Utc>,
 }
 
-/// The schedules that live workers have, by name: all, or those named. With `count_silent`, the definition in use is kept
+/// The schedules that live workers have, by name: all, or those named. For those in `kept`, the definition in use counts
 /// even if the heartbeats of its workers have expired.
-pub async fn load(db: &mut Db, names: Option<&[String]>, count_silent: bool) -> Result<Vec<ScheduleRow>> {
+pub async fn load(db: &mut Db, names: Option<&[String]>, kept: &[String]) -> Result<Vec<ScheduleRow>> {
     Ok(sqlx::query_as(
         "select s.name, d.digest, d.cron, d.timezone, d.catch_up, d.overlap, d.type, d.worker, s.position, s.waiting,
                 s.skipped, s.paused, s.was_removed or s.digest <> d.digest as is_changed,
@@ -153,12 +153,13 @@ pub async fn load(db: &mut Db, names: Option<&[String]>, count_silent: bool) -> 
          from unnest(coalesce($1::text[], array(select name from ackwell.schedules))) as wanted (name),
               lateral (select * from ackwell.schedules where name = wanted.name limit 1) s,
               lateral (select d.* from ackwell.schedule_declarations d join ackwell.workers w on w.id = d.worker
-                       where d.name = s.name and (w.alive_until > statement_timestamp() or ($2 and d.digest = s.digest))
+                       where d.name = s.name
+                         and (w.alive_until > statement_timestamp() or (d.digest = s.digest and s.name = any($2)))
                        order by w.started_at desc, w.id desc limit 1) d
          order by s.name",
     )
     .bind(names)
-    .bind(count_silent)
+    .bind(kept)
     .fetch_all(db)
     .await?)
 }

@@ -1,5 +1,7 @@
 //! Adding, editing and removing a schedule. Nothing is sent for the past.
 
+use ackwell_tests::WorkerProcess;
+
 use super::*;
 
 async fn assert_nothing_was_due(stage: &Stage, api: &Api) {
@@ -90,4 +92,20 @@ async fn a_worker_declares_again_what_the_database_has_lost() {
     let _worker = start(&stage, &schedule("often", EVERY_SECOND, "")).await;
     sql(&stage, "delete from ackwell.schedules").await;
     until_ticks(&stage, ticks(&stage).await.len() + 1).await;
+}
+
+#[tokio::test]
+async fn a_worker_whose_heartbeat_has_expired_still_has_its_own_schedules_but_not_a_killed_workers() {
+    let (stage, nightly) = (scripted::stage().await, Nightly::new());
+    let killed =
+        WorkerProcess::spawn(env!("CARGO_BIN_EXE_stock"), &stage.settings(&schedule("gone", &nightly.cron, "")));
+    killed.ready().await;
+    killed.kill().await;
+    let worker = start(&stage, &schedule("own", &nightly.cron, "")).await;
+
+    let mut blocker = stage.db().begin().await.unwrap();
+    sqlx::query("select from ackwell.workers for update").execute(&mut *blocker).await.unwrap();
+    until_true(&stage, "bool_and(alive_until < now()) from ackwell.workers").await;
+    let listed = worker.api.get("/api/schedules").await.expect(200).json();
+    assert_eq!([&listed[0]["name"], &listed[1]], [&json!("own"), &Value::Null]);
 }

@@ -7,7 +7,7 @@ use std::{
 
 use ackwell_engine::{
     base::{
-        Identity,
+        Health, Identity,
         metrics::{Counters, Registry, register},
     },
     commands::Dispatcher,
@@ -30,6 +30,9 @@ const MAX_TRANSIT: Duration = Duration::from_secs(3600);
 pub(super) struct Feature {
     pub store: Store,
     pub identity: Arc<Identity>,
+    pub health: Arc<Health>,
+    /// The names of this worker's own schedules.
+    pub own: Vec<String>,
     pub commands_retention: Duration,
     pub metrics: Metrics,
     /// It is set before any task or route runs.
@@ -46,6 +49,12 @@ pub(super) enum Occasion {
 impl Feature {
     pub fn dispatcher(&self) -> &Dispatcher {
         self.dispatcher.get().expect("the worker has been wired")
+    }
+
+    /// The schedules in force: all, or those named. Just after a start or an outage, live workers may not have reported in
+    /// yet, so this worker's own schedules then keep the definitions that they had.
+    pub async fn load(&self, db: &mut Db, names: Option<&[String]>) -> Result<Vec<ScheduleRow>> {
+        schedules::load(db, names, if self.health.has_heard_from_fleet() { &[] } else { &self.own }).await
     }
 
     pub async fn last_runs(&self, db: &mut Db, names: &[String]) -> Result<Vec<RunRow>> {

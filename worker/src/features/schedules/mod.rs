@@ -46,11 +46,20 @@ impl Schedules {
     pub fn install(self, parts: &mut Parts) {
         let Self { store, identity, health, commands_retention, declared } = self;
         let metrics = Metrics::new(&mut parts.metrics, &declared);
-        let feature = Arc::new(Feature { store, identity, commands_retention, metrics, dispatcher: OnceLock::new() });
+        let own = declared.iter().map(|schedule| schedule.definition.name.clone()).collect();
+        let feature = Arc::new(Feature {
+            store,
+            identity,
+            health,
+            own,
+            commands_retention,
+            metrics,
+            dispatcher: OnceLock::new(),
+        });
         parts.serve(routes::routes(), feature.clone());
         parts.dispatch(move |dispatcher| {
             feature.dispatcher.get_or_init(|| dispatcher);
-            ticker::start(feature, declared, health)
+            ticker::start(feature, declared)
         });
     }
 }

@@ -54,15 +54,15 @@ impl NextQuery {
     }
 }
 
-async fn find(db: &mut Db, name: &str) -> ApiResult<ScheduleRow> {
-    let found = schedules::load(db, Some(&[name.to_owned()]), false).await?.pop();
+async fn find(feature: &Feature, db: &mut Db, name: &str) -> ApiResult<ScheduleRow> {
+    let found = feature.load(db, Some(&[name.to_owned()])).await?.pop();
     found.ok_or_else(|| {
         ApiError::not_found(format!("no live worker has a schedule named `{}`", text::truncate(name, 200)))
     })
 }
 
 async fn view(feature: &Feature, db: &mut Db, name: &str, from: Option<DateTime<Utc>>) -> ApiResult<ScheduleView> {
-    let row = find(db, name).await?;
+    let row = find(feature, db, name).await?;
     Ok(ScheduleView::new(row, &feature.last_runs(db, &[name.to_owned()]).await?, from))
 }
 
@@ -71,7 +71,7 @@ async fn view(feature: &Feature, db: &mut Db, name: &str, from: Option<DateTime<
     responses((status = 200, body = Vec<ScheduleView>), (status = 400, body = ApiError)))]
 async fn list(State(feature): Shared, Params(query): Params<NextQuery>) -> ApiResult<Json<Vec<ScheduleView>>> {
     let (from, db) = (query.time()?, &mut *feature.store.snapshot().await?);
-    let rows = schedules::load(db, None, false).await?;
+    let rows = feature.load(db, None).await?;
     let runs = feature.last_runs(db, &Vec::from_iter(rows.iter().map(|row| row.definition.name.clone()))).await?;
     Ok(Json(rows.into_iter().map(|row| ScheduleView::new(row, &runs, from)).collect()))
 }
@@ -115,7 +115,7 @@ async fn set_paused(feature: &Feature, caller: &Caller, name: &str, paused: bool
 async fn trigger(State(feature): Shared, caller: Caller, Id(name): Id) -> Accepted<Triggered> {
     let mut tx = feature.store.begin_request().await?;
     schedules::lock(&mut tx, &name).await?;
-    let row = find(&mut tx, &name).await?;
+    let row = find(&feature, &mut tx, &name).await?;
     let entries = feature.prepare(&mut tx, &row, &[Occasion::Trigger]).await?;
     let id = text::storable(entries[0].outgoing.message.id().unwrap_or_default()).into_owned();
     record(&mut tx, &caller, "schedule.trigger", &name, Some(&format!("command {id}"))).await?;

@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use ackwell_engine::base::{Health, Retry};
+use ackwell_engine::base::Retry;
 use ackwell_store::{
     Result, StoreError,
     schedules::{self, Progress, ScheduleRow},
@@ -41,16 +41,13 @@ const HEALTH_PART: &str = "schedules";
 
 struct Ticker {
     feature: Arc<Feature>,
-    health: Arc<Health>,
     declared: Vec<Declared>,
-    names: Vec<String>,
 }
 
 /// A worker that has schedules is not ready until they are in force. For one that has none, the task ends at once.
-pub(super) fn start(feature: Arc<Feature>, declared: Vec<Declared>, health: Arc<Health>) -> impl Future<Output = ()> {
-    health.set_problem(HEALTH_PART, (!declared.is_empty()).then(|| "not declared yet".into()));
-    let names = declared.iter().map(|schedule| schedule.definition.name.clone()).collect();
-    let ticker = Ticker { feature, health, declared, names };
+pub(super) fn start(feature: Arc<Feature>, declared: Vec<Declared>) -> impl Future<Output = ()> {
+    feature.health.set_problem(HEALTH_PART, (!declared.is_empty()).then(|| "not declared yet".into()));
+    let ticker = Ticker { feature, declared };
     async move {
         let mut retry = Retry::new("run the schedules");
         while let Err(error) = within(TIMEOUT, ticker.declare()).await {
@@ -61,7 +58,7 @@ pub(super) fn start(feature: Arc<Feature>, declared: Vec<Declared>, health: Arc<
             match within(TIMEOUT, ticker.look()).await {
                 Ok(next_look) => {
                     retry.succeeded();
-                    ticker.health.set_problem(HEALTH_PART, None);
+                    ticker.feature.health.set_problem(HEALTH_PART, None);
                     sleep_until(next_look).await;
                 }
                 Err(error) => retry.failed(error).await,
@@ -85,13 +82,12 @@ impl Ticker {
 
     /// Decides the schedules that have something due, and returns when to look again.
     async fn look(&self) -> Result<Instant> {
-        let Feature { store, identity, .. } = &*self.feature;
+        let Feature { store, identity, own, .. } = &*self.feature;
         let known = schedules::count_declared(&mut *store.connection().await?, identity.id).await?;
         if known < self.declared.len() as i64 {
             self.declare().await?;
         }
-        let count_silent = !self.health.has_heard_from_fleet();
-        let rows = schedules::load(&mut *store.connection().await?, Some(&self.names), count_silent).await?;
+        let rows = self.feature.load(&mut *store.connection().await?, Some(own)).await?;
         let (read_at, mut due) = (Instant::now(), Vec::new());
         let mut next_look = read_at + LONGEST_WAIT;
         for row in rows {
@@ -106,14 +102,14 @@ impl Ticker {
             }
         }
         for names in due.chunks(BATCH) {
-            let wait = self.decide(names, count_silent).await?;
+            let wait = self.decide(names).await?;
             next_look = next_look.min(Instant::now() + wait);
         }
         Ok(next_look)
     }
 
     /// Sends what is due, and returns how soon these schedules need another look.
-    async fn decide(&self, names: &[String], count_silent: bool) -> Result<Duration> {
+    async fn decide(&self, names: &[String]) -> Result<Duration> {
         let feature = &self.feature;
         let mut tx = feature.store.begin().await?;
         let locked = schedules::lock_free(&mut tx, names).await?;
@@ -123,7 +119,7 @@ impl Ticker {
         }
         let runs = feature.last_runs(&mut tx, &locked).await?;
         let (mut entries, mut decisions) = (Vec::new(), Vec::new());
-        for row in schedules::load(&mut tx, Some(&locked), count_silent).await? {
+        for row in feature.load(&mut tx, Some(&locked)).await? {
             let Some(rule) = self.rule_of(&row) else { continue };
             let open = runs.iter().filter(|last| last.is_open && last.run.name == row.definition.name);
             let busy_since = open.map(|last| last.run.sent_at).min();
