@@ -112,7 +112,7 @@ pub async fn longest_lines(db: &mut Db, most: i64) -> Result<HashMap<LimitKey, i
         "select key, waiting from (
              select key, sum(count)::bigint as waiting,
                     row_number() over (partition by split_part(key, ':', 1) order by sum(count) desc, key) as place
-             from (select gate as id, count(*) from ackwell.command_queue where gate <> 0 group by gate) parked
+             from (select gate as id, count(*) from ackwell.command_queue where gate <> 0 group by gate) lines
              join ackwell.limit_gates using (id), unnest(keys) as key group by key) ranked
          where place <= $1",
     )

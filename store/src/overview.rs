@@ -114,10 +114,10 @@ pub async fn read(db: &mut Db) -> Result<Reading> {
              select lane from weighed where state = 'held' and lane is not null
          ), queued as (
              select type_key, coalesce(sum(weight) filter (where state not in ('running', 'held')), 0) as waiting,
-                    coalesce(sum(weight) filter (where state not in ('running', 'held') and queued_at <= now()
+                    coalesce(sum(weight) filter (where state not in ('running', 'held', 'parked') and queued_at <= now()
                                                        and not is_behind), 0) as backlog,
-                    coalesce(sum(weight) filter (where state not in ('running', 'held') and queued_at > now()
-                                                       and not is_behind), 0) as delayed,
+                    coalesce(sum(weight) filter (where state not in ('running', 'held') and not is_behind
+                                                       and (queued_at > now() or state = 'parked')), 0) as delayed,
                     coalesce(sum(weight) filter (where state not in ('running', 'held') and is_behind), 0) as held_back,
                     sum(weight) filter (where state not in ('running', 'held') and due_at is null) as due,
                     sum(weight * (class & 1)) filter (where state not in ('running', 'held') and due_at is null) as due_heavy,

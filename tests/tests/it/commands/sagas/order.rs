@@ -66,7 +66,7 @@ async fn a_message_whose_saga_never_starts_fails_with_the_cause_and_holds_nothin
 #[tokio::test]
 async fn a_message_that_waits_for_its_saga_can_be_canceled_and_can_expire() {
     let stage = scripted::stage().await;
-    let worker = start(&stage, "").await;
+    let worker = start(&stage, "metrics.sample_interval = '100ms'").await;
     let api = &worker.api;
     let expiring = with_header(message("expiring", NEXT, "a", json!({})), "ackwell-expires", "1s");
     stage
@@ -76,6 +76,8 @@ async fn a_message_that_waits_for_its_saga_can_be_canceled_and_can_expire() {
         )
         .await;
     waits_for(api, "kept", "Saga").await;
+    // More workers would not help it, so it is no backlog.
+    until("the gauges", async || api.get("/metrics").await.text().contains("ackwell_fleet_delayed_commands 2")).await;
     post(api, "/api/commands/canceled/cancel").await;
     assert_eq!(ends_as(api, "canceled", "Canceled", 0).await["canceled_because"], "Operator");
     assert_eq!(ends_as(api, "expiring", "Canceled", 0).await["canceled_because"], "Expired");
