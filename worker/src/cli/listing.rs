@@ -52,11 +52,11 @@ impl Session {
         self.print_list(&self.client.get::<Vec<Json>>(path).await?, columns)
     }
 
-    fn print_list<T: DeserializeOwned, const N: usize>(&self, items: &[Json], columns: Columns<T, N>) -> CliResult {
+    pub fn print_list<T: DeserializeOwned, const N: usize>(&self, items: &[Json], columns: Columns<T, N>) -> CliResult {
         if self.json {
             output::json(&Json::list(items))
         } else if items.is_empty() {
-            output::say(format!("No {}s.", columns.noun));
+            output::say(format!("No {}.", output::plural(columns.noun)));
             Ok(())
         } else {
             let views = items.iter().map(Json::read).collect::<CliResult<Vec<T>>>()?;

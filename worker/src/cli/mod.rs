@@ -1,5 +1,6 @@
 //! The command line.
 
+mod batches;
 mod body;
 mod client;
 mod commands;
@@ -20,6 +21,7 @@ mod logging;
 #[cfg(feature = "otel")]
 mod otlp;
 mod output;
+mod sagas;
 mod schedules;
 mod send;
 mod serve;
@@ -72,6 +74,9 @@ enum Command {
     /// Look at commands, cancel one, or pause a type
     #[command(after_help = commands::EXAMPLES)]
     Commands(Group<commands::Action>),
+    /// Look at batches: their progress, failed members and results
+    #[command(after_help = batches::EXAMPLES)]
+    Batches(Group<batches::Action>),
     /// Look at the limits on concurrency and rate, or change one
     #[command(after_help = limits::EXAMPLES)]
     Limits(limits::Args),
@@ -81,6 +86,9 @@ enum Command {
     /// Look at event streams, append to one, or rebuild read models
     #[command(after_help = streams::EXAMPLES)]
     Streams(Group<streams::Action>),
+    /// Look at the fleet's sagas: their state, messages and timeouts
+    #[command(after_help = sagas::EXAMPLES)]
+    Sagas(Group<sagas::Action>),
     /// Look at saga timeouts, and move, fire or cancel them
     #[command(after_help = timeouts::EXAMPLES)]
     Timeouts(Box<Group<timeouts::Action>>),
@@ -131,9 +139,11 @@ async fn run(worker: Worker, Cli { command, target }: Cli) -> CliResult {
         Command::Health(args) => health::run(&target, args).await,
         Command::Send(args) => send::run(&target, *args).await,
         Command::Commands(group) => commands::run(&group.remote.session(&target)?, group.action).await,
+        Command::Batches(group) => batches::run(&group.remote.session(&target)?, group.action).await,
         Command::Limits(args) => limits::run(&target, args).await,
         Command::Schedules(args) => schedules::run(&target, args).await,
         Command::Streams(group) => streams::run(&group.remote.session(&target)?, group.action).await,
+        Command::Sagas(group) => sagas::run(&group.remote.session(&target)?, group.action).await,
         Command::Timeouts(group) => timeouts::run(&group.remote.session(&target)?, group.action).await,
         Command::Errors(group) => errors::run(&group.remote.session(&target)?, group.action).await,
         Command::Jobs(group) => jobs::run(&group.remote.session(&target)?, group.action).await,

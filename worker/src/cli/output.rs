@@ -67,7 +67,11 @@ pub(super) fn note(text: impl Display) {
 /// `3 failures`, `1 failure`, `50,000 failures`.
 pub(super) fn count(number: impl TryInto<u64>, noun: &str) -> String {
     let number = number.try_into().unwrap_or_default();
-    format!("{} {noun}{}", indicatif::HumanCount(number), if number == 1 { "" } else { "s" })
+    format!("{} {}", indicatif::HumanCount(number), if number == 1 { noun.to_owned() } else { plural(noun) })
+}
+
+pub(super) fn plural(noun: &str) -> String {
+    format!("{noun}{}", if noun.ends_with("ch") { "es" } else { "s" })
 }
 
 /// This program as the user called it, for commands that they can paste.

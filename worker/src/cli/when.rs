@@ -75,7 +75,12 @@ pub(super) fn relative(at: impl Into<Option<DateTime<Utc>>>) -> String {
 
 /// `2027-03-06 12:00:00Z (in 2h 5m)`, and nothing for no time.
 pub(super) fn full(at: impl Into<Option<DateTime<Utc>>>) -> String {
-    at.into().map(|at| format!("{} ({})", at.format("%F %TZ"), relative(at))).unwrap_or_default()
+    at.into().map(|at| format!("{} ({})", exact(at), relative(at))).unwrap_or_default()
+}
+
+/// `2027-03-06 12:00:00Z`.
+pub(super) fn exact(at: DateTime<Utc>) -> String {
+    at.format("%F %TZ").to_string()
 }
 
 fn distance(milliseconds: i64) -> String {

@@ -1,5 +1,6 @@
 //! The command line, run as a user runs it.
 
+mod batches;
 mod client;
 mod commands;
 mod dev;
@@ -8,6 +9,7 @@ mod errors;
 mod flow;
 mod help;
 mod manual;
+mod sagas;
 mod schedules;
 mod send;
 mod servers;
