@@ -37,12 +37,13 @@ Examples:
   ackwell dev --reset --services docker";
 
 /// The demo's commands fail on purpose, and would scroll the tips off the screen.
-const DEMO_LOG: &str = "info,ackwell=warn,ackwell::dev=info,ackwell_engine::ingest::record=error,\
-                        ackwell_engine::execute=error,ackwell_engine::commit=error,ackwell_engine::schedule=error";
+const DEMO_LOG: &str = "info,ackwell=warn,ackwell::dev=info,ackwell::features::batches=error,\
+                        ackwell_engine::ingest::record=error,ackwell_engine::execute=error,\
+                        ackwell_engine::commit=error,ackwell_engine::schedule=error";
 
 #[derive(clap::Args)]
 pub(super) struct Args {
-    /// Add a sample shop, with live commands, timeouts and failures
+    /// Add a sample shop, with live commands, sagas, batches and failures
     #[arg(long)]
     demo: bool,
     /// Delete the data of earlier runs first
@@ -195,7 +196,10 @@ fn demo_tips() -> Tips {
         ("Send a command, and get its result", vec![format!(r#"send {} '{{"name":"Ada"}}' --wait"#, demo::GREET)]),
         (
             "Bring a saga's timeout forward by two weeks, and see it fire here",
-            vec![format!("timeouts reschedule {} +10s", demo::TRIAL_TIMEOUT)],
+            vec![
+                format!("timeouts reschedule --search {} --to +10s --yes", demo::TRIAL_KEY),
+                format!("sagas show {} {}", demo::TRIAL, demo::TRIAL_KEY),
+            ],
         ),
         (
             "See why some orders failed, then replay them",

@@ -24,6 +24,11 @@ pub(super) async fn start(shell: &Shell, args: &[&str]) -> (Child, String) {
     (dev, greeting)
 }
 
+pub(super) async fn until_the_trial_has_started(shell: &Shell) {
+    let has_started = async || shell.run(&["sagas", "show", "Demo.Trial", "ada@example.com"]).await.code == Some(0);
+    until("the trial's saga", has_started).await;
+}
+
 async fn until_closed(greeting: &str) {
     let urls: Vec<_> = greeting.split_whitespace().filter(|word| word.contains("://")).flat_map(Url::parse).collect();
     assert!(urls.len() >= 4, "{greeting}");
@@ -37,7 +42,10 @@ async fn the_tips_work_and_the_data_outlives_a_kill() {
     let json = async |args: &[&str]| shell.run(&[args, &["--json"]].concat()).await.exits(0).json();
     let (mut dev, greeting) = start(&shell, &["dev", "--demo"]).await;
     shell.run(&["dev"]).await.exits(1).says("another `dev`");
-    until("every cause of failure", async || json(&["errors", "groups"]).await.as_array().unwrap().len() == 4).await;
+    until("every cause of failure", async || json(&["errors", "groups"]).await.as_array().unwrap().len() == 6).await;
+    until("a failed timeout", async || json(&["timeouts", "counts"]).await["failed"] == 1).await;
+    shell.run(&["batches", "list", "--status", "failed"]).await.exits(0).prints("1 failed");
+    until_the_trial_has_started(&shell).await;
 
     let tips: Vec<_> = greeting.lines().filter(|line| line.contains(PROGRAM)).collect();
     assert!(tips.len() >= 3, "{greeting}");
@@ -45,7 +53,11 @@ async fn the_tips_work_and_the_data_outlives_a_kill() {
         Ran::of(shell.command("/bin/sh", &["-c", tip]).spawn().unwrap()).await.exits(0);
     }
     until("a replay to succeed", async || json(&["errors", "counts"]).await["resolved"] != 0).await;
-    shell.run(&["timeouts", "trigger", "--status", "overdue", "--yes"]).await.exits(0).says("1 succeeded");
+    let parcel = async || json(&["sagas", "show", "Demo.Delivery", "parcel-1001"]).await["status"] == "Completed";
+    until("the saga that was held to go on", parcel).await;
+    until("the batch to complete", async || json(&["batches", "show", "catalog-1020"]).await["completed"] == 20).await;
+    let has_fired = async || std::fs::read_to_string(shell.path("dev.log")).unwrap().contains("the timeout has fired");
+    until("the trial's timeout to be seen firing", has_fired).await;
     shell.run(&["doctor"]).await.exits(0);
     shell.run(&["send", "Demo.Greet", r#"{"name":"again"}"#, "--id", "kept", "--wait"]).await.exits(0);
 

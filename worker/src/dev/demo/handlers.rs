@@ -1,4 +1,4 @@
-//! The demo's handlers. Some orders fail on purpose, each for one of four causes. A replay fixes two of those, and the
+//! The handlers of the demo's plain commands. Some orders fail on purpose, each for one of four causes. A replay fixes two of those, and the
 //! others need an edit. A declined card is no failure: its command is rejected.
 
 use std::time::Duration;
@@ -8,11 +8,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
-use super::{GREET, TENANT_LIMIT};
+use super::{GREET, TENANT_LIMIT, sagas::OrderPlaced};
 use crate::{Command, Context, Envelope, HandlerError, HandlerOptions, HandlerResult, Limit, Worker};
 
-pub(crate) fn add_handlers(worker: Worker) -> Worker {
-    let worker = super::reports::add_schedules(worker);
+pub(super) fn add_handlers(worker: Worker) -> Worker {
     // Three attempts, so that there are failures to look at within seconds.
     let hasty = || HandlerOptions::new().max_attempts(3);
     (worker.handle(greet).handle(place_order).handle(send_receipt).handle(ask_for_review))
@@ -24,7 +23,7 @@ pub(crate) fn add_handlers(worker: Worker) -> Worker {
 }
 
 /// Whatever was down is up again by the time someone replays.
-fn is_replay(context: &Context) -> bool {
+pub(super) fn is_replay(context: &Context) -> bool {
     [names::UNIQUE_MESSAGE_ID, names::EDIT_OF].iter().any(|name| context.header(name).is_some())
 }
 
@@ -55,6 +54,8 @@ impl Command for PlaceOrder {
 async fn place_order(PlaceOrder { order, item, email }: PlaceOrder, context: Context) -> HandlerResult<Value> {
     sleep(Duration::from_millis(fastrand::u64(20..120))).await;
     context.send(Envelope::from(&SendReceipt { order, email: email.clone() }).id(format!("order-{order}-receipt")))?;
+    let placed = OrderPlaced { order: format!("order-{order}"), number: order, item: item.clone() };
+    context.send(Envelope::from(&placed).id(format!("order-{order}-placed")))?;
     if order.is_multiple_of(4) {
         let review = Envelope::from(&AskForReview { email }).id(format!("order-{order}-review"));
         context.schedule(Duration::from_secs(120), review)?;

@@ -139,6 +139,7 @@ async fn the_examples_work_in_the_demo() {
     };
     until("the first failures", async || count("GatewayTimeout").await >= 2 && count("order-1004-receipt").await == 1)
         .await;
+    dev::until_the_trial_has_started(&reader.shell).await;
     for page in DEMO_PAGES {
         reader.follow(page).await;
     }
