@@ -72,6 +72,19 @@ class Demo:
         answer = self.broker("POST", "exchanges/%2f/amq.default/publish", message)
         assert answer["routed"]
 
+    def send(self, command_id: str, command_type: str, body: object) -> None:
+        headers = {
+            "NServiceBus.MessageId": command_id,
+            "NServiceBus.EnclosedMessageTypes": command_type,
+        }
+        self.publish("ackwell.commands", headers, json.dumps(body).encode())
+
+    def saga(self, key: str) -> Any:
+        """Waits for the fleet's saga with this key."""
+        path = f"sagas?status=All&key={urllib.parse.quote(key, safe='')}"
+        [saga, *_] = eventually("the saga", lambda: self.api(path))
+        return self.api(f"sagas/{saga['id']}")
+
     def report(self, kind: str, fields: dict[str, Any]) -> None:
         """Reports on a timeout as an endpoint would. It is due now."""
         now = datetime.now(UTC).isoformat()

@@ -3,37 +3,18 @@
 import json
 import re
 import uuid
-from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from urllib.parse import quote
 
 from demo import READER, Demo, eventually
+from parts import MARKUP, Visit, button, card, confirm, outcomes, settled
 from playwright.sync_api import Locator, Page, expect
-
-Visit = Callable[[str], None]
 
 ACTIONS = re.compile(
     "Replay|Archive|Edit|Note|Resolve|Reschedule|Trigger|Cancel|Forget|Pause|Resume|Stop"
     "|Change|Reset"
 )
-MARKUP = "<img src=x onerror=alert(1)><b>bold</b>"
-
-
-def button(within: Page | Locator, name: str) -> Locator:
-    return within.get_by_role("button", name=name, exact=True)
-
-
-def card(page: Page, name: str) -> Locator:
-    return page.get_by_role("region", name=name, exact=True)
-
-
-def outcomes(page: Page) -> Locator:
-    return page.get_by_role("status", name="Outcomes")
-
-
-def confirm(page: Page, name: str) -> None:
-    button(page.get_by_role("dialog"), name).click()
 
 
 def top(element: Locator) -> float:
@@ -42,9 +23,8 @@ def top(element: Locator) -> float:
     return box["y"]
 
 
-def settled(page: Page, heading: str) -> None:
-    expect(page.locator("h1")).to_contain_text(heading)
-    expect(page.locator(".loading, .outdated")).to_have_count(0)
+def trial_timeout(demo: Demo) -> str:
+    return str(demo.saga("ada@example.com")["timeouts"][0]["id"])
 
 
 def test_a_timeout_is_rescheduled_by_its_endpoint(
@@ -71,7 +51,7 @@ def test_a_timeout_is_rescheduled_by_its_endpoint(
     expect(card(page, "Details")).to_contain_text("18:00:00 GMT+5:30")
     page.get_by_label("Time zone").select_option("UTC")
     expect(card(page, "Details")).to_contain_text("12:30:00 UTC")
-    timeout = demo.api("timeouts/trial-ends")
+    timeout = demo.api(f"timeouts/{trial_timeout(demo)}")
     assert timeout["due_time"] == f"{day}T12:30:00Z"
     assert timeout["payload"] == '{"credit": 10.50}'
 
@@ -80,7 +60,9 @@ def test_timeouts_are_moved_in_bulk_and_canceled_by_selection(
     demo: Demo, page: Page, visit: Visit
 ) -> None:
     # The order whose saga will be left alone for longest.
-    [reminder, *_] = demo.api("timeouts?q=reminder&direction=desc")
+    reminders = "timeouts?q=reminder&direction=desc"
+    eventually("the first orders", lambda: len(demo.api(reminders)) >= 10)
+    [reminder, *_] = demo.api(reminders)
 
     def due() -> datetime:
         timeout = demo.api(f"timeouts/{reminder['timeout_id']}")
@@ -457,7 +439,8 @@ def test_a_reader_signs_in_and_sees_no_action(demo: Demo, page: Page) -> None:
         ("schedules", "Schedules"),
         ("timeouts", "Timeouts"),
         ("commands/types", "Commands"),
-        ("timeout/trial-ends", "Demo.TrialEnds"),
+        (f"timeout/{trial_timeout(demo)}", "Demo.TrialEnds"),
+        (f"saga/{demo.saga('parcel-1001')['id']}", "Demo.Delivery"),
         (f"job/{job}", "Replay"),
     ]:
         page.goto(f"/#/{view}")
@@ -476,7 +459,9 @@ def test_every_page_fits_a_desk_and_a_phone(
     [failure] = demo.fail("pages", [b'{"cents": 500}'])
     wish = {"action": "archive", "filter": {"queue": "pages"}}
     job = demo.api("errors/actions", wish)["job"]["id"]
-    saga = demo.api("timeouts/trial-ends")["saga_id"]
+    reported = {"TimeoutId": "pages", "SagaId": str(uuid.uuid4()), "Version": 1}
+    demo.report("Requested", reported)
+    eventually("the report", lambda: demo.api(f"timeouts?saga_id={reported['SagaId']}"))
     demo.api("streams/account-7", {"events": [{"type": "Opened", "data": {}}]})
     views = [
         ("", "Overview"),
@@ -488,9 +473,13 @@ def test_every_page_fits_a_desk_and_a_phone(
         ("command/order-1002-charge", "Demo.ChargeCard"),
         ("commands/types", "Commands"),
         ("timeouts", "Timeouts"),
-        ("timeout/trial-ends", "Demo.TrialEnds"),
+        (f"timeout/{trial_timeout(demo)}", "Demo.TrialEnds"),
         ("timeouts/groups", "Timeouts"),
-        (f"saga/{saga}", "Demo.TrialSaga"),
+        (f"saga/{reported['SagaId']}", "Sales"),
+        ("sagas", "Sagas"),
+        (f"saga/{demo.saga('parcel-1001')['id']}", "Demo.Delivery"),
+        ("batches", "Batches"),
+        ("batch/catalog-1020", "catalog-1020"),
         ("timeouts/history", "Timeouts"),
         ("jobs", "Bulk jobs"),
         (f"job/{job}", "Archive"),

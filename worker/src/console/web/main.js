@@ -6,6 +6,7 @@ import { decode, here, to } from "./core/router.js";
 import { keepingPlace } from "./core/scroll.js";
 import { identify, session } from "./core/session.js";
 import { reason } from "./core/text.js";
+import { batchesPage, batchPage } from "./pages/batches.js";
 import { commandPage } from "./pages/command.js";
 import { commandsPage, typesPage } from "./pages/commands.js";
 import { editPage } from "./pages/edit.js";
@@ -16,11 +17,12 @@ import { jobPage, jobsPage } from "./pages/jobs.js";
 import { limitPage, limitsPage } from "./pages/limits.js";
 import { auditPage, eventsPage } from "./pages/logs.js";
 import { overviewPage } from "./pages/overview.js";
+import { sagaPage, sagasPage } from "./pages/sagas.js";
 import { schedulePage, schedulesPage } from "./pages/schedules.js";
 import { searchPage } from "./pages/search.js";
 import { signInView } from "./pages/sign-in.js";
 import { streamPage } from "./pages/stream.js";
-import { sagaPage, timeoutPage } from "./pages/timeout.js";
+import { timeoutPage } from "./pages/timeout.js";
 import { timeoutGroupsPage, timeoutHistoryPage, timeoutsPage } from "./pages/timeouts.js";
 import { closeDialog } from "./ui/dialog.js";
 import { listenToKeys } from "./ui/keys.js";
@@ -38,15 +40,18 @@ const PAGES = new Map([
   ["commands/types", ["commands", typesPage]],
   ["command/*", ["commands", commandPage]],
   ["stream/*", ["commands", streamPage]],
+  ["batches", ["batches", batchesPage]],
+  ["batch/*", ["batches", batchPage]],
   ["limits", ["limits", limitsPage]],
   ["limit/*", ["limits", limitPage]],
   ["schedules", ["schedules", schedulesPage]],
   ["schedule/*", ["schedules", schedulePage]],
+  ["sagas", ["sagas", sagasPage]],
+  ["saga/*", ["sagas", sagaPage]],
   ["timeouts", ["timeouts", timeoutsPage]],
   ["timeouts/groups", ["timeouts", timeoutGroupsPage]],
   ["timeouts/history", ["timeouts", timeoutHistoryPage]],
   ["timeout/*", ["timeouts", timeoutPage]],
-  ["saga/*", ["timeouts", sagaPage]],
   ["jobs", ["jobs", jobsPage]],
   ["job/*", ["jobs", jobPage]],
   ["fleet", ["fleet", fleetPage]],

@@ -35,13 +35,20 @@ const label = (timeout) => [timeoutName(timeout), timeout.correlation_value].fil
 /** @param {Api.TimeoutItem[]} timeouts @param {() => void} [after] */
 export function timeoutButtons(timeouts, after) {
   if (!mayManageTimeouts()) return undefined;
+  return [changeButtons(timeouts, "", after), button("Forget", () => askAbout("forget", timeouts, after))];
+}
+
+/** @param {Api.TimeoutItem[]} timeouts @param {"" | "small"} size @param {() => void} [after] */
+export function changeButtons(timeouts, size, after) {
+  if (!mayManageTimeouts()) return undefined;
   const open = timeouts.filter(({ status, management_address }) => status === "Pending" && management_address);
   const disabled = open.every((timeout) => timeout.pending_operation);
   const change = (/** @type {Verb} */ verb) => {
-    const kind = verb === (open.every((it) => it.is_overdue) ? "trigger" : "reschedule") ? "primary" : "";
+    const isLikely = verb === (open.every((it) => it.is_overdue) ? "trigger" : "reschedule");
+    const kind = size || (isLikely ? "primary" : "");
     return button(words(verb), () => askAbout(verb, open, after), { icon: VERBS[verb].icon, kind, disabled });
   };
-  return [open.length > 0 && CHANGES.map(change), button("Forget", () => askAbout("forget", timeouts, after))];
+  return open.length > 0 && CHANGES.map(change);
 }
 
 /** @param {string} id @returns {Outcome} */

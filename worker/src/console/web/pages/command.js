@@ -20,6 +20,7 @@ import {
   link,
   loaded,
   notice,
+  sagasOf,
   twoLines,
   when,
 } from "../ui/parts.js";
@@ -63,21 +64,26 @@ export const commandPage = (id) => () => {
   });
 };
 
+/** Leads from a failed command to its failure. @param {string} id */
+export function failureButton(id) {
+  // Other messages with this id have failures of their own.
+  const { data, outdated } = live("errors", { message_id: id, header: "ackwell-failure", per_page: 1 });
+  const failure = !outdated && data?.[0];
+  return failure && button("Open the failure", to("failure/{id}", { id: failure.id }), { kind: "small" });
+}
+
 /** @param {Api.Command} command */
 function explanation(command) {
   const { id, status, waiting_for: wait, error, cancel_requested, replaced_by } = command;
   const open = (/** @type {string | null | undefined} */ id) =>
     id && button("Open that command", to("command/{id}", { id }), { kind: "small" });
-  if (status === "Failed") {
-    // Other messages with this id have failures of their own.
-    const [failure] = live("errors", { message_id: id, header: "ackwell-failure", per_page: 1 }).data ?? [];
-    const more = failure && button("Open the failure", to("failure/{id}", { id: failure.id }), { kind: "small" });
-    return notice("bad", cut(error ?? "It failed.", 2000), more);
-  }
+  if (status === "Failed") return notice("bad", cut(error ?? "It failed.", 2000), failureButton(id));
   if (status === "Rejected") return notice("plain", `Its handler said no: ${cut(error ?? "", 2000)}`);
   if (status === "Canceled") return notice("plain", cancellation(command) ?? "Canceled", open(replaced_by));
   if (status === "Running" && cancel_requested) return notice("busy", "Its handler is being stopped.");
   if (!wait) return undefined;
+  if (wait.reason === "Saga")
+    return notice("plain", ["It waits for its saga to start. Unless that happens, it fails ", ago(wait.until), "."]);
   const name = wait.reason === "Permit" ? "heavy" : wait.limit;
   const cause = name
     ? button("Open the limit", to("limit/{name}", { name }), { kind: "small" })
@@ -109,6 +115,7 @@ function runs(all) {
 /** @param {Api.Command} command */
 function details(command) {
   const { aggregate, parent_id, correlation_id, replaced_by } = command;
+  const sagas = sagasOf(aggregate);
   return facts([
     ["Received", when(command.received_at)],
     ["Expires", when(command.expires_at)],
@@ -123,7 +130,8 @@ function details(command) {
     ["Key", identifier(command.key ?? undefined)],
     ["Replaced by", replaced_by && link(to("command/{id}", { id: replaced_by }), replaced_by)],
     ["Aggregate", aggregate && link(to("commands", { aggregate }), aggregate)],
-    ["Stream", aggregate && link(to("stream/{id}", { id: aggregate }), "The aggregate's events")],
+    ["Saga", sagas && link(sagas, "The sagas with its key")],
+    ["Stream", aggregate && !sagas && link(to("stream/{id}", { id: aggregate }), "The aggregate's events")],
     ["Sent by", parent_id && link(to("command/{id}", { id: parent_id }), parent_id)],
     ["Correlation", correlation_id && link(to("commands", { correlation_id }), correlation_id)],
     ["Id", identifier(command.id)],

@@ -9,7 +9,20 @@ import { counted, cut } from "../core/text.js";
 import { absolute } from "../core/time.js";
 import { contentCard, copyButton } from "../ui/code.js";
 import { select } from "../ui/filters.js";
-import { badge, button, card, facts, heading, identifier, link, loaded, notice, twoLines, when } from "../ui/parts.js";
+import {
+  badge,
+  button,
+  card,
+  facts,
+  heading,
+  identifier,
+  link,
+  loaded,
+  notice,
+  sagasOf,
+  twoLines,
+  when,
+} from "../ui/parts.js";
 import { table } from "../ui/table.js";
 
 const MAX_HEADERS = 500;
@@ -61,10 +74,12 @@ export const failurePage = (id) => (query) =>
 
 /** @param {Api.FailureHold} hold */
 function holdNotice({ aggregate, waiting }) {
+  const sagas = sagasOf(aggregate);
+  const what = sagas ? "saga" : "aggregate";
   return notice("warn", [
-    "It holds the aggregate ",
-    link(to("commands", { aggregate }), cut(aggregate, 200)),
-    `, with ${counted(waiting, "command")} waiting. Replay, edit or archive it to let the aggregate go on.`,
+    `It holds the ${what} `,
+    link(sagas || to("commands", { aggregate }), cut(sagas ? aggregate.slice("saga:".length) : aggregate, 200)),
+    `, with ${counted(waiting, "command")} waiting. Replay, edit or archive it to let the ${what} go on.`,
   ]);
 }
 

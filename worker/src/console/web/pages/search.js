@@ -5,8 +5,10 @@ import { to } from "../core/router.js";
 import { cut, number, reason } from "../core/text.js";
 import { card, empty, heading, link, loaded, notice } from "../ui/parts.js";
 import { table } from "../ui/table.js";
+import { batchLayout } from "./batches.js";
 import { commandLayout } from "./commands.js";
 import { failureLayout } from "./failures.js";
+import { sagaLayout } from "./sagas.js";
 import { timeoutLayout } from "./timeouts.js";
 
 const GUID = /^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$/i;
@@ -32,6 +34,9 @@ export const searchPage = () => (query) => {
   const [per_page, id] = [8, q];
   const [command, timeout] = [find("commands/{id}", { id }).data, find("timeouts/{id}", { id }).data];
   const job = GUID.test(q) && find("jobs/{id}", { id }).data;
+  const ownSaga = GUID.test(q) && find("sagas/{id}", { id }).data;
+  const batch = find("batches/{id}", { id, per_page: 1 }).data;
+  const byKey = { status: "All", key: q };
   const stream = find("streams/{id}", { id, per_page: 1 }).data;
   const saga = { status: "all", ...(GUID.test(q) ? { saga_id: q } : { q }) };
   const byAggregate = find("commands", { aggregate: q, per_page });
@@ -42,6 +47,9 @@ export const searchPage = () => (query) => {
       notice("plain", ["An aggregate, with ", link(to("stream/{id}", { id }), "its event stream")]),
     command && card("Command", table([command], commandLayout)),
     timeout && card("Timeout", table([timeout], timeoutLayout)),
+    batch && card("Batch", table([batch], batchLayout)),
+    ownSaga && card("Saga", table([{ ...ownSaga, next_timeout: ownSaga.timeouts[0]?.due_time }], sagaLayout)),
+    some("Sagas with this key", find("sagas", { ...byKey, per_page }), sagaLayout, to("sagas", byKey)),
     some("Failures", find("errors", { q, per_page }), failureLayout, to("failures/list", { q })),
     some("Commands of this aggregate", byAggregate, commandLayout, to("commands", { aggregate: q })),
     !byAggregate.total &&
@@ -64,7 +72,7 @@ export const searchPage = () => (query) => {
       found.length === 0 &&
       empty(
         "Nothing was found",
-        "Commands are found by a whole id or aggregate; failures and timeouts also by words.",
+        "Commands, batches and sagas are found by a whole id, aggregate or key; failures and timeouts also by words.",
         "search",
       ),
   ];

@@ -1,4 +1,4 @@
-// One timeout, and one saga.
+// One timeout.
 
 import { timeoutButtons } from "../actions/timeouts.js";
 import { address } from "../core/api.js";
@@ -12,7 +12,6 @@ import {
   badge,
   button,
   card,
-  empty,
   facts,
   heading,
   identifier,
@@ -24,7 +23,6 @@ import {
 } from "../ui/parts.js";
 import { table } from "../ui/table.js";
 import { describeChange, standing, timeline, timeoutName } from "../ui/timeline.js";
-import { timeoutLayout } from "./timeouts.js";
 
 /** @type {Page} */
 export const timeoutPage = (id) => () =>
@@ -71,7 +69,11 @@ function explanation({ pending_operation: operation, failure_id, is_overdue, sta
         ". The endpoint has not answered yet.",
       ]),
     failure && notice("bad", "It fired, but its message failed. The saga goes on once that is replayed.", failure),
-    is_overdue && notice("warn", "It should have fired by now. Its endpoint may be down, or its message was lost."),
+    is_overdue &&
+      notice(
+        "warn",
+        "It should have fired by now. Its endpoint may be down, a failed message may hold its saga, or its message was lost.",
+      ),
     status === "Pending" &&
       !management_address &&
       notice("plain", "Its endpoint takes no requests, so it cannot be changed from here."),
@@ -111,7 +113,8 @@ function details(timeout) {
     ["Due", when(timeout.due_time)],
     ["Requested", when(timeout.requested_at)],
     ["Version", timeout.version],
-    ["Saga", link(to("timeouts", { status: "all", saga_type }), saga_type)],
+    ["Saga", link(to("saga/{id}", { id: timeout.saga_id }), timeout.correlation_value ?? timeout.saga_id)],
+    ["Saga type", link(to("timeouts", { status: "all", saga_type }), saga_type)],
     ["Endpoint", link(to("timeouts", { status: "all", endpoint }), endpoint)],
     ["Host", timeout.host],
     ["Content type", timeout.payload_content_type],
@@ -120,24 +123,3 @@ function details(timeout) {
     ["Timeout id", identifier(timeout.timeout_id)],
   ]);
 }
-
-/** @type {Page} */
-export const sagaPage = (id) => () =>
-  loaded(live("sagas/{id}/timeline", { id }), (saga) => {
-    const [first] = saga.timeouts;
-    const above = link(to("timeouts"), "Timeouts");
-    if (!first)
-      return [
-        heading("Saga", { above, below: id }),
-        empty("This saga has no timeouts", "When a saga completes, its timeouts are deleted."),
-      ];
-    return [
-      heading(cut(first.saga_type, 200), {
-        above,
-        below: cut([first.correlation_value, first.endpoint_name, id].filter(Boolean).join(" · "), 400),
-        actions: button("Its failures", to("failures/list", { header: `NServiceBus.SagaId=${id}` })),
-      }),
-      card("Timeline", timeline(saga)),
-      card("Timeouts", table(saga.timeouts, timeoutLayout)),
-    ];
-  });

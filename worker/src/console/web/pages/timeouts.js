@@ -52,7 +52,7 @@ function nothing(status) {
     return empty("No timeout is overdue", "One that has not fired well after its due time shows up here.", "good");
   if (status === "failed")
     return empty("No timeout has failed", "One whose message ends in the error queue shows up here.", "good");
-  return empty("No timeouts", "They appear when an NServiceBus endpoint reports its saga timeouts.");
+  return empty("No timeouts", "They appear when a saga of this fleet sets one, or another endpoint reports one.");
 }
 
 /** @param {Api.TimeoutNames} timeout */
@@ -66,7 +66,11 @@ const NAMES = [
     sort: "timeout_type",
     cell: (it) => twoLines(link(timeoutHref(it), timeoutName(it)), cut(it.correlation_value ?? it.saga_id, 200)),
   },
-  { title: "Saga", sort: "saga_type", cell: (it) => twoLines(cut(it.saga_type, 40), cut(it.endpoint_name, 40)) },
+  {
+    title: "Saga",
+    sort: "saga_type",
+    cell: (it) => twoLines(link(to("saga/{id}", { id: it.saga_id }), cut(it.saga_type, 40)), cut(it.endpoint_name, 40)),
+  },
 ];
 
 /** @type {import("../ui/table.js").Layout<Api.TimeoutItem>} */

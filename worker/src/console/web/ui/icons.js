@@ -7,8 +7,11 @@ const PATHS = {
   overview: "M3 12h4l3-8 4 16 3-8h4",
   warn: "M12 4 2.5 20h19zM12 10v4m0 3v.1",
   commands: "m4 7 5 5-5 5m8 1h8",
+  batches: "M4 4h6v6H4zm10 0h6v6h-6zM4 14h6v6H4zm10 3 2.5 2.5L21 14",
   limits: "M5 19a9 9 0 1 1 14 0m-7-5 4-5",
   calendar: "M4 6h16v14H4zm0 5h16M8 3v5m8-5v5",
+  sagas:
+    "M6 3a2 2 0 1 0 0 4 2 2 0 0 0 0-4m2 2h8a3.5 3.5 0 0 1 0 7H8a3.5 3.5 0 0 0 0 7h8m2-2a2 2 0 1 0 0 4 2 2 0 0 0 0-4",
   clock: `${RING}m0 4v5l3 2`,
   jobs: "m12 3 9 5-9 5-9-5zm-9 9.5 9 5 9-5M3 17l9 5 9-5",
   fleet: "M4 4h16v6H4zm0 10h16v6H4zm4-7h.1M8 17h.1",

@@ -2,6 +2,7 @@
 
 import { h } from "../core/dom.js";
 import { refresh } from "../core/live.js";
+import { to } from "../core/router.js";
 import { cut, number, reason, words } from "../core/text.js";
 import { absolute, relative } from "../core/time.js";
 import { icon } from "./icons.js";
@@ -10,10 +11,13 @@ import { icon } from "./icons.js";
 
 /** @type {[Tone, string[]][]} */
 const TONES = [
-  ["good", ["Completed", "Succeeded", "Triggered", "Accepted", "Alive", "Active", "resolved"]],
+  [
+    "good",
+    ["Completed", "Succeeded", "Triggered", "Fired", "Started", "Handled", "Accepted", "Alive", "Active", "resolved"],
+  ],
   ["bad", ["Failed", "FailedAgain", "Crashed", "Undeliverable", "Denied", "Dead", "NoHandler", "unresolved", "error"]],
   ["warn", ["Overdue", "Paused", "Lapsed", "Rejected", "Refused", "warning"]],
-  ["busy", ["Running", "Pending", "Sent", "Requested", "Rescheduled", "retryIssued"]],
+  ["busy", ["Running", "Pending", "Sent", "Requested", "Rescheduled", "Open", "Set", "Moved", "retryIssued"]],
 ];
 
 /** @param {string} status */
@@ -112,6 +116,12 @@ export const twoLines = (first, second) => [h("div.first", first), second && h("
 export function amount(count, href, tone) {
   if (count === 0) return h("span.muted", "0");
   return h(href ? "a.amount" : "span.amount", { href, class: tone }, number(count));
+}
+
+/** The address of the sagas whose messages have this aggregate, if it is a saga's. @param {string | null | undefined} aggregate */
+export function sagasOf(aggregate) {
+  const [, type, key] = /^saga:([^:]+):(.*)$/s.exec(aggregate ?? "") ?? [];
+  return type && to("sagas", { status: "All", type, key });
 }
 
 /** An id, which one click selects. @param {string | undefined} text */

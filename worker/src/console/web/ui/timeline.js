@@ -6,7 +6,7 @@ import { words } from "../core/text.js";
 import { absolute } from "../core/time.js";
 import { badge, link, toneOf, when } from "./parts.js";
 
-/** Timeouts beyond these share the last lane. */
+/** Lines beyond these share the last lane. */
 const MAX_LANES = 8;
 const MAX_CHANGES = 300;
 
@@ -25,22 +25,41 @@ export function describeChange({ kind, source, due_time, requested_change, reaso
 
 /** @param {Api.SagaTimeline} saga @param {string} [own] the timeout to bring out */
 export function timeline({ timeouts, changes, truncated }, own) {
-  const past = changes
-    .slice(-MAX_CHANGES)
-    .map((it) => ({ of: it, at: it.changed_at, status: it.kind, text: describeChange(it) }));
+  /** @param {Api.TimeoutNames} of @param {Step["at"]} at @param {string} status @param {string} text @returns {Step} */
+  const step = (of, at, status, text) => ({
+    at,
+    marks: [[of.timeout_id, toneOf(status)]],
+    title: [badge(status), link(to("timeout/{id}", { id: of.timeout_id }), timeoutName(of))],
+    text: h("small", text),
+    standsOut: of.timeout_id === own,
+  });
+  const past = changes.slice(-MAX_CHANGES).map((it) => step(it, it.changed_at, it.kind, describeChange(it)));
   const open = timeouts.filter(({ status }) => status === "Pending").slice(0, MAX_CHANGES);
-  const ahead = open.map((it) => ({
-    of: it,
-    at: it.due_time,
-    status: standing(it),
-    text: it.is_overdue || it.is_failed ? "It was due" : "It will fire",
-  }));
+  const ahead = open.map((it) =>
+    step(it, it.due_time, standing(it), it.is_overdue || it.is_failed ? "It was due" : "It will fire"),
+  );
+  const isCut = truncated || changes.length > MAX_CHANGES;
+  return [diagram(past, ahead, "Still to fire"), isCut && h("p.cut", "This saga has more changes than are shown.")];
+}
+
+/**
+ * One row of a diagram.
+ * @typedef {object} Step
+ * @property {string | null | undefined} at
+ * @property {[string, Tone][]} marks the lines on which it has a dot
+ * @property {View} title
+ * @property {View} text
+ * @property {boolean} [standsOut]
+ */
+
+/** @param {Step[]} past @param {Step[]} ahead @param {string} divider the words between the two */
+export function diagram(past, ahead, divider) {
   const steps = [...past, ...(ahead.length > 0 ? [undefined, ...ahead] : [])];
 
   /** @type {Map<string, {lane: number, first: number, last: number}>} */
   const lines = new Map();
   steps.forEach((step, at) => {
-    if (step) lines.set(step.of.timeout_id, { lane: 0, first: lines.get(step.of.timeout_id)?.first ?? at, last: at });
+    for (const [id] of step?.marks ?? []) lines.set(id, { lane: 0, first: lines.get(id)?.first ?? at, last: at });
   });
   /** The row at which each lane is free again. @type {number[]} */
   const lanes = [];
@@ -55,24 +74,18 @@ export function timeline({ timeouts, changes, truncated }, own) {
     const cells = lanes.map((_, lane) => {
       const here = crossing.filter((line) => line.lane === lane);
       const ends = [here.some(({ first }) => first < at) && "above", here.some(({ last }) => at < last) && "below"];
-      const isOwn = step && lines.get(step.of.timeout_id)?.lane === lane;
-      return h("span.lane", { class: ends.filter(Boolean).join(" ") }, isOwn && h("i", { class: toneOf(step.status) }));
+      const mark = step?.marks.find(([id]) => lines.get(id)?.lane === lane);
+      return h("span.lane", { class: ends.filter(Boolean).join(" ") }, mark && h("i", { class: mark[1] }));
     });
     const graph = h("div.lanes", { "aria-hidden": "true" }, cells);
-    if (!step) return h("li.ahead.divider", graph, h("span", "Still to fire"));
-    const { timeout_id: id } = step.of;
+    if (!step) return h("li.ahead.divider", graph, h("span", divider));
     return h(
       "li",
-      { class: `${at > past.length ? "ahead" : "past"}${id === own ? " own" : ""}` },
+      { class: `${at > past.length ? "ahead" : "past"}${step.standsOut ? " own" : ""}` },
       graph,
-      h(
-        "div.step",
-        h("div", badge(step.status), link(to("timeout/{id}", { id }), timeoutName(step.of))),
-        h("small", step.text),
-      ),
+      h("div.step", h("div", step.title), step.text),
       when(step.at),
     );
   });
-  const isCut = truncated || changes.length > MAX_CHANGES;
-  return [h("ol.timeline", rows), isCut && h("p.cut", "This saga has more changes than are shown.")];
+  return h("ol.timeline", rows);
 }
