@@ -1,6 +1,6 @@
 //! What a test can see of a run that has ended.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{collections::BTreeMap, ops::Deref, time::Duration};
 
 use ackwell_engine::handler::{Effects, Problem, RefusalKind, Sender, decode_event};
 use ackwell_messages::{
@@ -13,6 +13,7 @@ use chrono::{DateTime, Utc};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use super::queue::Arrival;
 use crate::{Aggregate, Command, Priority};
 
 /// How a run ended. The text is what an operator would see.
@@ -37,6 +38,8 @@ pub enum Outcome {
     Throttled(Option<Duration>),
     /// The test canceled it.
     Canceled,
+    /// Its saga has not started. The kit delivers it again once that has, or else after `sagas.wait_for_start`.
+    WaitsForSaga,
 }
 
 impl Outcome {
@@ -58,6 +61,12 @@ impl Outcome {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Finished {
+    /// Its command's id.
+    pub id: String,
+    /// Its command's type.
+    pub command_type: String,
+    /// When it ran, on the test's clock.
+    pub at: DateTime<Utc>,
     /// How it ended.
     pub outcome: Outcome,
     /// Every report of progress, in order.
@@ -71,10 +80,13 @@ pub struct Finished {
     /// The events that it appended, by stream and then in order.
     pub appended: Vec<Appended>,
     result: Option<String>,
+    pub(super) arrival: Arrival,
 }
 
 impl Finished {
     pub(super) fn new(
+        arrival: Arrival,
+        at: DateTime<Utc>,
         outcome: Outcome,
         result: Option<String>,
         progress: &[String],
@@ -91,6 +103,9 @@ impl Finished {
         let mut appended: Vec<_> = appended.collect();
         appended.sort_by(|a, b| a.stream.cmp(&b.stream));
         Self {
+            id: arrival.command.id.clone(),
+            command_type: arrival.command.types[0].clone(),
+            at,
             outcome,
             progress: progress.iter().map(|json| decoded(json.as_bytes(), "the progress")).collect(),
             sent: effects.outgoing.iter().map(|entry| Sent::new(entry, sender)).collect(),
@@ -98,6 +113,7 @@ impl Finished {
             statements: effects.statements.iter().map(|statement| statement.sql.as_str().to_owned()).collect(),
             appended,
             result,
+            arrival,
         }
     }
 
@@ -139,6 +155,37 @@ impl Finished {
     }
 }
 
+/// The runs of one [delivery](super::TestWorker::deliver), in order. It dereferences to a slice.
+#[derive(Clone, Debug)]
+pub struct Runs(pub(super) Vec<Finished>);
+
+impl Deref for Runs {
+    type Target = [Finished];
+
+    fn deref(&self) -> &[Finished] {
+        &self.0
+    }
+}
+
+impl Runs {
+    /// The types of their commands.
+    pub fn types(&self) -> Vec<&str> {
+        self.iter().map(|run| run.command_type.as_str()).collect()
+    }
+
+    /// The one run of a type.
+    ///
+    /// # Panics
+    /// If there is none, or more than one.
+    #[track_caller]
+    pub fn one<C: Command>(&self) -> &Finished {
+        let own = Vec::from_iter(self.iter().filter(|run| run.command_type == C::TYPE));
+        let all = || Vec::from_iter(self.iter().map(|run| (&run.command_type, &run.outcome)));
+        assert!(own.len() == 1, "`{}` ran {} times, and not once. The runs were {:?}", C::TYPE, own.len(), all());
+        own[0]
+    }
+}
+
 /// A message that a run sent.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -174,7 +221,7 @@ pub struct Sent {
 }
 
 impl Sent {
-    fn new(entry: &Entry, sender: &Sender) -> Self {
+    pub(super) fn new(entry: &Entry, sender: &Sender) -> Self {
         let (message, queue) = (&entry.outgoing.message, &entry.outgoing.route.routing_key);
         let read = command::Command::decode(message);
         let mut read = read.unwrap_or_else(|cause| panic!("a message that was sent is not valid: {}", cause.message));
@@ -240,7 +287,7 @@ pub struct Appended {
 }
 
 #[track_caller]
-fn decoded<T: DeserializeOwned>(bytes: &[u8], what: &str) -> T {
+pub(super) fn decoded<T: DeserializeOwned>(bytes: &[u8], what: &str) -> T {
     match json::decode(bytes) {
         Ok(value) => value,
         Err(error) => panic!("{what} is no `{}`: {error}", std::any::type_name::<T>()),

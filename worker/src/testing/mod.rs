@@ -24,45 +24,66 @@
 //! assert_eq!(run.sent_as::<Countdown>(), [Countdown(2)]);
 //! # }
 //! ```
+//!
+//! To go on from there, [`TestWorker::deliver`] runs what has been sent, and [`TestWorker::advance`] moves the clock.
 
+mod batches;
+mod clock;
 mod finished;
+mod fleet;
 mod host;
+mod queue;
 mod run;
+mod sagas;
 
 use std::{
+    any::Any,
     fmt::{self, Display},
-    sync::Arc,
+    sync::{Arc, Mutex},
 };
 
-use ackwell_engine::handler::{Carry, Connections, Environment, Invocation, Registry, RunScope};
+use ackwell_engine::{
+    base::lock,
+    handler::{Carry, Connections, Environment, Invocation, Registry, RunScope},
+};
 use ackwell_messages::Message;
 use ackwell_store::queue::Seq;
 use sqlx::PgPool;
 
-use self::host::TestHost;
+use self::{
+    fleet::Fleet,
+    host::TestHost,
+    queue::{Arrival, Origin},
+    run::Input,
+};
 use crate::{Aggregate, Context, Envelope, Priority, Settings, Worker};
 
 pub use self::{
-    finished::{Appended, Finished, Outcome, Sent},
+    batches::BatchCounts,
+    finished::{Appended, Finished, Outcome, Runs, Sent},
     run::Run,
+    sagas::{PendingTimeout, StoredSaga},
 };
 
-/// A [`Worker`]'s own handlers, state and aggregates, with the default settings. It runs one command when asked, once:
-/// it retries nothing, and delivers nothing that is sent.
+/// A [`Worker`]'s own handlers, state, aggregates and schedules, with the default settings. [`TestWorker::run`] runs one
+/// command, once. What that sends waits until the test asks for its [delivery](TestWorker::deliver). Nothing is retried.
 ///
-/// Event streams are in memory, and keep what completed runs append.
+/// Event streams, sagas and batches are in memory, and keep what completed runs commit. Time passes only when the test
+/// [moves the clock](TestWorker::advance).
 pub struct TestWorker {
     handlers: Registry,
     connections: Option<Arc<Connections>>,
     environment: Arc<Environment>,
     streams: Carry,
+    fleet: Arc<Mutex<Fleet>>,
+    max_runs: usize,
 }
 
 impl TestWorker {
     /// With no database: buffered statements are listed but not run, and [`Context::transaction`] fails.
     ///
     /// # Panics
-    /// If the worker's handlers or aggregates would stop its start.
+    /// If the worker's handlers, aggregates, sagas or schedules would stop its start.
     #[track_caller]
     pub fn new(worker: Worker) -> Self {
         Self::build(worker, None)
@@ -79,10 +100,20 @@ impl TestWorker {
     fn build(worker: Worker, connections: Option<Arc<Connections>>) -> Self {
         let Settings(settings) = Settings::from_toml("").expect("the defaults are valid");
         let kinds = settings.kinds(worker.kinds).unwrap_or_else(|error| panic!("{error}"));
+        settings.check_sagas(&worker.saga_roles).unwrap_or_else(|error| panic!("{error}"));
+        let schedules = settings.declared_schedules(worker.schedules).unwrap_or_else(|error| panic!("{error}"));
         let handlers = Registry::new(worker.handler_specs, worker.states, kinds, &settings.commands.defaults());
         let handlers = handlers.unwrap_or_else(|problem| panic!("{problem}"));
-        let environment = handlers.environment(&settings.fleet, &settings.queues.commands, &settings.queues.heavy);
-        Self { handlers, connections, environment: Arc::new(environment), streams: Carry::default() }
+        let environment = || handlers.environment(&settings.fleet, &settings.queues.commands, &settings.queues.heavy);
+        let fleet = Arc::new(Mutex::new(Fleet::new(environment().sender, schedules)));
+
+        let mut environment = environment();
+        let runtime = sagas::runtime(fleet.clone(), settings.commands.unavailable_after);
+        let members = batches::members(fleet.clone());
+        environment.states.insert(runtime.type_id(), Arc::new(runtime));
+        environment.states.insert(members.type_id(), Arc::new(members));
+        let (environment, streams) = (Arc::new(environment), Carry::default());
+        Self { handlers, connections, environment, streams, fleet, max_runs: clock::MAX_RUNS }
     }
 
     /// Prepares the run of a [`Command`](crate::Command), or of an [`Envelope`] with an id, an aggregate or headers.
@@ -91,7 +122,21 @@ impl TestWorker {
     /// # Panics
     /// When awaited, if the message is not valid or the worker has no handler for its type.
     pub fn run(&self, command: impl Into<Envelope>) -> Run<'_> {
-        Run::new(self, command.into())
+        Run::new(self, Input::New(command.into()))
+    }
+
+    /// Prepares another run of a command that did not complete, as a retry or an operator's replay would. It is still
+    /// the member of its batch, or the timeout of its saga.
+    ///
+    /// # Panics
+    /// If that run completed, or its command still waits for a delivery.
+    #[track_caller]
+    pub fn replay(&self, run: &Finished) -> Run<'_> {
+        assert!(run.outcome != Outcome::Completed, "`{}` has completed, so it cannot be replayed", run.id);
+        let is_waiting = lock(&self.fleet).queue.has(&run.id);
+        assert!(!is_waiting, "`{}` still waits, and runs again with `deliver` or `advance`", run.id);
+        let arrival = Arrival { origin: Origin::Fleet, expires_at: None, refusal: None, ..run.arrival.clone() };
+        Run::new(self, Input::Recorded(Box::new(arrival)))
     }
 
     /// Gives an aggregate a past, by appending these events to its stream.

@@ -1,6 +1,9 @@
 //! The examples, run as their comments say, and the kit with which users test handlers.
 
 mod kit;
+mod kit_batches;
+mod kit_clock;
+mod kit_sagas;
 mod python;
 
 use std::process::Output;

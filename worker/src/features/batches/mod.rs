@@ -19,10 +19,13 @@ use ackwell_engine::{
 use ackwell_store::{Result, Store, batches, within};
 use tokio::sync::Mutex;
 
-use self::batch::{MAX_RESULTS_BYTES, Members};
 use crate::features::parts::Parts;
 
 pub use self::batch::{Batch, FailedMember};
+pub(crate) use self::{
+    batch::{MAX_RESULTS_BYTES, Members},
+    commit::{Addition, MAX_MEMBERS, Member, PARTICIPANT},
+};
 
 #[derive(Clone)]
 pub(crate) struct Batches {

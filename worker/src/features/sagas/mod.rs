@@ -27,14 +27,15 @@ use ackwell_engine::{
 };
 use ackwell_store::{Result, notify::Topic, sagas};
 
-use self::handler::Runtime;
 use crate::features::parts::Parts;
 
 pub use self::typed::{Instance, Saga, SagaFn, SagaOptions};
 pub(crate) use self::{
+    commit::PARTICIPANT,
     feature::{OnReports, Sagas, satellite_queue},
+    handler::Runtime,
     settings::SagaSettings,
-    typed::handler_spec,
+    typed::{handler_spec, load},
 };
 
 /// A batch of requests loads the messages of its timeouts, so it is kept small.

@@ -265,7 +265,7 @@ where
 }
 
 /// The error gives the command up.
-fn load<S: Saga>(State { json, version }: &State) -> HandlerResult<S> {
+pub(crate) fn load<S: Saga>(State { json, version }: &State) -> HandlerResult<S> {
     let upgraded = || -> Result<S, Box<dyn Error + Send + Sync>> {
         if *version == S::VERSION {
             return Ok(json::decode(json.as_bytes())?);

@@ -56,20 +56,12 @@ impl Declared {
         ]);
         Ok(Self { definition: Definition { name, digest, cron, timezone, catch_up, overlap, r#type }, rule, message })
     }
-}
 
-impl Schedule {
-    /// The ticks after `from`, up to and including `to`, each with its message. This is for a clock that a test moves, so
-    /// `catch_up` and `overlap` play no part. The error is the one that would stop a worker's start.
-    #[cfg_attr(not(test), expect(dead_code, reason = "it is for the test kit"))]
-    pub(crate) fn ticks_between(
-        &self,
-        from: DateTime<Utc>,
-        to: DateTime<Utc>,
-    ) -> Result<Vec<(DateTime<Utc>, Envelope)>, String> {
-        let declared = Declared::new(self.clone()).map_err(|(_, problem)| problem_of(&self.name, &problem))?;
-        let with_message = |tick| (tick, self.message.clone().header(names::SCHEDULED_FOR, header_of(tick)));
-        Ok(declared.rule.timetable.after(from).take_while(|tick| *tick <= to).map(with_message).collect())
+    /// The first tick after a time, with its message. This is for a clock that a test moves, so `catch_up` and `overlap`
+    /// play no part.
+    pub(crate) fn tick_after(&self, time: DateTime<Utc>) -> Option<(DateTime<Utc>, Envelope)> {
+        let tick = self.rule.timetable.after(time).next()?;
+        Some((tick, self.message.clone().header(names::SCHEDULED_FOR, header_of(tick))))
     }
 }
 
@@ -171,21 +163,5 @@ mod tests {
         ] {
             assert_ne!(digest(edited), digest(schedule()));
         }
-    }
-
-    #[test]
-    fn the_ticks_between_two_times_have_their_times_in_a_header() {
-        let [from, to] = ["2027-01-01T01:30:00Z", "2027-01-03T01:30:00Z"].map(|text| time::parse(text).unwrap());
-        let (fleet, commands_queue, heavy_queue) = Default::default();
-        let sender = Sender { fleet, commands_queue, heavy_queue, routings: HashMap::new() };
-        let header = |(tick, envelope)| {
-            let message = sender.seal(envelope, &[], None).unwrap().outgoing.message;
-            assert_eq!(message.headers.text(names::SCHEDULED_FOR).unwrap(), header_of(tick));
-            header_of(tick)
-        };
-        let ticks = with_body("{}").timezone("Europe/Berlin").ticks_between(from, to).unwrap();
-        assert_eq!(Vec::from_iter(ticks.into_iter().map(header)), ["2027-01-02T01:30:00Z", "2027-01-03T01:30:00Z"]);
-        let error = with_body("{}").timezone("Mars").ticks_between(from, to).unwrap_err();
-        assert!(error.contains("`nightly`") && error.contains("`Mars`"), "{error}");
     }
 }
