@@ -1,4 +1,4 @@
-//! The example that `EXAMPLE` names. Cargo builds no examples for `--test it`, and one program links faster than three.
+//! The example that `EXAMPLE` names. Cargo builds no examples for `--test it`, and one program links faster than several.
 
 macro_rules! examples {
     ($($name:ident),*) => {
@@ -19,4 +19,4 @@ macro_rules! examples {
     };
 }
 
-examples!(hello, orders, documents);
+examples!(hello, orders, documents, payment);

@@ -1,16 +1,16 @@
 //! The examples, run as their comments say, and the kit with which users test handlers.
 
+mod documents;
 mod kit;
 mod kit_batches;
 mod kit_clock;
 mod kit_sagas;
+mod payment;
 mod python;
 
 use std::process::Output;
 
-use ackwell_messages::Message;
 use ackwell_tests::{Stage, WorkerProcess, within_deadline};
-use serde_json::json;
 use tokio::process::Command;
 
 const EXAMPLE: &str = env!("CARGO_BIN_EXE_example");
@@ -61,19 +61,4 @@ async fn an_order_and_its_command_commit_together_and_stock_is_reserved_once() {
     let query = "select concat_ws(' ', id, status, available) from orders join stock using (item) order by id";
     let orders: Vec<String> = sqlx::query_scalar(query).fetch_all(stage.db()).await.unwrap();
     assert_eq!(orders, ["order-1 shipped 3", "order-2 sold out 3", "order-3 placed 3"]);
-}
-
-#[tokio::test]
-async fn each_heavy_step_of_a_document_sends_the_next() {
-    let stage = Stage::new().await;
-    let worker = worker("documents", &stage, "heavy.cluster_limit = 2");
-    let api = worker.ready().await;
-    let document = |id: &str, pages| Message::json(id, "Docs.Extract", json!({"id": id, "pages": pages}).to_string());
-    let documents = (0..10).map(|n| document(&n.to_string(), ["<p>To be, or not", "to be</p>"]));
-    stage.publish_all("ackwell.heavy", documents.chain([document("blank", ["<p>", "</p>"])])).await;
-    assert_eq!(api.all_ended(31).await["completed"], 30);
-    let ranked = api.ended("9-rank").await;
-    assert_eq!(ranked["result"], json!([["be", 2], ["to", 2], ["not", 1]]));
-    assert_eq!((&ranked["heavy"], &ranked["parent_id"]), (&json!(true), &json!("9-count")));
-    assert_eq!(api.ended("blank").await["error"], "the document `blank` has no text");
 }
