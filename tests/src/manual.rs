@@ -6,6 +6,9 @@ mod readme {}
 #[doc = include_str!("../../docs/aggregates.md")]
 mod aggregates {}
 
+#[doc = include_str!("../../docs/batches.md")]
+mod batches {}
+
 #[doc = include_str!("../../docs/development.md")]
 mod development {}
 
@@ -17,6 +20,9 @@ mod handlers {}
 
 #[doc = include_str!("../../docs/keys.md")]
 mod keys {}
+
+#[doc = include_str!("../../docs/sagas.md")]
+mod sagas {}
 
 #[doc = include_str!("../../docs/schedules.md")]
 mod schedules {}

@@ -1,6 +1,7 @@
 //! The manual is true: its pages are read here, and what they show is tried.
 
 mod examples;
+mod guides;
 mod reference;
 
 use std::path::{Path, PathBuf};
