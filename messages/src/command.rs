@@ -1,9 +1,6 @@
 //! What a message says about the command that it carries.
 
-use std::time::Duration;
-
 use chrono::{DateTime, Utc};
-use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use crate::{
@@ -11,7 +8,9 @@ use crate::{
     failure::{Cause, deterministic_id, identity::Identity},
     flow::{self, Flow},
     json::value_at,
-    names, sagas, text, time, type_name,
+    names, sagas, text,
+    time::{self, Due},
+    type_name,
 };
 
 /// The longest id, type or aggregate, in bytes.
@@ -22,17 +21,6 @@ const NORMAL_PRIORITY: u8 = 4;
 
 /// The kind of failure of a command whose priority could break its aggregate's order.
 pub const PRIORITY_FAILURE: &str = "Ackwell.Priority";
-
-/// When a command may run.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Due {
-    /// At once.
-    Now,
-    /// At this time.
-    At(DateTime<Utc>),
-    /// This long after it is recorded.
-    After(Duration),
-}
 
 /// A command, as read from its message.
 #[derive(Clone, Debug)]
@@ -202,6 +190,8 @@ pub fn aggregate_at(body: &[u8], pointer: &str) -> Result<Option<String>, Cause>
 
 #[cfg(test)]
 mod tests {
+    use std::time::Duration;
+
     use super::*;
 
     #[test]

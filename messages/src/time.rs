@@ -3,11 +3,23 @@
 use std::time::Duration;
 
 use chrono::{DateTime, Datelike, NaiveDateTime, Utc};
+use serde::{Deserialize, Serialize};
 
 use crate::text;
 
 /// The last second of the year 9999.
 const LAST_SECOND: i64 = 253_402_300_799;
+
+/// When a command may run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Due {
+    /// At once.
+    Now,
+    /// At this time.
+    At(DateTime<Utc>),
+    /// This long after it is recorded.
+    After(Duration),
+}
 
 /// A date or duration that could not be read.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

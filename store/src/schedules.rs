@@ -4,7 +4,7 @@
 
 use std::time::Duration;
 
-use ackwell_messages::{Outgoing, Route, command::Due};
+use ackwell_messages::{Outgoing, Route, time::Due};
 use chrono::{DateTime, Utc};
 use sqlx::FromRow;
 use uuid::Uuid;

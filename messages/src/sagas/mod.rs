@@ -12,7 +12,7 @@ pub use self::{
     pointer::{Pointer, aggregate},
     timers::{Armed, Event, Timer, Timers, Trigger},
 };
-use crate::{Message, command::Due};
+use crate::{Message, time::Due};
 
 /// The longest type of a saga, and the longest name of a timeout, in bytes.
 pub const MAX_NAME_BYTES: usize = 255;

@@ -8,9 +8,8 @@ use uuid::Uuid;
 
 use super::{Handled, NewTimeout};
 use crate::{
-    Message,
-    command::Due,
-    names, text,
+    Message, names, text,
+    time::Due,
     timeouts::{
         Change, Origin, Payload, Reason, Report, SagaCompleted, SagaTimeoutCanceled, SagaTimeoutRequested,
         SagaTimeoutRescheduled, SagaTimeoutTriggered, TRIGGER_HEADER,

@@ -2,7 +2,7 @@
 
 mod relay;
 
-use ackwell_messages::{Outgoing, Route, command::Due, text};
+use ackwell_messages::{Outgoing, Route, text, time::Due};
 use uuid::Uuid;
 
 pub use self::relay::{

@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 
 use ackwell_messages::{
-    command::Due,
     flow::{Expiry, Key, Priority},
+    time::Due,
 };
 use chrono::{DateTime, Utc};
 use uuid::Uuid;

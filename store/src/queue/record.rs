@@ -2,11 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use ackwell_messages::{
-    command::{Command, Due},
-    flow::Priority,
-    text,
-};
+use ackwell_messages::{command::Command, flow::Priority, text, time::Due};
 use sha2::{Digest, Sha256};
 use sqlx::FromRow;
 use uuid::Uuid;

@@ -1,10 +1,6 @@
 //! Gives commands that arrived before their type was registered the type, lane, tenant and class that they would have had.
 
-use ackwell_messages::{
-    command::{Command, Due},
-    flow::Expiry,
-    text,
-};
+use ackwell_messages::{command::Command, flow::Expiry, text, time::Due};
 use chrono::{DateTime, Utc};
 use sqlx::FromRow;
 

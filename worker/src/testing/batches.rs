@@ -14,7 +14,7 @@ use ackwell_store::{
 use uuid::Uuid;
 
 use super::{TestWorker, fleet::Fleet};
-use crate::features::batches::{Addition, MAX_MEMBERS, MAX_RESULTS_BYTES, Member, Members, PARTICIPANT};
+use crate::features::batches::{Addition, MAX_MEMBERS, MAX_RESULTS_BYTES, Member, Members, PARTICIPANT, Refusal};
 
 /// How far a batch has come.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -107,16 +107,16 @@ impl Batches {
             let counts = self.by_id.get(&id).map(|batch| batch.counts);
             let added = added.entry(id.clone()).or_default();
             *added += members.len();
-            let (kind, problem) = if start.is_some() && (counts.is_some() || !started.insert(id.clone())) {
-                ("Ackwell.BatchIdInUse", "exists already. Give each batch an id of its own".into())
+            let refusal = if start.is_some() && (counts.is_some() || !started.insert(id.clone())) {
+                Refusal::IdInUse
             } else if start.is_none() && counts.is_none_or(|counts| counts.completed == counts.total) {
-                ("Ackwell.BatchNotFound", "has completed or expired, so it takes no more members".into())
+                Refusal::NotOpen
             } else if counts.unwrap_or_default().total + *added > MAX_MEMBERS as usize {
-                ("Ackwell.BatchTooLarge", format!("would have more than {MAX_MEMBERS} members"))
+                Refusal::TooLarge
             } else {
                 continue;
             };
-            return Err(Cause::new(kind, format!("the batch `{id}` {problem}")));
+            return Err(refusal.cause(&id));
         }
         Ok(())
     }

@@ -4,9 +4,10 @@ use std::{collections::BTreeMap, ops::Deref, time::Duration};
 
 use ackwell_engine::handler::{Effects, Problem, RefusalKind, Sender, decode_event};
 use ackwell_messages::{
-    command::{self, Due, aggregate_at},
+    command::{self, aggregate_at},
     flow::Expiry,
-    json, names, text, time,
+    json, names, text,
+    time::{self, Due},
 };
 use ackwell_store::outbox::Entry;
 use chrono::{DateTime, Utc};

@@ -10,9 +10,9 @@ use std::{
 use ackwell_engine::base::{lock, metrics::Counters};
 use ackwell_messages::{
     Message,
-    command::Due,
     sagas::{self, Armed, Changes, Event, Handled, NewTimeout, Outcome, SagaName, State, Timers},
     text,
+    time::Due,
 };
 use ackwell_store::sagas::Found;
 use chrono::{DateTime, Utc};

@@ -4,9 +4,10 @@ use std::{collections::HashMap, time::Duration};
 
 use ackwell_messages::{
     MAX_BODY_BYTES, MAX_PROPERTIES_BYTES, Message, Outgoing, Route,
-    command::{Due, MAX_NAME_BYTES, aggregate_at},
+    command::{MAX_NAME_BYTES, aggregate_at},
     flow::Priority,
-    names, time,
+    names,
+    time::{self, Due},
 };
 use ackwell_store::{
     StoreError,

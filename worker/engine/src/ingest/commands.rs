@@ -3,12 +3,7 @@
 use std::{collections::HashMap, sync::Arc};
 
 use ackwell_amqp::Subscription;
-use ackwell_messages::{
-    Message,
-    command::{Command, Due},
-    failure::Cause,
-    names,
-};
+use ackwell_messages::{Message, command::Command, failure::Cause, names, time::Due};
 use ackwell_store::{
     Db, Result, Store, notify,
     queue::{self, Class, Endings},

@@ -4,9 +4,10 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use ackwell_messages::{
     Message,
-    command::{Command, Due},
+    command::Command,
     failure::{self, Cause},
     text,
+    time::Due,
 };
 use ackwell_store::{
     Db, Result,

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use ackwell_engine::handler::{Note, Participant, Written};
-use ackwell_messages::{Message, Outgoing, Route, command::Due, failure::Cause};
+use ackwell_messages::{Message, Outgoing, Route, failure::Cause, time::Due};
 use ackwell_store::{
     Db, Result,
     batches::{self, NewBatch, NewMember},
@@ -58,6 +58,24 @@ impl From<Callback> for Entry {
     }
 }
 
+/// Why an [`Addition`] cannot commit.
+pub(crate) enum Refusal {
+    IdInUse,
+    NotOpen,
+    TooLarge,
+}
+
+impl Refusal {
+    pub fn cause(self, id: &str) -> Cause {
+        let (kind, problem) = match self {
+            Self::IdInUse => ("Ackwell.BatchIdInUse", "exists already. Give each batch an id of its own".into()),
+            Self::NotOpen => ("Ackwell.BatchNotFound", "has completed or expired, so it takes no more members".into()),
+            Self::TooLarge => ("Ackwell.BatchTooLarge", format!("would have more than {MAX_MEMBERS} members")),
+        };
+        Cause::new(kind, format!("the batch `{id}` {problem}"))
+    }
+}
+
 pub(super) struct Commit;
 
 impl Participant for Commit {
@@ -80,14 +98,10 @@ async fn write(db: &mut Db, notes: &[&Note]) -> Result<Written> {
     let mut open = batches::open(db, &Vec::from_iter(additions.iter().map(|addition| addition.id.as_str()))).await?;
     let (mut refused, mut numbers, mut members) = (Vec::new(), Vec::new(), Vec::new());
     for (index, Addition { id, start, members: added }) in additions.iter().enumerate() {
-        let (kind, problem) = match open.get_mut(id) {
-            _ if start.is_some() && !created.remove(id) => {
-                ("Ackwell.BatchIdInUse", "exists already. Give each batch an id of its own".into())
-            }
-            None => ("Ackwell.BatchNotFound", "has completed or expired, so it takes no more members".into()),
-            Some(batch) if batch.total + added.len() as i64 > MAX_MEMBERS => {
-                ("Ackwell.BatchTooLarge", format!("would have more than {MAX_MEMBERS} members"))
-            }
+        let refusal = match open.get_mut(id) {
+            _ if start.is_some() && !created.remove(id) => Refusal::IdInUse,
+            None => Refusal::NotOpen,
+            Some(batch) if batch.total + added.len() as i64 > MAX_MEMBERS => Refusal::TooLarge,
             Some(batch) => {
                 batch.total += added.len() as i64;
                 numbers.push(batch.number);
@@ -100,7 +114,7 @@ async fn write(db: &mut Db, notes: &[&Note]) -> Result<Written> {
                 continue;
             }
         };
-        refused.push((index, Cause::new(kind, format!("the batch `{id}` {problem}"))));
+        refused.push((index, refusal.cause(id)));
     }
     if refused.is_empty() {
         batches::add_members(db, &numbers, &members).await?;

@@ -24,7 +24,7 @@ use crate::features::parts::Parts;
 pub use self::batch::{Batch, FailedMember};
 pub(crate) use self::{
     batch::{MAX_RESULTS_BYTES, Members},
-    commit::{Addition, MAX_MEMBERS, Member, PARTICIPANT},
+    commit::{Addition, MAX_MEMBERS, Member, PARTICIPANT, Refusal},
 };
 
 #[derive(Clone)]

@@ -2,12 +2,13 @@
 
 use ackwell_engine::handler::{Context, Envelope, HandlerError, HandlerResult};
 use ackwell_messages::{
-    command::{Command, Due},
+    command::Command,
     flow, names,
     sagas::{
         Changes, MAX_NAME_BYTES, MAX_STATE_BYTES, MAX_TIMEOUT_BYTES, MAX_TIMEOUTS, NewTimeout, Pointer, SagaName, State,
     },
     text,
+    time::Due,
 };
 
 #[derive(Debug)]

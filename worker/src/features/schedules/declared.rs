@@ -5,12 +5,12 @@ use std::collections::HashMap;
 use ackwell_engine::handler::{Envelope, Sender};
 use ackwell_messages::{
     Message,
-    command::{Command, Due},
+    command::Command,
     failure::deterministic_id,
     flow::Expiry,
     names,
     text::{printable, truncate},
-    time,
+    time::{self, Due},
 };
 use ackwell_store::{outbox::Entry, schedules::Definition};
 use chrono::{DateTime, SecondsFormat, Utc};

@@ -12,7 +12,7 @@ use ackwell_engine::{
     },
     commands::Dispatcher,
 };
-use ackwell_messages::{command::Due, failure::deterministic_id};
+use ackwell_messages::{failure::deterministic_id, time::Due};
 use ackwell_store::{
     Db, Result, Store,
     outbox::Entry,
