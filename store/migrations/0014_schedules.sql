@@ -55,10 +55,13 @@ create table ackwell.schedule_runs (
     primary key (name, is_triggered)
 ) with (fillfactor = 50);
 
+-- When the worker stored its schedules, if only to say that it has none. Until then it says nothing about them.
+alter table ackwell.workers add declared_at timestamptz;
+
 -- Workers that have been taken off the list while the fleet had schedules. Their lifetimes tell a fleet that was down from
 -- one that ran without a schedule. The next worker that starts reads and deletes them.
 create table ackwell.departed_workers (
     id uuid primary key,
-    started_at timestamptz not null,
+    declared_at timestamptz not null,
     seen_at timestamptz not null
 );

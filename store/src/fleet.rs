@@ -96,8 +96,9 @@ pub async fn leave(db: &mut Db, id: Uuid) -> Result<()> {
              delete from ackwell.workers where id in (
                  select id from ackwell.workers where id = $1 or alive_until < now() - interval '1 hour'
                  for update skip locked)
-             returning id, started_at, seen_at)
-         insert into ackwell.departed_workers select * from departed where exists (select from ackwell.schedules)
+             returning id, declared_at, seen_at)
+         insert into ackwell.departed_workers
+         select * from departed where declared_at is not null and exists (select from ackwell.schedules)
          on conflict (id) do update set seen_at = excluded.seen_at",
     )
     .bind(id)

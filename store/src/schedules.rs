@@ -27,29 +27,31 @@ pub struct Definition {
     pub r#type: String,
 }
 
-/// Notes which schedules the fleet has run without: for longer than `absence`, or for the whole life of a worker. Those of
-/// them that no worker has had for `retention` are deleted. `worker` is about to declare its own, so it does not count. This
-/// locks every schedule.
+/// Notes which schedules the fleet has run without: for longer than `absence`, or for the whole life of a worker, counted
+/// from when that worker declared its own. Those that no worker has had for `retention` are deleted. `worker` is about to
+/// declare, so it does not count. This locks every schedule.
 pub async fn note_removals(db: &mut Db, worker: Uuid, absence: Duration, retention: Duration) -> Result<()> {
     sqlx::query("select from ackwell.schedules order by name for update").execute(&mut *db).await?;
     sqlx::query(
-        "with departed as (delete from ackwell.departed_workers returning id, started_at, seen_at),
+        "with departed as (delete from ackwell.departed_workers returning id, declared_at, seen_at),
          lifetimes as (
-             select id, started_at, seen_at, alive_until < now() as is_over from ackwell.workers
+             select id, declared_at, seen_at, alive_until < now() as is_over from ackwell.workers
+             where declared_at is not null
              union all select *, true from departed
          ), forgotten as (
              delete from ackwell.schedule_declarations d
              where not exists (select from ackwell.workers where id = d.worker)
          ), last_declared as (
              select name, greatest(declared_until, (
-                 select max(l.seen_at) from ackwell.schedule_declarations d join lifetimes l on l.id = d.worker
+                 select max(greatest(l.seen_at, l.declared_at))
+                 from ackwell.schedule_declarations d join lifetimes l on l.id = d.worker
                  where d.name = s.name)) as until
              from ackwell.schedules s
          )
          update ackwell.schedules s
          set declared_until = until, was_removed = was_removed or exists (
              select from lifetimes where id <> $1 and (
-                 seen_at - greatest(started_at, until) > make_interval(secs => $2) or (is_over and started_at > until)))
+                 seen_at - greatest(declared_at, until) > make_interval(secs => $2) or (is_over and declared_at > until)))
          from last_declared where last_declared.name = s.name",
     )
     .bind(worker)
@@ -75,6 +77,8 @@ pub async fn declare(db: &mut Db, worker: Uuid, schedules: &[(Definition, Entry)
                                   $15::bytea[])
                  as given (name, digest, cron, timezone, catch_up, overlap, type, exchange, routing_key, mandatory, lane,
                            delay, properties, body)
+         ), noted as (
+             update ackwell.workers set declared_at = statement_timestamp() where id = $1
          ), added as (
              insert into ackwell.schedules (name, position, digest, cron, timezone)
              select name, statement_timestamp(), digest, cron, timezone from given order by name on conflict do nothing

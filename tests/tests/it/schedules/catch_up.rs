@@ -43,6 +43,22 @@ async fn a_fleet_that_was_killed_leaves_no_gap_with_all() {
 }
 
 #[tokio::test]
+async fn a_worker_that_ends_before_it_has_declared_its_schedules_has_not_removed_them() {
+    let (stage, nightly) = (scripted::stage().await, Nightly::new());
+    let settings = schedule("nightly", &nightly.cron, "");
+    start_and_stop(&stage, &settings).await;
+    let_days_pass(&stage, 1).await;
+    let mut blocker = stage.db().begin().await.unwrap();
+    sqlx::query("select from ackwell.schedules for update").execute(&mut *blocker).await.unwrap();
+    let brief = WorkerProcess::spawn(env!("CARGO_BIN_EXE_stock"), &stage.settings(&settings));
+    until_true(&stage, "exists (select from ackwell.workers)").await;
+    assert_eq!(brief.terminate().await, Some(0));
+    blocker.rollback().await.unwrap();
+    let _worker = start(&stage, &settings).await;
+    assert_eq!(ticks(&stage).await, nightly.last(1));
+}
+
+#[tokio::test]
 async fn ticks_during_an_outage_of_the_database_are_missed_like_any_others() {
     let stage = scripted::stage().await;
     let database = Proxy::before(&stage.database_url()).await;
