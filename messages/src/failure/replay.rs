@@ -16,8 +16,8 @@ use crate::{Headers, Message, Outgoing, Route, names, text};
 /// Makes each replay of a message differ, where nothing else would tell a second failure from the first.
 const REPLAY_ID: &str = "ackwell-replay";
 
-/// Headers that an edit cannot change: ServiceControl's list, and the token of a failed command.
-pub const LOCKED_HEADERS: [&str; 24] = [
+/// Headers that an edit cannot change: ServiceControl's list, the token of a failed command, and its place in a batch.
+pub const LOCKED_HEADERS: [&str; 26] = [
     names::MESSAGE_ID,
     "NServiceBus.SagaId",
     names::CORRELATION_ID,
@@ -42,6 +42,8 @@ pub const LOCKED_HEADERS: [&str; 24] = [
     names::TIME_OF_FAILURE,
     names::FAILED_QUEUE,
     names::FAILURE_TOKEN,
+    names::BATCH,
+    names::BATCH_MEMBER,
 ];
 
 /// Where a failed message goes back to, if it says. `source` is the queue that it was taken from.

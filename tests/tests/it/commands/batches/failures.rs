@@ -35,7 +35,9 @@ async fn a_member_that_fails_sends_on_failure_once_and_its_replay_completes_the_
     replay(api, "held").await;
     shows(api, "doc", "Failed 2+2/4").await;
     replay(api, "free").await;
-    api.post("/api/edit/edited", json!({"message_body": r#"{"result": "edited"}"#})).await.expect(202);
+    // An edit that leaves out the batch's headers keeps them.
+    let edit = json!({"message_body": r#"{"result": "edited"}"#, "message_headers": {"NServiceBus.EnclosedMessageTypes": STEP}});
+    api.post("/api/edit/edited", edit).await.expect(202);
     assert_eq!(read_by(api, "doc-then").await, json!(["fine", "replayed", "replayed", "edited"]));
     shows(api, "doc", "Completed 4+0/4").await;
     until_at_least(&stage, 1, "select count(*) from effects").await;
