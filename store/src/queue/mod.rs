@@ -40,7 +40,7 @@ pub use self::{
     expiry::end_expired,
     gates::{Gate, GateId, GateState, Rival, forget_idle, lock_gates, open_gates, save_gates},
     keys::KeyId,
-    lanes::{admit_due, freeze_heads},
+    lanes::{Head, admit_due, freeze_heads},
     leases::{Activity, Renewal, end_transactions, expired, is_held, renew, save_activity, take_over},
     members::{SetAside, set_members_aside},
     permits::{Buckets, Permit, Returns, Usage, buckets, give_back, lock_limits, pool_size, save_buckets},

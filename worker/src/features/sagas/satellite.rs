@@ -13,7 +13,7 @@ use ackwell_messages::{
 use ackwell_store::{
     Db, Result,
     outbox::{self, Entry, Purpose},
-    queue::{self, Lane},
+    queue::{self, Head, Lane},
     sagas::{answers, open, timers},
 };
 use chrono::Utc;
@@ -75,6 +75,10 @@ struct Pending {
     messages: HashMap<Uuid, Message>,
     /// The timeouts whose handlers have started.
     running: Vec<Trigger>,
+    /// The timeouts whose failures hold their sagas, each with that failure's token.
+    holding: Vec<(Trigger, Uuid)>,
+    /// The tokens of those that have been changed since, and so will never run.
+    released: Vec<Uuid>,
 }
 
 impl Pending {
@@ -83,9 +87,15 @@ impl Pending {
     async fn lock(db: &mut Db, sagas: &HashMap<Uuid, SagaName>, requests: &[&ChangeRequest]) -> Result<Self> {
         let timers = timers::lock(db, &Vec::from_iter(sagas.keys().copied())).await?;
         let lanes = Vec::from_iter(sagas.values().map(|saga| Lane::of(&sagas::aggregate(&saga.saga_type, &saga.key))));
-        let running = queue::freeze_heads(db, &lanes).await?.iter().filter_map(Trigger::of).collect();
+        let (mut running, mut holding) = (Vec::new(), Vec::new());
+        for Head { message, hold } in queue::freeze_heads(db, &lanes).await? {
+            match hold {
+                Some(token) => holding.extend(Trigger::of(&message).zip(Some(token))),
+                None => running.extend(Trigger::of(&message)),
+            }
+        }
         let ids = Vec::from_iter(requests.iter().filter_map(|request| request.timeout_id.parse().ok()));
-        Ok(Self { timers, messages: timers::messages(db, &ids).await?, running })
+        Ok(Self { timers, messages: timers::messages(db, &ids).await?, running, holding, released: Vec::new() })
     }
 
     fn change(&mut self, request: &ChangeRequest) -> Result<Event, Reason> {
@@ -102,6 +112,7 @@ impl Pending {
         if let Event::Rescheduled(armed) = &event {
             message.clone_from(&armed.message);
         }
+        self.released.extend(self.holding.iter().filter(|(trigger, _)| trigger.id == id).map(|(_, token)| token));
         Ok(event)
     }
 }
@@ -129,6 +140,7 @@ async fn answer(feature: &Sagas, db: &mut Db, requests: &[&ChangeRequest]) -> Re
         answered.extend(ledger.reports.last().map(|report| (request.operation_id, report.encode())));
     }
     answers::add(db, &answered).await?;
+    queue::release_holds(db, &pending.released).await?;
     ledger.write(db).await
 }
 

@@ -53,6 +53,31 @@ async fn a_change_holds_for_a_timeout_that_is_in_line_and_is_rejected_for_one_th
 }
 
 #[tokio::test]
+async fn a_change_to_a_timeout_that_has_failed_lets_its_saga_go_on() {
+    let stage = scripted::stage().await;
+    let worker = start(&stage, "").await;
+    let api = &worker.api;
+    let mended = json!({"expected_version": 1, "due_time": "2020-01-01T00:00:00Z", "payload": r#"{"name": "mended"}"#});
+    for (verb, request, seen) in [
+        ("cancel", json!({"expected_version": 1}), &["cancel", "behind"][..]),
+        ("reschedule", mended, &["reschedule", "behind", "mended"]),
+    ] {
+        let id = with_timeout(&stage, api, verb, 1, json!({"script": {"end": "give_up"}})).await;
+        let (failed, behind) = (format!("{id}-1"), format!("behind-{verb}"));
+        ends_as(api, &failed, "Failed", 1).await;
+        stage.publish(QUEUE, &message(&behind, NEXT, verb, json!({"name": "behind"}))).await;
+        waits_for(api, &behind, "Order").await;
+        assert_eq!(ask(api, verb, &id, request).await["outcome"], "Applied");
+        assert_ne!(get(api, &format!("/api/commands/{behind}")).await["waiting_for"]["reason"], "Order");
+        has_seen(api, verb, seen).await;
+
+        // Its failure is still listed, and a replay does no harm.
+        replay(api, &failed).await;
+        assert_says(&ends_as(api, &failed, "Completed", 1).await["result"]["ignored"], "no longer pending");
+    }
+}
+
+#[tokio::test]
 async fn of_a_timeout_and_a_change_at_the_same_moment_exactly_one_wins() {
     let stage = scripted::stage().await;
     let workers = [start(&stage, "").await, start(&stage, "").await];

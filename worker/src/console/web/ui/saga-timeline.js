@@ -62,8 +62,8 @@ export function sagaTimeline({ history, history_omitted, unfinished, timeouts, s
   /** @type {Step[]} */
   const waiting = unfinished.map(({ id, type, status, received_at, error }) => {
     const timeout = timeouts.find((it) => commandOf(it) === id);
-    // Changing a timeout neither stops its handler nor releases the saga that its failure holds.
-    const record = status === "Waiting" && recordOf(timeout);
+    // A timeout whose handler has started can no longer be changed.
+    const record = status !== "Running" && recordOf(timeout);
     const lines = timeout ? [MESSAGES, timeout.id] : [MESSAGES];
     return {
       at: received_at,
