@@ -74,7 +74,7 @@ pub async fn admit_due(db: &mut Db, limit: i64) -> Result<Vec<Group>> {
     .fetch_all(&mut *db)
     .await?;
     let (seqs, lanes): (Vec<Seq>, Vec<Lane>) = due.iter().filter_map(|(seq, lane)| Some((*seq, (*lane)?))).unzip();
-    let mut runnable = join(db, &seqs, &lanes).await?;
+    let mut runnable = join(db, &seqs, &lanes, true).await?;
     let heads = Vec::from_iter(due.iter().filter(|(_, lane)| lane.is_none()).map(|(seq, _)| *seq));
     if !heads.is_empty() {
         let admitted = sqlx::query_as::<_, Group>(
@@ -97,7 +97,7 @@ pub(super) async fn recall(db: &mut Db, lanes: &[Lane]) -> Result<()> {
     let statement = "select seq, joins_lane from ackwell.command_queue where joins_lane = any($1) and parked and joins_lane is not null";
     let parked: Vec<(Seq, Lane)> = sqlx::query_as(statement).bind(lanes).fetch_all(&mut *db).await?;
     let (seqs, lanes): (Vec<Seq>, Vec<Lane>) = parked.into_iter().unzip();
-    join(db, &seqs, &lanes).await.map(drop)
+    join(db, &seqs, &lanes, false).await.map(drop)
 }
 
 /// The head of a lane that has started or failed.
@@ -146,7 +146,8 @@ pub async fn freeze_heads(db: &mut Db, lanes: &[Lane]) -> Result<Vec<Head>> {
     Ok(heads)
 }
 
-async fn join(db: &mut Db, seqs: &[Seq], lanes: &[Lane]) -> Result<Vec<Group>> {
+/// With `if_due`, a command is left out whose time lies ahead again, as another worker has let it run and parked it.
+async fn join(db: &mut Db, seqs: &[Seq], lanes: &[Lane], if_due: bool) -> Result<Vec<Group>> {
     if seqs.is_empty() {
         return Ok(Vec::new());
     }
@@ -167,11 +168,13 @@ async fn join(db: &mut Db, seqs: &[Seq], lanes: &[Lane]) -> Result<Vec<Group>> {
                  position = case when q.parked then q.seq else due.position end,
                  lends = case when q.parked or priority > in_front then priority end
              from due where q.seq between due.seq and due.seq and q.joins_lane is not distinct from due.lane
+               and (not $3 or coalesce(q.due_at <= now(), false))
              returning q.lane, q.lends)
          select distinct lane from joined where lends is not null",
     )
     .bind(seqs)
     .bind(lanes)
+    .bind(if_due)
     .fetch_all(&mut *db)
     .await?;
     Ok([promote(db, lanes).await?, lend_priority(db, &lending).await?].concat())

@@ -86,6 +86,28 @@ async fn a_message_that_waits_for_its_saga_can_be_canceled_and_can_expire() {
 }
 
 #[tokio::test]
+async fn a_worker_that_saw_a_delayed_message_fall_due_does_not_end_the_wait_that_it_has_begun_since() {
+    let stage = scripted::stage().await;
+    let worker = start(&stage, "").await;
+    let api = &worker.api;
+    stage.publish(QUEUE, &with_header(message("early", NEXT, "a", json!({})), "ackwell-delay", "1h")).await;
+    waits_for(api, "early", "DueTime").await;
+    // The worker finds it due, and waits for a lock. This transaction stands for another worker, which runs and parks it.
+    let mut other = stage.db().begin().await.unwrap();
+    const COMMAND_LANES: i32 = 0x41CB_0004;
+    let lanes = "select pg_advisory_xact_lock($1, bucket) from generate_series(0, 1023) bucket";
+    sqlx::query(lanes).bind(COMMAND_LANES).execute(&mut *other).await.unwrap();
+    sql(&stage, "update ackwell.command_queue set due_at = now()").await;
+    until_at_least(&stage, 1, BLOCKED).await;
+    let park = "update ackwell.command_queue set state = 'parked', parked = true, due_at = now() + interval '1 day'";
+    sqlx::query(park).execute(&mut *other).await.unwrap();
+    other.commit().await.unwrap();
+
+    tell(&stage, api, message("probe", OPTIONAL, "a", json!({}))).await;
+    assert_eq!(get(api, "/api/commands/early").await["waiting_for"]["reason"], "Saga");
+}
+
+#[tokio::test]
 async fn a_message_after_the_completion_is_ignored_and_counted_and_a_start_begins_anew() {
     let stage = scripted::stage().await;
     let worker = start(&stage, "").await;
