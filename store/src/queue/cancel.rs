@@ -10,7 +10,7 @@ use super::{
     settle,
 };
 use crate::{
-    Db, Result,
+    Db, Result, column,
     notify::{self, Topic},
 };
 
@@ -30,6 +30,17 @@ pub async fn cancel(db: &mut Db, id: &str) -> Result<Canceling> {
         Some(seq) => cancel_seq(db, seq).await,
         None => Ok(Canceling::Unknown),
     }
+}
+
+/// Cancels those of these commands that are in the queue.
+pub async fn cancel_unfinished(db: &mut Db, ids: &[String]) -> Result<()> {
+    let statement = "select seq from ackwell.commands c
+                     where key = any($1) and (select true from ackwell.command_queue where seq = c.seq)";
+    let unfinished = sqlx::query_scalar(statement).bind(column(ids, |id| text::key(id))).fetch_all(&mut *db).await?;
+    for seq in unfinished {
+        cancel_seq(db, seq).await?;
+    }
+    Ok(())
 }
 
 async fn cancel_seq(db: &mut Db, seq: Seq) -> Result<Canceling> {

@@ -6,8 +6,6 @@
 use std::sync::LazyLock;
 
 use ackwell_messages::Message;
-use sqlx::FromRow;
-use uuid::Uuid;
 
 use super::{Group, Lane, Seq};
 use crate::{Db, Result, column, locks};
@@ -100,47 +98,37 @@ pub(super) async fn recall(db: &mut Db, lanes: &[Lane]) -> Result<()> {
     join(db, &seqs, &lanes, false).await.map(drop)
 }
 
-/// The head of a lane that has started or failed.
+/// The head of a lane.
 #[derive(Debug)]
 pub struct Head {
+    pub id: String,
+    pub is_leased: bool,
     /// It has no body.
     pub message: Message,
-    /// The token of the failure with which it holds its lane. With none, it is leased.
-    pub hold: Option<Uuid>,
 }
 
-/// Keeps any further command of these lanes from being leased until the transaction ends. Returns the heads that are
-/// leased already, and those that hold their lanes.
+/// Keeps any further command of these lanes from being leased until the transaction ends, and returns their heads.
 pub async fn freeze_heads(db: &mut Db, lanes: &[Lane]) -> Result<Vec<Head>> {
-    #[derive(FromRow)]
-    struct Row {
-        lane: Lane,
-        is_locked: bool,
-        properties: Option<Vec<u8>>,
-        hold: Option<Uuid>,
-    }
     lock(db, lanes).await?;
     // A lease that passes to a follower meanwhile hides both from one statement, so it is read until it has been seen.
     let (mut heads, mut unseen) = (Vec::new(), lanes.to_vec());
     while !unseen.is_empty() {
-        let rows: Vec<Row> = sqlx::query_as(
-            "select l.lane, head.seq is not null as is_locked,
-                    (select properties from ackwell.commands
-                     where seq = head.seq and (head.worker is not null or head.state = 'held')) as properties,
-                    (select failure_token from ackwell.command_outcomes
-                     where seq = head.seq and head.state = 'held') as hold
+        let rows: Vec<(Lane, Option<bool>, String, Vec<u8>)> = sqlx::query_as(
+            "select l.lane, head.is_leased, c.id, c.properties
              from unnest($1::bigint[]) as l (lane)
              cross join lateral (select seq from ackwell.command_queue where lane = l.lane and position = 0 limit 1) seen
-             left join lateral (select seq, worker, state from ackwell.command_queue where seq = seen.seq
+             cross join lateral (select id, properties from ackwell.commands where seq = seen.seq limit 1) c
+             left join lateral (select worker is not null as is_leased from ackwell.command_queue where seq = seen.seq
                                 for no key update) head on true",
         )
         .bind(std::mem::take(&mut unseen))
         .fetch_all(&mut *db)
         .await?;
-        for Row { lane, is_locked, properties, hold } in rows {
-            unseen.extend((!is_locked).then_some(lane));
-            let message = properties.map(|properties| crate::message(properties, Vec::new())).transpose()?;
-            heads.extend(message.map(|message| Head { message, hold }));
+        for (lane, is_leased, id, properties) in rows {
+            match is_leased {
+                Some(is_leased) => heads.push(Head { id, is_leased, message: crate::message(properties, Vec::new())? }),
+                None => unseen.push(lane),
+            }
         }
     }
     Ok(heads)

@@ -35,7 +35,7 @@ use std::time::Duration;
 use uuid::Uuid;
 
 pub use self::{
-    cancel::{Canceling, cancel, release_holds},
+    cancel::{Canceling, cancel, cancel_unfinished, release_holds},
     claim::{Admitted, Claim, Queued, claim, lease, load_message},
     expiry::end_expired,
     gates::{Gate, GateId, GateState, Rival, forget_idle, lock_gates, open_gates, save_gates},

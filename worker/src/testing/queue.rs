@@ -6,7 +6,12 @@ use std::{
 };
 
 use ackwell_engine::handler::Sender;
-use ackwell_messages::{command::Command, failure::Cause, flow::Expiry, time::{Due, MAX_DURATION}};
+use ackwell_messages::{
+    command::Command,
+    failure::Cause,
+    flow::Expiry,
+    time::{Due, MAX_DURATION},
+};
 use ackwell_store::{outbox::Entry, queue::KeyId};
 use chrono::{DateTime, Utc};
 

@@ -73,12 +73,10 @@ fn check_size(request: ChangeRequest) -> Result<ChangeRequest, String> {
 struct Pending {
     timers: HashMap<Uuid, Timers>,
     messages: HashMap<Uuid, Message>,
-    /// The timeouts whose handlers have started.
-    running: Vec<Trigger>,
-    /// The timeouts whose failures hold their sagas, each with that failure's token.
-    holding: Vec<(Trigger, Uuid)>,
-    /// The tokens of those that have been changed since, and so will never run.
-    released: Vec<Uuid>,
+    /// The timeouts whose commands are at the heads of their sagas.
+    heads: Vec<(Trigger, Head)>,
+    /// The ids of the commands for the versions that have been changed. They would only hold their sagas back.
+    obsolete: Vec<String>,
 }
 
 impl Pending {
@@ -87,32 +85,26 @@ impl Pending {
     async fn lock(db: &mut Db, sagas: &HashMap<Uuid, SagaName>, requests: &[&ChangeRequest]) -> Result<Self> {
         let timers = timers::lock(db, &Vec::from_iter(sagas.keys().copied())).await?;
         let lanes = Vec::from_iter(sagas.values().map(|saga| Lane::of(&sagas::aggregate(&saga.saga_type, &saga.key))));
-        let (mut running, mut holding) = (Vec::new(), Vec::new());
-        for Head { message, hold } in queue::freeze_heads(db, &lanes).await? {
-            match hold {
-                Some(token) => holding.extend(Trigger::of(&message).zip(Some(token))),
-                None => running.extend(Trigger::of(&message)),
-            }
-        }
+        let heads = queue::freeze_heads(db, &lanes).await?.into_iter();
+        let heads = heads.filter_map(|head| Some((Trigger::of(&head.message)?, head))).collect();
         let ids = Vec::from_iter(requests.iter().filter_map(|request| request.timeout_id.parse().ok()));
-        Ok(Self { timers, messages: timers::messages(db, &ids).await?, running, holding, released: Vec::new() })
+        Ok(Self { timers, messages: timers::messages(db, &ids).await?, heads, obsolete: Vec::new() })
     }
 
     fn change(&mut self, request: &ChangeRequest) -> Result<Event, Reason> {
         let id = request.timeout_id.parse().map_err(|_| Reason::TimeoutNotFound)?;
         let found = self.timers.get_mut(&request.saga_id).zip(self.messages.get_mut(&id));
         let (timers, message) = found.ok_or(Reason::TimeoutNotFound)?;
-        let running = self.running.iter().copied().find(|trigger| trigger.id == id);
-        let event = timers.change(
-            Trigger { id, version: request.expected_version },
-            &request.change,
-            message.clone(),
-            running,
-        )?;
+        let expected = Trigger { id, version: request.expected_version };
+        let head = self.heads.iter().find(|(trigger, _)| trigger.id == id);
+        let running = head.filter(|(_, head)| head.is_leased).map(|(trigger, _)| *trigger);
+        let event = timers.change(expected, &request.change, message.clone(), running)?;
         if let Event::Rescheduled(armed) = &event {
             message.clone_from(&armed.message);
         }
-        self.released.extend(self.holding.iter().filter(|(trigger, _)| trigger.id == id).map(|(_, token)| token));
+        // An edited replay has an id of its own.
+        let edited = head.filter(|(trigger, _)| *trigger == expected).map(|(_, head)| head.id.clone());
+        self.obsolete.extend([expected.to_string()].into_iter().chain(edited));
         Ok(event)
     }
 }
@@ -140,7 +132,7 @@ async fn answer(feature: &Sagas, db: &mut Db, requests: &[&ChangeRequest]) -> Re
         answered.extend(ledger.reports.last().map(|report| (request.operation_id, report.encode())));
     }
     answers::add(db, &answered).await?;
-    queue::release_holds(db, &pending.released).await?;
+    queue::cancel_unfinished(db, &pending.obsolete).await?;
     ledger.write(db).await
 }
 

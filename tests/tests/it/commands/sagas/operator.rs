@@ -47,8 +47,8 @@ async fn a_change_holds_for_a_timeout_that_is_in_line_and_is_rejected_for_one_th
     let refused = ask(api, "cancel", &running, json!({"expected_version": 1})).await;
     assert_eq!([&refused["outcome"], &refused["reason"]], ["Rejected", "TimeoutNotFound"]);
     assert_eq!(ask(api, "cancel", &next, json!({"expected_version": 1})).await["outcome"], "Applied");
+    ends_as(api, &format!("{next}-1"), "Canceled", 0).await;
     open(&stage, "gate").await;
-    assert_says(&ends_as(api, &format!("{next}-1"), "Completed", 1).await["result"]["ignored"], "no longer pending");
     has_seen(api, "a", &["start", "running"]).await;
 }
 
@@ -74,6 +74,22 @@ async fn a_change_to_a_timeout_that_has_failed_lets_its_saga_go_on() {
         // Its failure is still listed, and a replay does no harm.
         replay(api, &failed).await;
         assert_says(&ends_as(api, &failed, "Completed", 1).await["result"]["ignored"], "no longer pending");
+    }
+}
+
+#[tokio::test]
+async fn a_change_to_a_timeout_that_waits_for_a_retry_or_a_handler_lets_its_saga_go_on() {
+    let stage = scripted::stage().await;
+    let worker = start(&stage, "commands.retry_delay = '1h'").await;
+    let api = &worker.api;
+    for (key, reason) in [(DUE, "Retry"), ("Misspelt", "NoHandler")] {
+        let body = json!({"set": [["t", 1, {"script": {"fail": 1}}]], "set_type": key});
+        tell(&stage, api, message(key, START, key, body)).await;
+        let id = timeout_id(api, key, "t").await;
+        waits_for(api, &format!("{id}-1"), reason).await;
+        assert_eq!(ask(api, "cancel", &id, json!({"expected_version": 1})).await["outcome"], "Applied");
+        assert_eq!(get(api, &format!("/api/commands/{id}-1")).await["status"], "Canceled");
+        tell(&stage, api, message(reason, NEXT, key, json!({}))).await;
     }
 }
 
