@@ -166,7 +166,8 @@ pub(crate) fn wire(program: Program, settings: &Values, migrate: bool) -> Result
     .install(&mut parts)?;
 
     // The engine runs the features' handlers and the program's.
-    let handler_specs = take(&mut parts.handlers).into_iter().chain(program.handler_specs).chain(remote).collect();
+    let of_user = program.handler_specs.into_iter().chain(remote).map(|spec| sagas::guard(spec, &store));
+    let handler_specs = take(&mut parts.handlers).into_iter().chain(of_user).collect();
     let states = take(&mut parts.states).into_iter().chain(program.states).collect();
     let handlers = Registry::new(handler_specs, states, kinds, &settings.commands.defaults());
     let handlers = Arc::new(handlers.map_err(|problem| SettingsError::of("handlers", problem))?);

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 pub use self::{
-    pointer::{Pointer, aggregate},
+    pointer::{Pointer, aggregate, type_in},
     timers::{Armed, Event, Timer, Timers, Trigger},
 };
 use crate::{Message, time::Due};

@@ -12,6 +12,11 @@ pub fn aggregate(saga_type: &str, key: &str) -> String {
     format!("{PREFIX}{saga_type}:{key}")
 }
 
+/// The type of the sagas whose aggregate has this name.
+pub fn type_in(aggregate: &str) -> Option<&str> {
+    Pointer::parse(aggregate).map(|pointer| pointer.saga_type)
+}
+
 /// The aggregate pointer of a saga's handler. It is written `saga:TYPE:` and then the pointer to the key, if any.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Pointer<'a> {
@@ -57,6 +62,9 @@ impl<'a> Pointer<'a> {
         }
         if let Some(named) = named.filter(|_| self.trigger_of(message, named).is_some()) {
             return Ok(named.to_owned());
+        }
+        if let Some(other) = named.and_then(type_in).filter(|_| Trigger::of(message).is_some()) {
+            return Err(refusal(format!("it is a timeout of the saga `{}`", text::truncate(other, 255))));
         }
         let pointer = self.key.ok_or_else(|| refusal("its handler has no key, so only a timeout reaches it".into()))?;
         let problem = match value_at(&message.decoded_body()?, pointer) {

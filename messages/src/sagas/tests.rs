@@ -35,7 +35,7 @@ fn a_message_finds_its_saga_by_its_key_and_a_timeout_by_its_header() {
         ("saga:Order:/order", with_aggregate, false, Ok("saga:Order:7")),
         ("saga:Order:/order", trigger.command(plain("{}"), "saga:Order:8"), false, Ok("saga:Order:8")),
         ("saga:Order:", trigger.command(plain("{}"), r"saga:Order:\x00"), false, Ok(r"saga:Order:\x00")),
-        ("saga:Order:", trigger.command(plain("{}"), "saga:Orders:8"), false, Err("only a timeout")),
+        ("saga:Order:", trigger.command(plain("{}"), "saga:Orders:8"), false, Err("timeout of the saga `Orders`")),
         ("saga:Order:", plain(r#"{"order": 7}"#), false, Err("only a timeout")),
         ("saga:Order:/order", plain(r#"{"order": null}"#), false, Err("`/order` finds `null`")),
         ("saga:Order:/order", plain("{}"), false, Err("`/order` finds nothing")),

@@ -9,6 +9,7 @@ mod draft;
 mod feature;
 mod handler;
 pub(crate) mod history;
+mod outsider;
 pub(crate) mod remote;
 mod routes;
 mod satellite;
@@ -34,6 +35,7 @@ pub(crate) use self::{
     commit::PARTICIPANT,
     feature::{OnReports, Sagas, satellite_queue},
     handler::Runtime,
+    outsider::guard,
     settings::SagaSettings,
     typed::{handler_spec, load},
 };

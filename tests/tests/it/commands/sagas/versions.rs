@@ -56,3 +56,39 @@ async fn a_number_in_the_state_keeps_every_digit() {
     assert_eq!(api.all_ended(78).await["completed"], 78);
     assert_eq!(texts(&stage, state).await, Vec::from_iter((1..40).map(|n| (f64::from(n) / 41.0).to_string())));
 }
+
+/// A worker on which the type that starts the saga has a handler like any other.
+async fn start_with_plain_handler(stage: &Stage) -> Started {
+    #[derive(serde::Deserialize)]
+    struct Plain {}
+    impl ackwell::Command for Plain {
+        const TYPE: &str = START;
+    }
+    stage.start(ackwell::Worker::new().handle(async |_: Plain, _| Ok("plain")), "").await
+}
+
+#[tokio::test]
+async fn a_handler_that_is_not_the_sagas_never_runs_what_was_recorded_for_the_saga() {
+    let stage = scripted::stage().await;
+    let old = start_with_plain_handler(&stage).await;
+    // The sender's own aggregate is no saga's, whatever its name.
+    let named = with_header(message("named", START, "x", json!({})), "ackwell-aggregate", "saga:Tally:x");
+    assert_eq!(tell(&stage, &old.api, named).await["result"], "plain");
+
+    let new = start(&stage, "").await;
+    stage.publish_all(QUEUE, (0..40).map(|n| message(&n.to_string(), START, &n.to_string(), json!({})))).await;
+    assert_eq!(new.api.all_ended(41).await["completed"], 41);
+    assert_eq!(number(&stage, "select count(*) from ackwell.sagas").await, 40);
+
+    // Once the type has left the saga for good, what remains fails, and its replay is an ordinary command.
+    post(&new.api, &format!("/api/command-types/{START}/pause")).await;
+    stage.publish(QUEUE, &message("left", START, "left", json!({}))).await;
+    waits_for(&new.api, "left", "Pause").await;
+    new.running.stop().await.unwrap();
+    old.running.stop().await.unwrap();
+    let plain = start_with_plain_handler(&stage).await;
+    post(&plain.api, &format!("/api/command-types/{START}/resume")).await;
+    assert_says(&ends_as(&plain.api, "left", "Failed", 0).await["error"], "recorded for the saga `Tally`");
+    replay(&plain.api, "left").await;
+    assert_eq!(ends_as(&plain.api, "left", "Completed", 1).await["result"], "plain");
+}
