@@ -31,10 +31,11 @@ impl fmt::Display for Trigger {
 }
 
 impl Trigger {
-    /// The trigger that a message says it is.
+    /// The trigger that a message is. One that has copied a timeout's headers has another id, and is none.
     pub fn of(message: &Message) -> Option<Self> {
         let header = message.headers.text(TRIGGER_HEADER)?;
-        let (id, version) = header.rsplit_once('-')?;
+        let is_own = message.id() == Some(header.as_bytes()) || message.headers.get(names::EDIT_OF).is_some();
+        let (id, version) = header.rsplit_once('-').filter(|_| is_own)?;
         Some(Self { id: id.parse().ok()?, version: version.parse().ok()? })
     }
 

@@ -1,5 +1,7 @@
 //! Reads bodies, query strings and ids, with errors that name the field.
 
+use std::{collections::HashMap, convert::Infallible};
+
 use ackwell_messages::{json, text, time};
 use axum::{
     extract::{FromRequest, FromRequestParts, MatchedPath, Request},
@@ -62,6 +64,19 @@ impl<T: DeserializeOwned, S: Send + Sync> FromRequestParts<S> for Params<T> {
         serde_path_to_error::deserialize(serde_urlencoded::Deserializer::new(form_urlencoded::parse(clean.as_bytes())))
             .map(Self)
             .map_err(|error| ApiError::bad_request(format!("query parameter `{}`: {}", error.path(), error.inner())))
+    }
+}
+
+/// The query string's values as they were written, by name. An empty one counts as absent.
+pub(crate) struct Untrimmed(pub HashMap<String, String>);
+
+impl<S: Send + Sync> FromRequestParts<S> for Untrimmed {
+    type Rejection = Infallible;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Infallible> {
+        let pairs = form_urlencoded::parse(parts.uri.query().unwrap_or_default().as_bytes());
+        let given = pairs.filter(|(_, value)| !value.is_empty());
+        Ok(Self(given.map(|(name, value)| (parameter_name(&name), value.into_owned())).collect()))
     }
 }
 

@@ -15,7 +15,7 @@ mod sign_in;
 
 pub(crate) use self::{
     error::{ApiError, ApiResult},
-    extract::{Body, Id, Params},
+    extract::{Body, Id, Params, Untrimmed},
     paging::{Paged, Paging},
     routes::Routes,
     server::Server,

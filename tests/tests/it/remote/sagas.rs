@@ -104,6 +104,7 @@ async fn a_malformed_change_fails_the_attempt_and_starts_no_saga() {
         (timeout(r#""name": "t""#), "needs `delay` or `at`"),
         (timeout(r#""name": "t", "delay": "soon""#), "`saga.timeouts[0].delay`"),
         (timeout(r#""name": "t", "delay": "1s", "heavy": true"#), "is not `heavy`"),
+        (timeout(r#""name": "t", "delay": "1s", "aggregate": "a""#), "has no `aggregate`"),
         (timeout(r#""name": "t", "delay": "1s", "key": "k""#), "has no `key`"),
     ];
     stage.publish_all(QUEUE, rows.iter().map(|(reply, cause)| replying(cause, "Placed", cause, reply))).await;

@@ -58,7 +58,8 @@ impl Draft {
             return Err(refusal("it goes to its own saga, so it has no `queue` and is not `heavy`"));
         }
         let mut message = context.seal(envelope)?.outgoing.message;
-        let Command { types, due, flow, .. } = Command::decode(&message).map_err(|cause| refusal(&cause.message))?;
+        let Command { types, due, flow, aggregate, .. } =
+            Command::decode(&message).map_err(|cause| refusal(&cause.message))?;
         let timeout_type = types.into_iter().next().unwrap_or_default();
         let saga_of = |pointer: &Option<String>| Some(Pointer::parse(pointer.as_ref()?)?.saga_type.to_owned());
         let problem = match context.routing(&timeout_type) {
@@ -68,6 +69,7 @@ impl Draft {
                 self.saga.saga_type
             ),
             _ if due == Due::Now => "it needs `delay` or `at`".into(),
+            _ if aggregate.is_some() => "it goes to its own saga, so it has no `aggregate`".into(),
             _ if flow.key.is_some() || flow.expiry.is_some() => {
                 "it is moved or canceled by its name, so it has no `key` and no `expires`".into()
             }

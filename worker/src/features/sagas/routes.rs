@@ -14,7 +14,7 @@ use super::{
     views::{SagaDetail, SagaItem},
 };
 use crate::http::{
-    ApiError, ApiResult, Id, Paged, Paging, Params, Routes,
+    ApiError, ApiResult, Id, Paged, Paging, Params, Routes, Untrimmed,
     access::{Permission, Role},
 };
 
@@ -31,6 +31,8 @@ pub(super) fn routes() -> Routes<Arc<Sagas>> {
 struct SagaQuery {
     #[serde(rename = "type")]
     saga_type: Option<String>,
+    /// It counts with any spaces at its ends.
+    #[expect(dead_code, reason = "it is read from the query string, where it has not been trimmed")]
     key: Option<String>,
     /// `Open`, which is the default, `Completed` or `All`.
     status: Option<String>,
@@ -42,6 +44,7 @@ struct SagaQuery {
 async fn list_sagas(
     State(feature): Shared,
     Params(query): Params<SagaQuery>,
+    Untrimmed(exact): Untrimmed,
     paging: Paging,
 ) -> ApiResult<Paged<SagaItem>> {
     let is_open = match query.status.map(|status| status.to_ascii_lowercase()).as_deref() {
@@ -50,7 +53,7 @@ async fn list_sagas(
         Some("all") => None,
         Some(_) => return Err(ApiError::bad_request("query parameter `status`: must be Open, Completed or All")),
     };
-    let key = query.key.map(|key| text::identifier(&key).into_owned());
+    let key = exact.get("key").map(|key| text::identifier(key).into_owned());
     let filter = Filter { saga_type: query.saga_type, key, is_open };
     let (rows, total) =
         views::list(&mut *feature.store.snapshot().await?, &filter, paging.limit(), paging.offset()).await?;

@@ -28,11 +28,29 @@ async fn a_message_with_no_usable_key_fails_alone_and_names_the_cause() {
 }
 
 #[tokio::test]
+async fn a_message_that_has_copied_the_headers_of_a_timeout_is_no_timeout() {
+    let stage = scripted::stage().await;
+    let worker = start(&stage, "").await;
+    let api = &worker.api;
+    tell(&stage, api, message("start", START, "a", json!({"set": [["t", HOUR, {}]]}))).await;
+    let trigger = format!("{}-1", timeout_id(api, "a", "t").await);
+    for (id, kind, key) in [("own", NEXT, "a"), ("other", START, "b")] {
+        let mut copied = message(id, kind, key, json!({}));
+        copied.headers.extend([("NServiceBus.SagaTimeoutId", &*trigger), ("ackwell-aggregate", "saga:Tally:a")]);
+        tell(&stage, api, copied).await;
+    }
+    assert_eq!(story(&saga(api, "a").await), ["Started Set t", "Handled"]);
+    has_seen(api, "b", &["other"]).await;
+}
+
+#[tokio::test]
 async fn any_text_is_a_key() {
     let stage = scripted::stage().await;
     let worker = start(&stage, "").await;
     let api = &worker.api;
-    for (n, key) in ["a:b/c d", "'; <b>%_", r"\x00", "Zoë\u{1F600}", &"é".repeat(512)].into_iter().enumerate() {
+    for (n, key) in
+        ["x", " x ", "a:b/c d", "'; <b>%_", r"\x00", "Zoë\u{1F600}", &"é".repeat(512)].into_iter().enumerate()
+    {
         tell(&stage, api, message(&n.to_string(), START, key, json!({"name": "s", "set": [["t", 1, {"name": "t"}]]})))
             .await;
         assert_eq!(has_seen(api, key, &["s", "t"]).await["key"], key);
