@@ -33,15 +33,18 @@ create table ackwell.batch_members (
     batch bigint not null,
     -- Set for one that was set aside before it became a command.
     failure_id uuid,
+    -- Equal members that were set aside have one failure, and this in common. Its replay ends them all.
+    twin_key uuid,
     command_id text not null,
     type text not null,
-    -- Null until it has ended. Any status but `Completed` can still become that.
+    -- Null until it has ended, and during a replay. Any status but `Completed` can still become that.
     status text,
     -- JSON
     result text,
     error text
 ) with (fillfactor = 70);
 create index batch_members_batch on ackwell.batch_members (batch, member);
+create index batch_members_twins on ackwell.batch_members (twin_key) where twin_key is not null;
 
 -- Whoever adds or ends members only inserts here, so members never wait for each other. One worker folds these rows into
 -- `batches`. A member is added before it ends, so no count in the order of `id` can show a batch as done too early.
@@ -51,7 +54,7 @@ create table ackwell.batch_changes (
     added bigint not null default 0,
     completed bigint not null default 0,
     failed bigint not null default 0,
-    -- The failed members that have now completed or been dropped.
+    -- The failed members that have now completed, been replayed or been dropped.
     recovered bigint not null default 0
 ) with (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 5000, vacuum_truncate = false);
 create index batch_changes_batch on ackwell.batch_changes (batch);

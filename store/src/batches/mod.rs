@@ -146,19 +146,27 @@ pub async fn fold(db: &mut Db, limit: i64) -> Result<Vec<Folded>> {
 }
 
 /// Expires some batches that completed `age` ago, or whose members all ended `failed_age` ago, and deletes up to `limit`
-/// members of expired ones. Returns whether there may be more to do.
+/// members of expired ones. A batch with a member whose failure is open gets that time again. Returns whether there may be
+/// more to do.
 pub async fn expire(db: &mut Db, age: Duration, failed_age: Duration, limit: i64) -> Result<bool> {
     let expired: Vec<i64> = sqlx::query_scalar(
         "with expiring as (
-             update ackwell.batches set key = null where number = any(array(
+             update ackwell.batches b
+             set changed_at = now(), key = case when failed > 0 and (
+                 select true from ackwell.batch_members m
+                 where m.batch = b.number and m.status = 'Failed' and (
+                     select bool_or(status in ('unresolved', 'retryIssued')) from ackwell.failures
+                     where message_key = ackwell.short_key(m.command_id))
+                 limit 1) then key end
+             where number = any(array(
                  select number from ackwell.batches
                  where completed + failed = total and key is not null and changed_at < now() - make_interval(secs => $1)
                    and (completed_at is not null or changed_at < now() - make_interval(secs => $2))
                    and (select true from ackwell.batch_changes where batch = number limit 1) is null
                  order by changed_at limit $3 for update skip locked))
-             returning number)
+             returning number, key)
          (select number from ackwell.batches where key is null order by number limit $3)
-         union all select number from expiring",
+         union all select number from expiring where key is null",
     )
     .bind(age.as_secs_f64())
     .bind(failed_age.as_secs_f64())

@@ -42,7 +42,7 @@ pub use self::{
     keys::KeyId,
     lanes::{Head, admit_due, freeze_heads},
     leases::{Activity, Renewal, end_transactions, expired, is_held, renew, save_activity, take_over},
-    members::{SetAside, set_members_aside},
+    members::set_members_aside,
     permits::{Buckets, Permit, Returns, Usage, buckets, give_back, lock_limits, pool_size, save_buckets},
     pick::{PickRequest, Picked, Probe, SUSPECT_BUDGET, Wanted, pick},
     receipts::{Deferred, Receipt, abandoned_receipts, write_receipt},

@@ -89,7 +89,7 @@ pub async fn record(db: &mut Db, queue: &str, arrivals: &[Arrival<'_>], endings:
     let mut known = known(db, &repeated).await?;
 
     let (mut recorded, mut entries, mut restarts) = (Vec::new(), Vec::new(), Vec::new());
-    let mut duplicate_members = Vec::new();
+    let (mut duplicate_members, mut replayed_members) = (Vec::new(), Vec::new());
     for (index, arrival) in arrivals.iter().enumerate() {
         let (token, member) = (arrival.command.failure_token, arrival.command.message.batch_member());
         let seq = match known.get_mut(&keys[index]).filter(|_| !inserted.contains(&numbers[index])) {
@@ -132,6 +132,7 @@ pub async fn record(db: &mut Db, queue: &str, arrivals: &[Arrival<'_>], endings:
                 member,
             };
             entries.push((entry, token));
+            replayed_members.extend(member.filter(|_| arrival.command.is_replay()).zip(Some(&*arrival.command.id)));
         }
         recorded.push(seq.map_or_else(|other| other, Recorded::Queued));
     }
@@ -159,6 +160,7 @@ pub async fn record(db: &mut Db, queue: &str, arrivals: &[Arrival<'_>], endings:
     let mut runnable = enqueue(db, &entries, endings).await?;
     runnable.extend(lanes::promote(db, &held_lanes).await?);
     postpone_heads(db, &postponed).await?;
+    members::reopen(db, &replayed_members).await?;
     members::end_duplicates(db, &duplicate_members).await?;
     Ok(Recording { recorded, runnable })
 }

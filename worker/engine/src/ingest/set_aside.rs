@@ -9,7 +9,7 @@ use ackwell_messages::{
 use ackwell_store::{
     Db, Result, StoreError,
     outbox::{self, Entry},
-    queue::{self, SetAside},
+    queue,
 };
 
 use crate::base::Identity;
@@ -17,12 +17,7 @@ use crate::base::Identity;
 /// Sends the copies of commands to the error queue, and tells the batches of which they are members.
 pub(super) async fn keep(db: &mut Db, identity: &Identity, queue: &str, refused: &[(Message, Cause)]) -> Result<()> {
     let copies = Vec::from_iter(refused.iter().map(|(message, cause)| copy(identity, queue, message.clone(), cause)));
-    let members = copies.iter().zip(refused).filter_map(|(copy, (message, cause))| {
-        let member = message.batch_member()?;
-        let failure_id = copy.outgoing.message.headers.text(names::UNIQUE_MESSAGE_ID)?.parse().ok()?;
-        Some(SetAside { member, failure_id, error: cause.message.clone() })
-    });
-    queue::set_members_aside(db, &Vec::from_iter(members)).await?;
+    queue::set_members_aside(db, &copies).await?;
     outbox::add(db, &copies).await
 }
 

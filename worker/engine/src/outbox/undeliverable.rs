@@ -4,6 +4,7 @@ use ackwell_messages::{Message, failure::Cause, names, text};
 use ackwell_store::{
     Result,
     outbox::{self, Purpose, Ready},
+    queue,
 };
 
 use super::{Config, Outbox};
@@ -60,6 +61,7 @@ pub(super) async fn give_up(shared: &Outbox, refused: &[(&Ready, String)]) -> Re
     let (count, reason) = (removed.len(), text::printable(&undeliverable[0].1));
     tracing::warn!(event = "outbox.undeliverable", count, %reason, "messages could not be delivered");
     shared.recovery.undeliverable(db, &others).await?;
+    queue::set_members_aside(db, &copies).await?;
     outbox::add(db, &copies).await?;
     tx.commit().await?;
     Ok(count)

@@ -97,3 +97,68 @@ async fn a_member_that_is_a_duplicate_does_not_leave_its_batch_hanging() {
     start_batch(&stage, "unknown", json!([{"id": "waiting"}])).await;
     assert_says(&read_by(api, "unknown-failure").await[0][1], "outside this batch");
 }
+
+#[tokio::test]
+async fn equal_members_that_were_set_aside_share_their_failure_and_its_replay() {
+    let stage = scripted::stage().await;
+    let worker = start(&stage, "").await;
+    let api = &worker.api;
+    stage.publish(QUEUE, &plain("x", None)).await;
+    ends_as(api, "x", "Completed", 1).await;
+    let (equal, other) = (json!({"id": "x", "script": {"result": 1}}), json!({"id": "x", "script": {"result": 2}}));
+    for (id, members, shown) in
+        [("a", json!([equal, equal]), "0+2/2"), ("b", json!([equal]), "0+1/1"), ("c", json!([other]), "0+1/1")]
+    {
+        start_batch(&stage, id, members).await;
+        shows(api, id, &format!("Failed {shown}")).await;
+    }
+    let path =
+        format!("/api/errors/{}", get(api, "/api/batches/a").await["members"][0]["failure_id"].as_str().unwrap());
+    until("the failure to be listed", async || api.get(&path).await.status == 200).await;
+    until("the outbox to be empty", async || number(&stage, "select count(*) from ackwell.outbox").await == 0).await;
+    post(api, &format!("{path}/retry")).await;
+    assert_eq!([read_by(api, "a-then").await, read_by(api, "b-then").await], [json!([1, 1]), json!([1])]);
+    shows(api, "c", "Failed 0+1/1").await;
+}
+
+#[tokio::test]
+async fn a_heavy_member_that_the_broker_does_not_take_has_failed() {
+    let stage = scripted::stage().await;
+    let worker = start(&stage, "").await;
+    let misroute = "create function misroute() returns trigger language plpgsql as $$ begin
+                        new.routing_key = 'nowhere'; return new;
+                    end $$;
+                    create trigger misroute before insert on ackwell.outbox for each row
+                        when (new.routing_key = 'ackwell.heavy') execute function misroute()";
+    sql(&stage, misroute).await;
+    start_batch(&stage, "doc", json!([{"type": HEAVY}])).await;
+    assert_says(&read_by(&worker.api, "doc-failure").await[0][1], "cannot deliver");
+}
+
+#[tokio::test]
+async fn a_failed_batch_stays_while_a_member_can_be_replayed_and_while_that_replay_runs() {
+    let stage = scripted::stage().await;
+    let worker = start(&stage, "retention = { commands = '1s', errors = '1s' }").await;
+    let api = &worker.api;
+    stage.declare_queue("thens").await;
+    // A batch that has nothing to replay, and starts later, shows that the sweep has passed.
+    let a_later_one_expires = async |id: &str| {
+        start_batch(&stage, id, json!([{"script": {"end": "reject"}}])).await;
+        shows(api, id, "Failed 0+1/1").await;
+        until("it to expire", async || api.get(&format!("/api/batches/{id}")).await.status == 404).await;
+    };
+    let batch =
+        json!({"id": "doc", "members": [{"id": "m", "script": {"end": "give_up"}}], "then": {"queue": "thens"}});
+    stage.publish(QUEUE, &command("doc", STEP, None, json!({"batch": batch}))).await;
+    failure_kind(api, "m").await;
+    a_later_one_expires("first").await;
+    api.get("/api/batches/doc").await.expect(200);
+
+    shut(&stage, "gate").await;
+    api.post("/api/edit/m", json!({"message_body": r#"{"gate": "gate"}"#})).await.expect(202);
+    let member = shows(api, "doc", "Running 0+0/1").await["members"][0].take();
+    at_gate(api, member["id"].as_str().unwrap()).await;
+    a_later_one_expires("second").await;
+    open(&stage, "gate").await;
+    stage.receive("thens").await;
+}
