@@ -1,7 +1,7 @@
 //! The effect `batch`.
 
 use ackwell_messages::Message;
-use ackwell_tests::Stage;
+use ackwell_tests::{Api, Stage};
 use serde_json::json;
 
 use super::{
@@ -54,6 +54,10 @@ async fn a_reply_has_a_batch_only_if_it_has_that_shape() {
         replying("spelt `batch`", r#"{"Batch": {"send": [{"type": "Job"}]}}"#),
         replying("unknown field `than`", r#"{"batch": {"send": [{"type": "Job"}], "than": {"type": "Job"}}}"#),
         replying("`batch.send[0].delay`", r#"{"batch": {"send": [{"type": "Job", "delay": "soon"}]}}"#),
+        replying("belongs inside `batch`", r#"{"batch": {"send": [{"type": "Job"}]}, "then": {"type": "Job"}}"#),
+        replying("unknown field `members`", r#"{"batch": {"members": [{"type": "Job"}]}}"#),
+        replying("one object", r#"{"batch": [{"send": [{"type": "Job"}]}]}"#),
+        replying("the key `batches`", r#"{"batches": [{"send": [{"type": "Job"}]}]}"#),
         writing("`batch`", r#"{"batch": 17}"#),
         writing("no `saga` in the settings", r#"{"saga": {"state": 1}}"#),
     ];
@@ -62,4 +66,19 @@ async fn a_reply_has_a_batch_only_if_it_has_that_shape() {
         assert!(error(&worker.api.ended(cause).await).contains(cause), "{cause}");
     }
     assert_eq!(worker.api.get("/api/batches").await.json(), json!([]));
+}
+
+#[tokio::test]
+async fn an_id_counts_in_the_form_that_an_http_handler_gets_it_in() {
+    let (stage, server) = (Stage::new().await, Server::start().await);
+    let worker = start(&stage, &both(&server)).await;
+    let (id, escaped) = ("März ", r"M\xC3\xA4rz\x20");
+    let adds = json!([{"body": json!({"batch": {"id": escaped, "send": [{"type": "Job"}]}}).to_string()}]);
+    let effects =
+        json!({"batch": {"id": id, "send": [{"type": "Job", "body": adds}], "then": {"type": "Job", "id": "then"}}});
+    stage.publish(QUEUE, &replying("start", &effects.to_string())).await;
+    worker.api.ended("then").await;
+    assert_eq!(server.seen("then")[0].header("ackwell-header-ackwell-batch"), Some(escaped));
+    let batch = worker.api.get(&format!("/api/batches/{}", Api::escape(escaped))).await.expect(200).json();
+    assert_eq!((&batch["id"], &batch["completed"]), (&json!(id), &json!(2)));
 }

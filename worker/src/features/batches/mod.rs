@@ -5,6 +5,7 @@
 
 mod batch;
 mod commit;
+mod escaped;
 mod fold;
 pub(crate) mod remote;
 mod routes;

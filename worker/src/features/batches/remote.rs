@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use uuid::Uuid;
 
-use super::Batch;
+use super::{Batch, escaped::unescape};
 use crate::features::message_json::{MessageJson, Text, malformed};
 
 #[derive(Deserialize)]
@@ -29,7 +29,8 @@ pub(crate) fn apply(effect: &RawValue, context: &Context) -> HandlerResult {
     let members = members.map(|(index, member)| member.into_effect(format_args!("batch.send[{index}]")));
     let members = members.collect::<HandlerResult<Vec<_>>>()?;
     let id = id.map(|Text(id)| id);
-    let is_own = Batch::of_member(context).is_some_and(|own| id.as_ref().is_none_or(|id| *id == own));
+    let is_own =
+        Batch::of_member(context).is_some_and(|own| id.as_ref().is_none_or(|id| *id == own || unescape(id) == own));
     if is_own && then.is_none() && on_failure.is_none() {
         return Batch::add(context, members);
     }

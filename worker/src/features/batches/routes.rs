@@ -9,6 +9,7 @@ use utoipa_axum::routes;
 
 use super::{
     Batches,
+    escaped::unescape,
     views::{BatchView, MemberView},
 };
 use crate::http::{
@@ -69,13 +70,16 @@ async fn get_batch(
     let db = &mut *feature.store.snapshot().await?;
     let missing =
         || ApiError::not_found(format!("there is no batch `{}`; it may have expired", text::truncate(&id, 255)));
-    let batch = views::find(db, &id).await?.ok_or_else(missing)?;
+    let batch = match views::find(db, &id).await? {
+        Some(batch) => batch,
+        None => views::find(db, &unescape(&id)).await?.ok_or_else(missing)?,
+    };
     let members =
         views::members(db, batch.number, by.parse()?, (paging.limit(), paging.offset()), MAX_PAGE_BYTES).await?;
     if members.iter().any(|member| member.is_result_omitted) {
         let limit = MAX_PAGE_BYTES >> 20;
         return Err(ApiError::bad_request(format!(
-            "the results on this page have more than {limit} MiB; lower `per_page`"
+            "the results on this page have more than {limit} MiB; ask for fewer at a time"
         )));
     }
     let members = members.into_iter().map(|member| MemberView::new(member, &feature.fleet));

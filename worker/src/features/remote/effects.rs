@@ -76,7 +76,12 @@ impl<'a> Effects<'a> {
         }
         let mut effects: Self = json::decode(json.get().as_bytes()).map_err(malformed)?;
         effects.saga.take_if(|_| !is_saga);
-        effects.batch.take_if(|batch| !near_miss::is_batch(batch));
+        if effects.batch.take_if(|batch| !near_miss::is_batch(batch)).is_some_and(near_miss::lists_batch) {
+            return Err(malformed("`batch` must be one object, and not a list"));
+        }
+        if let Some(key) = effects.batch.and_then(|_| near_miss::callback_key(json)) {
+            return Err(malformed(format!("the reply has the key `{key}`, which belongs inside `batch`")));
+        }
         // Beside a message or an event, it is evidently meant for Ackwell.
         if effects.send.is_some() || effects.append.is_some() {
             effects.check_shapes(true)?;

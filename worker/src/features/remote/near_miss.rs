@@ -33,17 +33,23 @@ const EFFECTS: [(&str, HasShape); 6] = [
     ("reject", |value| value.get().starts_with('"')),
     ("cancel", |value| keys_to_cancel(value).is_some_and(|keys| !keys.is_empty())),
     ("saga", |value| saga_key(value).is_some()),
-    ("batch", is_batch),
+    ("batch", |value| items(value).into_iter().any(is_batch)),
 ];
 
 /// The misspelt key of a JSON object, and the effect that it stands for. `is_saga` says whether a saga's handler wrote it.
 pub(super) fn find(object: &RawValue, is_saga: bool) -> Option<(String, &'static str)> {
     members(object)?.into_iter().find_map(|(key, value)| {
-        let is_near = |name| key != name && key.len() <= 12 && strsim::osa_distance(&key.to_lowercase(), name) <= 1;
+        let is_near = |name| key != name && key.len() <= 12 && distance(&key, name) <= 1;
         let mut effects = EFFECTS.into_iter().filter(|(name, _)| is_saga || *name != "saga");
         let (name, _) = effects.find(|(name, has_shape)| is_near(*name) && has_shape(value))?;
         Some((key, name))
     })
+}
+
+/// A plural in `-es` counts as one step.
+fn distance(key: &str, name: &str) -> usize {
+    let key = key.to_lowercase();
+    if key.strip_suffix("es") == Some(name) { 1 } else { strsim::osa_distance(&key, name) }
 }
 
 /// The effect whose beginning stands in a reply that is no JSON object: in a list, in a string, in UTF-16, or after a
@@ -74,13 +80,25 @@ pub(super) fn saga_key(value: &RawValue) -> Option<String> {
 /// Whether the value has the shape of the effect `batch`, which is an object with a member or a callback.
 pub(super) fn is_batch(value: &RawValue) -> bool {
     let is_part = |(key, value): (String, &RawValue)| {
-        ["send", "then", "on_failure"].contains(&key.to_lowercase().as_str()) && each(value, is_message)
+        ["send", "members", "then", "on_failure"].contains(&key.to_lowercase().as_str()) && each(value, is_message)
     };
     let is_empty_batch = |members: &BTreeMap<String, &RawValue>| {
         members.get("send").is_some_and(|send| items(send).is_empty())
             && members.keys().all(|key| ["id", "send"].contains(&key.as_str()))
     };
     members(value).is_some_and(|members| is_empty_batch(&members) || members.into_iter().any(is_part))
+}
+
+/// Whether the value is a list with a batch in it.
+pub(super) fn lists_batch(value: &RawValue) -> bool {
+    value.get().starts_with('[') && items(value).into_iter().any(is_batch)
+}
+
+/// The first key of an object that is the callback of a batch.
+pub(super) fn callback_key(object: &RawValue) -> Option<String> {
+    let is_callback =
+        |(key, value): &(String, &RawValue)| ["then", "on_failure"].contains(&key.as_str()) && each(value, is_message);
+    members(object)?.into_iter().find(is_callback).map(|(key, _)| key)
 }
 
 /// How many members the effect `batch` has.
