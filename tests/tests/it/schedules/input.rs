@@ -21,6 +21,10 @@ fn a_bad_cron_line_is_refused() {
         ("60 2 * * *", "not a cron line"),
         ("*/0 * * * *", "not a cron line"),
         ("30 2 * * é", "not a cron line"),
+        ("*/90 * * * *", "a step of 90"),
+        ("0 */25 * * *", "a step of 25"),
+        ("0 22-2 * * *", "hour 0-23"),
+        ("CRON_TZ=Asia/Tokyo 0 9 * * *", "`timezone`"),
         ("@reboot", "@daily"),
     ] {
         assert_refused(&schedule("nightly", cron, ""), &["`schedules[0].cron`", "`nightly`", cause]);
@@ -41,6 +45,7 @@ fn a_bad_key_or_message_is_refused() {
         ("at = 2027-01-01T00:00:00Z", "`schedules[1].at`"),
         ("at = '02:30'", "`schedules[1].at`"),
         ("expires = '2027-01-01T00:00:00Z'", "give a duration"),
+        ("delay = '3s'\nexpires = '1s'", "before its delay"),
         ("delay = 5", "`schedules[1].delay`"),
         ("priority = 'urgent'", "urgent"),
         ("keep_first = true", "key"),

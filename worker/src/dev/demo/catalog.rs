@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
-use super::handlers::is_replay;
+use super::is_replay;
 use crate::{Batch, Command, Context, Envelope, HandlerError, HandlerResult, Worker};
 
 const PAGES: u64 = 20;

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
-use super::{GREET, TENANT_LIMIT, sagas::OrderPlaced};
+use super::{GREET, TENANT_LIMIT, is_replay, sagas::OrderPlaced};
 use crate::{Command, Context, Envelope, HandlerError, HandlerOptions, HandlerResult, Limit, Worker};
 
 pub(super) fn add_handlers(worker: Worker) -> Worker {
@@ -20,11 +20,6 @@ pub(super) fn add_handlers(worker: Worker) -> Worker {
         .limit(Limit::new("marketplace").rate(3, Duration::from_secs(1)))
         .limit(Limit::new(TENANT_LIMIT).concurrency(2).per_tenant())
         .handle_with(sync_listing, HandlerOptions::new().limit("marketplace").limit(TENANT_LIMIT).tenant("/seller"))
-}
-
-/// Whatever was down is up again by the time someone replays.
-pub(super) fn is_replay(context: &Context) -> bool {
-    [names::UNIQUE_MESSAGE_ID, names::EDIT_OF].iter().any(|name| context.header(name).is_some())
 }
 
 #[derive(Deserialize)]

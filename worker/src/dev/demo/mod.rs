@@ -9,7 +9,9 @@ mod shop;
 
 pub(crate) use shop::Shop;
 
-use crate::Worker;
+use ackwell_messages::names;
+
+use crate::{Context, Worker};
 
 /// The type and the key of the saga that the tips name. It has a pending timeout after every start.
 pub(crate) const TRIAL: &str = "Demo.Trial";
@@ -24,4 +26,9 @@ pub(crate) const TENANT_LIMIT: &str = "each-seller";
 pub(crate) fn add_handlers(worker: Worker) -> Worker {
     let parts = [handlers::add_handlers, sagas::add_handlers, catalog::add_handlers, reports::add_schedules];
     parts.iter().fold(worker, |worker, add| add(worker))
+}
+
+/// Whatever was down is up again by the time someone replays.
+fn is_replay(context: &Context) -> bool {
+    [names::UNIQUE_MESSAGE_ID, names::EDIT_OF].iter().any(|name| context.header(name).is_some())
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{TRIAL, handlers::is_replay};
+use super::{TRIAL, is_replay};
 use crate::{Command, Context, Envelope, HandlerError, HandlerResult, Instance, Saga, SagaOptions, Worker};
 
 const MINUTE: Duration = Duration::from_secs(60);

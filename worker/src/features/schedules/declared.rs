@@ -90,6 +90,10 @@ fn check_message(envelope: &Envelope) -> Result<(String, Entry), (&'static str, 
     if matches!(command.flow.expiry, Some(Expiry::At(_))) {
         return Err(("expires", "every tick after a fixed time would expire; give a duration, such as 10m".into()));
     }
+    if matches!((command.due, command.flow.expiry), (Due::After(delay), Some(Expiry::After(expiry))) if expiry <= delay)
+    {
+        return Err(("expires", "every tick would expire before its delay has passed".into()));
+    }
     if message.body.len() > MAX_BODY_BYTES {
         return Err(("body", format!("its body has {} bytes; the limit is {MAX_BODY_BYTES}", message.body.len())));
     }

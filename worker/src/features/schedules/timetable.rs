@@ -15,6 +15,8 @@ use jiff::{
 };
 
 const MAX_CRON_BYTES: usize = 1000;
+const FIELDS: &str = "its fields are minute 0-59, hour 0-23, day 1-31, month 1-12 or JAN-DEC and weekday 0-7 or SUN-SAT, \
+                      and a range goes upwards";
 const DAY: i64 = 24 * 3600;
 
 /// Ticks fall on whole seconds. Inside this module, a moment is a count of seconds since 1970.
@@ -141,15 +143,30 @@ fn parse_cron(line: &str) -> Result<Cron, String> {
             if fields == 1 { "" } else { "s" }
         ));
     }
+    if line.contains("TZ=") {
+        return Err("has a time zone in it; give that as `timezone`".into());
+    }
+    check_steps(line)?;
     let parser = CronParser::builder().year(Year::Disallowed).fixed_time_rule(FixedTimeRule::NoWildcard);
     let cron = parser.sloppy_ranges(true).build().parse(line).map_err(|error| match fields {
         1 => "is not one of @hourly, @daily, @weekly, @monthly and @yearly".to_owned(),
-        _ => format!("is not a cron line: {}", printable(&error.to_string())),
+        _ => format!("is not a cron line ({}); {FIELDS}", printable(error.to_string().trim_end_matches('.'))),
     })?;
     match cron.find_next_occurrence(&civil::date(2000, 1, 1).at(0, 0, 0, 0), true) {
         Ok(_) => Ok(cron),
         Err(_) => Err("never ticks, as no month has such a day".into()),
     }
+}
+
+/// A step starts again with each round of its field, so `*/90` would tick every 60 minutes.
+fn check_steps(line: &str) -> Result<(), String> {
+    for (field, values) in line.split_whitespace().rev().zip([7, 12, 31, 24, 60, 60]) {
+        let mut steps = field.split(',').filter_map(|part| part.split_once('/')?.1.parse::<u32>().ok());
+        if let Some(step) = steps.find(|step| *step > values) {
+            return Err(format!("has a step of {step} in a field with {values} values; list the times instead"));
+        }
+    }
+    Ok(())
 }
 
 /// The zone data is the program's own, so that workers on different systems agree.
