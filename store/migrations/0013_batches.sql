@@ -33,6 +33,8 @@ create table ackwell.batch_members (
     batch bigint not null,
     -- Set for one that was set aside before it became a command.
     failure_id uuid,
+    -- Whether it had a status before its last change, for the statement that makes the change to return.
+    had_failed boolean not null default false,
     -- Equal members that were set aside have one failure, and this in common. Its replay ends them all.
     twin_key uuid,
     command_id text not null,

@@ -22,13 +22,10 @@ fn ending(ended: &str) -> String {
          ), written as (
              update ackwell.batch_members m
              set status = e.status, result = e.result, error = e.error, failure_id = e.failure_id,
-                 twin_key = coalesce(m.twin_key, e.twin_key)
-             from ended e
-             cross join lateral (
-                 select status, twin_key from ackwell.batch_members where member = e.member for no key update) old
-             where m.member between e.member and e.member and old.status is distinct from 'Completed'
-             returning m.batch, m.member, e.status = 'Completed' as is_completed, old.status is not null as had_failed,
-                       old.twin_key is not null as had_twins
+                 twin_key = coalesce(m.twin_key, e.twin_key), had_failed = m.status is not null
+             from ended e where m.member between e.member and e.member and m.status is distinct from 'Completed'
+             returning m.batch, m.member, e.status = 'Completed' as is_completed, m.had_failed,
+                       m.twin_key is not null and (m.had_failed or e.twin_key is null) as had_twins
          ), counted as (
              insert into ackwell.batch_changes (batch, completed, failed, recovered)
              select batch, count(*) filter (where is_completed),

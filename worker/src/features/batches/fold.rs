@@ -15,7 +15,7 @@ use super::commit::Callback;
 const CHANGES_AT_ONCE: i64 = 200;
 
 /// Lets the changes of a busy batch gather between two steps.
-const PAUSE: Duration = Duration::from_millis(25);
+const PAUSE: Duration = Duration::from_millis(50);
 
 /// The polls that back the notifications up: in a fleet that has had a batch lately, and in any other.
 const POLL: Duration = Duration::from_secs(1);
