@@ -3,7 +3,6 @@
 
 use std::time::Duration;
 
-use ackwell_messages::names;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::time::sleep;
