@@ -21,6 +21,8 @@ use super::{
 };
 use crate::features::{self, schedules::Declared};
 
+type Tick = (DateTime<Utc>, Envelope);
+
 pub(super) struct Fleet {
     pub now: DateTime<Utc>,
     pub queue: Queue,
@@ -30,7 +32,7 @@ pub(super) struct Fleet {
     pub undeliverable: Vec<Entry>,
     sender: Sender,
     /// Each with its next tick.
-    schedules: Vec<(Declared, Option<(DateTime<Utc>, Envelope)>)>,
+    schedules: Vec<(Declared, Option<Tick>)>,
     known: HashMap<String, Known>,
 }
 

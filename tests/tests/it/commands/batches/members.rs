@@ -40,7 +40,7 @@ async fn then_is_sent_once_for_no_members_and_for_members_that_end_together() {
     // With no id of its own, a callback that was sent twice would not be dropped as a duplicate.
     let batch = |n: usize| {
         let then = json!({"queue": "thens", "script": n});
-        let script = json!({"effect": if n % 2 == 0 { "own" } else { "buffered" }, "batch": {"id": n.to_string(), "more": n % 5, "then": then}});
+        let script = json!({"effect": if n.is_multiple_of(2) { "own" } else { "buffered" }, "batch": {"id": n.to_string(), "more": n % 5, "then": then}});
         command(&format!("start-{n}"), STEP, None, script)
     };
     stage.publish_all(QUEUE, (0..100).map(batch)).await;
