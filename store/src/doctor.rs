@@ -89,6 +89,8 @@ pub struct Fleet {
     pub outbox_refused: i64,
     pub outbox_first: Option<i64>,
     pub held_aggregates: i64,
+    /// Whether any of the fleet's own sagas has a pending timeout.
+    pub has_saga_timeouts: bool,
 }
 
 pub async fn fleet(db: &mut Db) -> Result<Fleet> {
@@ -99,7 +101,8 @@ pub async fn fleet(db: &mut Db) -> Result<Fleet> {
                 (select count(*) from ackwell.outbox where refusals > 0) as outbox_refused,
                 (select id from ackwell.outbox where available_at <= now() order by available_at, id limit 1)
                     as outbox_first,
-                (select count(*) from ackwell.command_queue where state = 'held') as held_aggregates",
+                (select count(*) from ackwell.command_queue where state = 'held') as held_aggregates,
+                exists (select from ackwell.saga_timers) as has_saga_timeouts",
     )
     .fetch_one(db)
     .await?)

@@ -8,7 +8,7 @@ use ackwell_tests::{Stage, Started, until};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{ESCAPES, ODD_IDS, Shell};
+use super::{ESCAPES, ODD_IDS, Shell, doctor::finding};
 
 #[derive(Default, Serialize, Deserialize)]
 struct Order {
@@ -156,4 +156,22 @@ async fn odd_keys_reach_their_sagas_and_escapes_stay_text() {
     assert_eq!(listed.out.lines().count(), 1 + ODD_IDS.len());
     orders.shell.run(&["sagas", "show", "Order", ESCAPES]).await.exits(0).harms_no_terminal().prints(r"\u{1b}[2J");
     orders.shell.run(&["sagas", "show", ESCAPES]).await.exits(2).harms_no_terminal();
+}
+
+#[tokio::test]
+async fn the_doctor_finds_requests_that_no_worker_with_sagas_is_there_to_take() {
+    let orders = Orders::new().await;
+    let doctor = Shell::with_settings(&orders.stage.settings(""));
+    orders.note("first", "7", "payment").await;
+    let payment = orders.json(&["show", "Order", "7"]).await["timeouts"][0]["id"].as_str().unwrap().to_owned();
+    doctor.run(&["doctor"]).await.exits(0).prints("`ackwell.SagaTimeouts`: messages 0, consumers 1");
+
+    let Orders { worker, stage, .. } = orders;
+    worker.running.stop().await.unwrap();
+    let without_sagas = stage.start(Worker::new(), "").await;
+    let shell = Shell::new().export("ACKWELL_URL", without_sagas.api.url());
+    shell.run(&["timeouts", "trigger", &payment, "--no-wait"]).await.exits(0);
+    until("the request to be sent", async || stage.depth("ackwell.SagaTimeouts").await == 1).await;
+    let found = finding(&doctor.run(&["doctor", "--json"]).await.exits(1), "queue.backlog").to_string();
+    assert!(found.contains("ackwell.SagaTimeouts") && found.contains("handlers of sagas"), "{found}");
 }

@@ -5,7 +5,11 @@ use ackwell_messages::{Message, Outgoing, Route};
 use uuid::Uuid;
 
 use super::findings::{Findings, Known, Level};
-use crate::{cli::shell::quoted, features::queues::QueueType, settings::Values};
+use crate::{
+    cli::shell::quoted,
+    features::{queues::QueueType, sagas::satellite_queue},
+    settings::Values,
+};
 
 const OLDEST_VERSION: (u32, u32) = (3, 10);
 /// From this version on, a consumer on a node that was lost stays the active one for a minute.
@@ -22,6 +26,8 @@ enum Role {
     Error,
     /// The fleet's own failures, which no other fleet or tool reads.
     Failures,
+    /// Operators' requests to change the timeouts of the fleet's own sagas.
+    Satellite,
     /// Another system's dead-letter queue.
     Extra,
 }
@@ -48,9 +54,10 @@ pub(super) async fn examine(found: &mut Findings, broker: &Broker, settings: &Va
     lost_node(found, version, &host, &settings.queues.commands);
 
     let names = &settings.queues;
-    let failures = names.failures();
+    let (failures, satellite) = (names.failures(), satellite_queue(&settings.fleet));
     let mut queues = vec![(&names.commands, Role::Commands), (&names.heavy, Role::Heavy), (&failures, Role::Failures)];
     queues.extend(settings.timeouts.ingest.then_some((&names.reports, Role::Reports)));
+    queues.extend(known.is_some_and(|known| known.has_saga_timeouts).then_some((&satellite, Role::Satellite)));
     queues.push((&names.error, Role::Error));
     queues.extend(settings.errors.extra_queues.iter().map(|name| (name, Role::Extra)));
     let limits_by_default = version.is_none_or(|(major, _)| major >= 4);
@@ -124,6 +131,7 @@ impl Visit<'_> {
         let Some(state) = self.topology.queue(name).await? else {
             let remedy = match role {
                 Role::Extra => "Check `errors.extra_queues`. It is consumed as soon as its owner creates it.",
+                Role::Satellite => "Start a worker that has handlers of sagas, which creates it.",
                 _ => "Start a worker, which creates it.",
             };
             found.advice("queue", format!("`{name}` does not exist yet"), remedy);
@@ -144,6 +152,7 @@ impl Visit<'_> {
             let summary = format!("nothing consumes `{name}`, and messages wait in it: {}", state.messages);
             let (level, remedy) = match workers {
                 0 => (Level::Advice, "Start a worker."),
+                _ if role == Role::Satellite => (Level::Problem, "Start a worker that has handlers of sagas."),
                 _ => (Level::Problem, "Ask the workers' /health/ready why, and check that they have these settings."),
             };
             found.add(level, "queue.backlog", summary, remedy);
@@ -153,7 +162,7 @@ impl Visit<'_> {
 
     fn is_consumed(&self, found: &mut Findings, name: &str, role: Role) -> bool {
         let setting = match role {
-            Role::Commands | Role::Heavy | Role::Failures => return true,
+            Role::Commands | Role::Heavy | Role::Failures | Role::Satellite => return true,
             Role::Error | Role::Extra if !self.settings.errors.ingest => return false,
             Role::Extra => return true,
             Role::Reports => "queues.reports",

@@ -97,4 +97,5 @@ impl Findings {
 pub(super) struct Known {
     pub owned_queues: Vec<String>,
     pub live_workers: i64,
+    pub has_saga_timeouts: bool,
 }

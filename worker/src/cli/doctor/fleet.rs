@@ -30,7 +30,8 @@ pub(super) async fn examine(found: &mut Findings, db: &mut Db, settings: &Values
         found.advice("fleet.holds", summary, remedy);
     }
 
-    let mut known = Known { live_workers: state.live_workers, owned_queues: Vec::new() };
+    let doctor::Fleet { live_workers, has_saga_timeouts, .. } = state;
+    let mut known = Known { live_workers, has_saga_timeouts, owned_queues: Vec::new() };
     for queue in [&settings.queues.reports, &settings.queues.error] {
         if fleet::owns_queue(db, &settings.virtual_host(), queue).await? {
             known.owned_queues.push(queue.clone());
