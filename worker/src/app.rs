@@ -71,7 +71,7 @@ pub(crate) fn wire(program: Program, settings: &Values, migrate: bool) -> Result
             Some(role) => sagas::remote::handler_spec(spec, role),
             None => spec,
         }));
-    let has_sagas = settings.check_sagas(&program.saga_roles)?;
+    let saga_types = settings.check_sagas(&program.saga_roles)?;
     let limits = settings.declared_limits(program.limits, program.handler_specs.iter().chain(&remote))?;
     let fleet_settings = FleetSettings::new(settings.retentions(), limits, health.clone());
     let declarer = Declarer { store: store.clone(), broker: broker.clone(), virtual_host: settings.virtual_host() };
@@ -130,7 +130,7 @@ pub(crate) fn wire(program: Program, settings: &Values, migrate: bool) -> Result
         fleet_settings: fleet_settings.clone(),
         on_reports: fold_reports(timeouts.clone()),
     }
-    .install(has_sagas, settings.commands.unavailable_after, &signals, &mut parts);
+    .install(&saga_types, settings.commands.unavailable_after, &signals, &mut parts);
     Batches { store: store.clone(), fleet: fleet.clone(), fleet_settings: fleet_settings.clone() }.install(
         leader_leases.clone(),
         signals.subscribe(Topic::Batches),
@@ -216,7 +216,7 @@ pub(crate) fn wire(program: Program, settings: &Values, migrate: bool) -> Result
         store.clone(),
         broker,
         identity.clone(),
-        outbox_config(settings, has_sagas),
+        outbox_config(settings, !saga_types.is_empty()),
         recovery,
         &mut parts.metrics,
     );

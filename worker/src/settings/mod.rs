@@ -98,12 +98,12 @@ impl Values {
         Ok(declared)
     }
 
-    /// Checks the handlers of sagas, the program's together with those of the settings. Returns whether there are any.
-    pub fn check_sagas(&self, of_program: &[(String, SagaRole)]) -> Result<bool, SettingsError> {
+    /// Checks the handlers of sagas, the program's together with those of the settings. Returns the sagas' types.
+    pub fn check_sagas(&self, of_program: &[(String, SagaRole)]) -> Result<Vec<String>, SettingsError> {
         let remote = self.handlers.iter().filter_map(|handler| Some((&*handler.command_type, handler.saga.as_ref()?)));
         let roles = Vec::from_iter(of_program.iter().map(|(name, role)| (&**name, role)).chain(remote));
         saga_role::check_all(&roles).map_err(|problem| SettingsError::of("handlers", problem))?;
-        Ok(!roles.is_empty())
+        Ok(roles.iter().map(|(_, role)| role.saga_type.clone()).collect())
     }
 
     /// The schedules that this worker declares: those of the settings, and the program's.

@@ -26,7 +26,8 @@ async fn a_scrape_has_what_the_rules_the_dashboard_and_the_manual_name_and_no_la
     let (stage, receiver) = (Stage::new().await, Recorder::answering(200, "").await);
     let settings = format!("alerts = {{ webhook_url = '{}', webhook_secret = 'sixteen-bytes-long' }}", receiver.url);
     let named = "limits = [{ name = 'vendor', rate = '10/s' }]
-                 schedules = [{ name = 'leap-day', cron = '0 0 29 2 *', type = 'Report' }]";
+                 schedules = [{ name = 'leap-day', cron = '0 0 29 2 *', type = 'Report' }]
+                 handlers = [{ type = 'Placed', exec = ['true'], saga = { type = 'Order', key = '/id', starts = true } }]";
     let (_worker, api) = start(&stage, &format!("{settings}\n{named}")).await;
 
     let commands = [command("1", GOOD), command("2", "Stray.A;Go\"od"), command("3", "Bad"), command("4", "Stray.B")];
@@ -38,6 +39,8 @@ async fn a_scrape_has_what_the_rules_the_dashboard_and_the_manual_name_and_no_la
         r#"ackwell_fleet_ended_commands_total{status="failed"} 1"#,
         r#"ackwell_fleet_queue_messages{queue="ackwell.commands",role="commands"} 0"#,
         r#"ackwell_webhook_posts_total{outcome="delivered"} 1"#,
+        r#"ackwell_batches_total{outcome="failed"} 0"#,
+        r#"ackwell_saga_messages_ignored_total{saga_type="Order",reason="not_found"} 0"#,
         "ackwell_fleet_backlog_commands 1",
         "ackwell_fleet_unresolved_failures 1",
     ];

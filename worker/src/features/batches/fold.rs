@@ -31,6 +31,9 @@ pub(super) struct Folder {
 impl Folder {
     /// It never returns.
     pub async fn run(self, leader_leases: Arc<LeaderLeases>, mut changed: Signal) {
+        // Each series starts at zero, so that its first increase can be seen.
+        self.count("completed", 0);
+        self.count("failed", 0);
         let (lease, mut retry) = (leader_leases.offer("batches"), Retry::new("count the members of batches"));
         let mut busy_until = Instant::now();
         loop {
@@ -65,17 +68,17 @@ impl Folder {
         for batch in &folded {
             if batch.has_just_failed {
                 tracing::warn!(event = "batch.failed", batch_id = batch.id, "a member has ended without completing");
-                self.count("failed");
+                self.count("failed", 1);
             }
             if batch.has_just_completed {
                 tracing::debug!(event = "batch.completed", batch_id = batch.id, "all members have completed");
-                self.count("completed");
+                self.count("completed", 1);
             }
         }
         Ok(true)
     }
 
-    fn count(&self, outcome: &str) {
-        self.ended.get_or_create(&vec![("outcome", outcome.to_owned())]).inc();
+    fn count(&self, outcome: &str, batches: u64) {
+        self.ended.get_or_create(&vec![("outcome", outcome.to_owned())]).inc_by(batches);
     }
 }

@@ -16,7 +16,7 @@ use ackwell_store::sagas::Found;
 use futures_util::future::BoxFuture;
 use uuid::Uuid;
 
-use super::{commit::PARTICIPANT, draft::Draft};
+use super::{commit::PARTICIPANT, draft::Draft, metrics::Ignored};
 use crate::features::saga_role::{NotFound, SagaRole};
 
 /// Finds the newest saga of an aggregate.
@@ -101,8 +101,8 @@ impl SagaHandler {
             let (command_id, command_type) = (context.id().to_owned(), context.command_type().to_owned());
             Note::new(PARTICIPANT, &Handled { saga: name(id), command_id, command_type, outcome, fired, changes })
         };
-        let ignore = |reason: &str, words: &str| {
-            runtime.ignored.get_or_create(&vec![("saga_type", saga_type.clone()), ("reason", reason.into())]).inc();
+        let ignore = |reason: Ignored, words: &str| {
+            reason.count(&runtime.ignored, saga_type, 1);
             result_json(&serde_json::json!({ "ignored": words }))
         };
         let not_found = |wait, words: &str| {
@@ -114,10 +114,10 @@ impl SagaHandler {
             Verdict::Handle(id, state, timers) => (id, Some(state), timers, Outcome::Handled),
             Verdict::Late(id) => {
                 context.add_note(note(id, Outcome::Ignored, Changes::default()))?;
-                return ignore("completed", "its saga has completed");
+                return ignore(Ignored::Completed, "its saga has completed");
             }
-            Verdict::Stale => return ignore("stale_timeout", "its timeout is no longer pending"),
-            Verdict::Missing => return ignore("not_found", "its saga has not started"),
+            Verdict::Stale => return ignore(Ignored::StaleTimeout, "its timeout is no longer pending"),
+            Verdict::Missing => return ignore(Ignored::NotFound, "its saga has not started"),
             Verdict::Wait => {
                 let wait = runtime.wait_for_start;
                 return not_found(wait, &format!("did not start within {}", humantime::format_duration(wait)));

@@ -9,6 +9,7 @@ mod draft;
 mod feature;
 mod handler;
 pub(crate) mod history;
+mod metrics;
 mod outsider;
 pub(crate) mod remote;
 mod routes;
@@ -22,7 +23,7 @@ use std::{sync::Arc, time::Duration};
 
 use ackwell_amqp::QueueKind;
 use ackwell_engine::{
-    base::{SWEEP_BATCH, Signals, Sweep, metrics::register},
+    base::{SWEEP_BATCH, Signals, Sweep},
     handler::SharedReads,
     ingest::{Owner, Source},
 };
@@ -45,13 +46,13 @@ const REQUESTS_AT_ONCE: usize = 200;
 
 impl Sagas {
     /// A worker that has no handlers of sagas shows them, and can finish another worker's commit. It polls nothing.
-    pub fn install(self, has_handlers: bool, default_wait: Duration, signals: &Signals, parts: &mut Parts) {
+    pub fn install(self, saga_types: &[String], default_wait: Duration, signals: &Signals, parts: &mut Parts) {
         let feature = Arc::new(self);
         parts.serve(routes::routes(), feature.clone());
         parts.participants.push(feature.clone());
         parts.sweeps.push(Sweep::new("sagas", feature.fleet_settings.own.commands_retention, feature.clone(), sweep));
-        let ignored = register(&mut parts.metrics, "saga_messages_ignored", "Sagas' messages that ran no handler");
-        if !has_handlers {
+        let ignored = metrics::ignored(&mut parts.metrics, saga_types);
+        if saga_types.is_empty() {
             return;
         }
         let reads = SharedReads::new(feature.store.clone(), |db, aggregates| Box::pin(sagas::find(db, aggregates)));
