@@ -45,7 +45,7 @@ pub struct Commands {
     sinks: [(Source, CommandSink); 2],
     scheduler: Scheduler,
     upkeep: Upkeep,
-    batch_loops: [BatchLoop; 2],
+    batch_loops: Vec<BatchLoop>,
     leases: Arc<Leases>,
     shutdown_timeout: Duration,
     stopping: CancellationToken,

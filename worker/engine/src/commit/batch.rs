@@ -36,12 +36,22 @@ const SINGLE_FOR: Duration = Duration::from_secs(30);
 /// How long a worker that is stopping keeps trying.
 const LAST_TRIES: Duration = Duration::from_secs(3);
 
-/// The way to the two loops that commit. Their queues hold at most one submission for each lease.
+/// A submission that sends more messages than this is large. Recording 100,000 commands takes seconds.
+const LARGE_ABOVE: usize = 1000;
+
+/// The way to the loops that commit. Their queues hold at most one submission for each lease.
+///
+/// Large submissions, and those with handlers' statements, have loops of their own, so that they cannot hold up others.
 #[derive(Clone)]
 pub(crate) struct Batcher {
-    plain: mpsc::UnboundedSender<Waiting>,
-    /// Handlers' statements have a loop and connections of their own, so that they cannot hold up other commands.
-    with_sql: mpsc::UnboundedSender<Waiting>,
+    plain: BySize,
+    with_sql: BySize,
+}
+
+#[derive(Clone)]
+struct BySize {
+    ordinary: mpsc::UnboundedSender<Waiting>,
+    large: mpsc::UnboundedSender<Waiting>,
 }
 
 struct Waiting {
@@ -64,7 +74,7 @@ struct Batches {
     writer: Arc<Writer>,
     store: Store,
     health: Arc<Health>,
-    /// Set in the loop for handlers' statements.
+    /// Set in the loops for handlers' statements.
     connections: Option<Arc<Connections>>,
     retry: Mutex<Retry>,
 }
@@ -75,22 +85,28 @@ impl Batcher {
         store: &Store,
         health: &Arc<Health>,
         connections: Arc<Connections>,
-    ) -> (Self, [BatchLoop; 2]) {
-        let [(plain, first), (with_sql, second)] = [None, Some(connections)].map(|connections| {
+    ) -> (Self, Vec<BatchLoop>) {
+        let mut loops = Vec::new();
+        let mut add_loop = |connections| {
             let ((sender, receiver), retry) = (mpsc::unbounded_channel(), Mutex::new(Retry::new("commit commands")));
             let batches =
                 Batches { writer: writer.clone(), store: store.clone(), health: health.clone(), connections, retry };
-            (sender, BatchLoop { receiver, batches })
-        });
-        (Self { plain, with_sql }, [first, second])
+            loops.push(BatchLoop { receiver, batches });
+            sender
+        };
+        let [plain, with_sql] = [None, Some(connections)]
+            .map(|connections| BySize { ordinary: add_loop(connections.clone()), large: add_loop(connections) });
+        (Self { plain, with_sql }, loops)
     }
 
     /// Commits the endings together or not at all, and gives them back with the verdict. Those of one aggregate are in
     /// order, and at most one has SQL.
     pub async fn commit(&self, endings: Vec<Ending>) -> (Vec<Ending>, Verdict) {
         let has_statements = endings.iter().any(|ending| !ending.effects.statements.is_empty());
+        let BySize { ordinary, large } = if has_statements { &self.with_sql } else { &self.plain };
+        let is_large = endings.iter().map(|ending| ending.effects.outgoing.len()).sum::<usize>() > LARGE_ABOVE;
         let (answer, answered) = oneshot::channel();
-        let _ = if has_statements { &self.with_sql } else { &self.plain }.send(Waiting { endings, answer });
+        let _ = if is_large { large } else { ordinary }.send(Waiting { endings, answer });
         match answered.await {
             Ok(answer) => answer,
             // The loops end only with the worker, which drops this future too.

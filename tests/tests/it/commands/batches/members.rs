@@ -26,6 +26,8 @@ async fn then_gets_the_results_in_order_once_the_last_member_has_completed() {
     assert_eq!(read_by(api, "doc-then").await, json!([1, {"two": 2}, "3", null]));
     shows(api, "doc", "Completed 4+0/4").await;
     api.get("/api/commands/doc-failure").await.expect(404);
+    assert_eq!(get(api, "/api/commands/slow").await["batch_id"], "doc");
+    assert_eq!(get(api, "/api/commands/doc").await.get("batch_id"), None);
     let page = get(api, "/api/batches/doc?page=2&per_page=1").await;
     assert_eq!((page["members"].as_array().unwrap().len(), &page["members"][0]["result"]), (1, &json!({"two": 2})));
     assert_eq!(get(api, "/api/batches?status=completed").await[0]["id"], "doc");
@@ -133,4 +135,31 @@ async fn a_large_batch_on_many_workers_ends_although_its_row_is_locked_and_its_m
     let rows = "select (select count(*) from ackwell.batches) + (select count(*) from ackwell.batch_members)";
     until("the batch to expire", async || number(&stage, rows).await == 0).await;
     api.get("/api/batches/large").await.expect(404);
+}
+
+#[tokio::test]
+async fn other_commands_end_while_a_large_batch_is_being_recorded() {
+    let stage = scripted::stage().await;
+    let worker = start(&stage, "commands.grace = '30s'").await;
+    let hold = "create function hold() returns trigger language plpgsql as $$ begin
+                    perform pg_advisory_xact_lock(7);
+                    return null;
+                end $$;
+                create trigger hold before insert on ackwell.batch_members execute function hold()";
+    sql(&stage, hold).await;
+    let waiting =
+        "select count(*) from pg_stat_activity where datname = current_database() and wait_event = 'advisory'";
+    for (id, effect) in [("plain", Value::Null), ("with-sql", "buffered".into())] {
+        let mut lock = stage.db().begin().await.unwrap();
+        sqlx::query("select pg_advisory_xact_lock(7)").execute(&mut *lock).await.unwrap();
+        let script = json!({"effect": effect, "batch": {"id": id, "more": 1001}});
+        stage.publish(QUEUE, &command(id, STEP, None, script)).await;
+        until("the batch's commit to wait", async || number(&stage, waiting).await == 1).await;
+
+        let other = format!("beside-{id}");
+        stage.publish(QUEUE, &command(&other, STEP, None, json!({ "effect": effect }))).await;
+        ends_as(&worker.api, &other, "Completed", 1).await;
+        lock.rollback().await.unwrap();
+        shows(&worker.api, id, "Completed 1001+0/1001").await;
+    }
 }
