@@ -19,6 +19,8 @@ pub struct CommandRow {
     pub heavy: bool,
     pub parent_id: Option<String>,
     pub correlation_id: Option<String>,
+    /// The batch of which it is a member.
+    pub batch_id: Option<String>,
     pub received_at: DateTime<Utc>,
     /// `None` until it has ended.
     pub status: Option<String>,
@@ -65,6 +67,8 @@ pub struct CommandRow {
 const DESCRIBE: &str = "
     select c.seq, c.id, c.type, c.aggregate, c.heavy, c.parent_id, c.correlation_id, c.received_at,
            c.tenant, c.priority, c.command_key, o.canceled_because, o.replaced_by,
+           (select id from ackwell.batches
+            where number = (select batch from ackwell.batch_members where member = c.member)) as batch_id,
            o.status, o.finished_at, o.result, o.error, coalesce(o.attempts, q.attempts) as attempts,
            coalesce(o.conflicts, q.conflicts) as conflicts, coalesce(o.crashes, q.crashes) as crashes,
            coalesce(o.started_at, q.started_at) as started_at, coalesce(o.worker, q.worker) as worker,

@@ -87,6 +87,9 @@ def test_a_batch_leads_to_its_failure_and_completes_after_a_replay(
     expect(failed).to_have_count(0)
     visit("command/winter-bind")
     expect(card(page, "Result")).to_contain_text('"pages": 20')
+    visit("command/winter-page-7")
+    page.get_by_role("link", name="winter", exact=True).click()
+    expect(page.locator(".figure strong")).to_have_text("20 of 20")
 
 
 def test_a_message_says_that_it_waits_for_its_saga(

@@ -220,6 +220,7 @@ fn show(command: &CommandView) -> CliResult {
             ("Expires", when::full(command.expires_at)),
             ("Finished", when::full(command.finished_at)),
             ("Sent by", optional(&command.parent_id)),
+            ("Batch", optional(&command.batch_id)),
             ("Correlation", optional(&command.correlation_id)),
         ])
         .table("Runs", ["STARTED", "OUTCOME", "HOST", "ERROR"], runs.collect())

@@ -117,6 +117,9 @@ pub(crate) struct CommandView {
     pub parent_id: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub correlation_id: Option<String>,
+    /// The batch of which it is a member.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub batch_id: Option<String>,
     /// In hexadecimal. With it, a sender can tell whether the command under its id is the one that it sent.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub body_sha256: Option<String>,
@@ -184,6 +187,7 @@ impl CommandView {
             error: row.error,
             parent_id: row.parent_id,
             correlation_id: row.correlation_id,
+            batch_id: row.batch_id,
             received_at: row.received_at,
             finished_at: row.finished_at,
             body_sha256: None,

@@ -114,7 +114,7 @@ function runs(all) {
 
 /** @param {Api.Command} command */
 function details(command) {
-  const { aggregate, parent_id, correlation_id, replaced_by } = command;
+  const { aggregate, parent_id, batch_id, correlation_id, replaced_by } = command;
   const sagas = sagasOf(aggregate);
   return facts([
     ["Received", when(command.received_at)],
@@ -133,6 +133,7 @@ function details(command) {
     ["Saga", sagas && link(sagas, "The sagas with its key")],
     ["Stream", aggregate && !sagas && link(to("stream/{id}", { id: aggregate }), "The aggregate's events")],
     ["Sent by", parent_id && link(to("command/{id}", { id: parent_id }), parent_id)],
+    ["Batch", batch_id && link(to("batch/{id}", { id: batch_id }), batch_id)],
     ["Correlation", correlation_id && link(to("commands", { correlation_id }), correlation_id)],
     ["Id", identifier(command.id)],
   ]);
