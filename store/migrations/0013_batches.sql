@@ -26,7 +26,8 @@ create table ackwell.batches (
 create index batches_age on ackwell.batches (changed_at) where completed + failed = total and key is not null;
 create index batches_expired on ackwell.batches (number) where key is null;
 
--- A member has its own copy of its outcome, as its command may expire before the batch ends.
+-- A member has its own copy of its outcome, as its command may expire before the batch ends. The members of a page tend
+-- to end together, so each page keeps room for a second version of all its rows. Their updates then leave the indexes alone.
 create table ackwell.batch_members (
     -- They ascend in the order of sending.
     member uuid primary key,
@@ -44,7 +45,7 @@ create table ackwell.batch_members (
     -- JSON
     result text,
     error text
-) with (fillfactor = 70);
+) with (fillfactor = 45);
 create index batch_members_batch on ackwell.batch_members (batch, member);
 create index batch_members_twins on ackwell.batch_members (twin_key) where twin_key is not null;
 

@@ -80,7 +80,8 @@ pub struct NewMember<'a> {
     pub command_type: &'a str,
 }
 
-/// Adds members to `batches`. One that gets none is counted too, so that an empty batch completes.
+/// Adds members to `batches`. One that gets none is counted too, so that an empty batch completes. A member
+/// exists already if a commit is tried again because its reply was lost.
 pub async fn add_members(db: &mut Db, batches: &[i64], members: &[NewMember<'_>]) -> Result<()> {
     sqlx::query(
         "with added as (
