@@ -80,14 +80,15 @@ pub struct NewMember<'a> {
     pub command_type: &'a str,
 }
 
-/// Adds members to `batches`. One that gets none is counted too, so that an empty batch completes. A member
-/// exists already if a commit is tried again because its reply was lost.
+/// Adds members to `batches`. One that gets none is counted too, so that an empty batch completes.
+///
+/// If a commit is tried again because its reply was lost, its members exist and this fails. The command has ended by then, so
+/// nothing comes of that error.
 pub async fn add_members(db: &mut Db, batches: &[i64], members: &[NewMember<'_>]) -> Result<()> {
     sqlx::query(
         "with added as (
              insert into ackwell.batch_members (batch, member, command_id, type)
-             select * from unnest($2::bigint[], $3::uuid[], $4::text[], $5::text[]) on conflict do nothing
-             returning batch)
+             select * from unnest($2::bigint[], $3::uuid[], $4::text[], $5::text[]) returning batch)
          insert into ackwell.batch_changes (batch, added)
          select batch, sum(count) from (select batch, 1 from added union all select unnest($1::bigint[]), 0) a (batch, count)
          group by batch",
