@@ -1,6 +1,7 @@
-//! What a handler does to its own transaction and context is its own fault, and no outage.
+//! What a handler does to its own transaction and context is its own fault, and no outage. What Ackwell does is not.
 
 use ackwell::{Command, Context, Envelope, HandlerResult, Worker};
+use ackwell_tests::Proxy;
 use tokio::sync::mpsc;
 
 use super::*;
@@ -28,6 +29,32 @@ async fn a_handler_that_always_idles_too_long_or_takes_too_many_locks_uses_up_it
         assert_eq!((&ended["status"], &ended["attempts"]), (&json!("Failed"), &json!(2)), "{ended}");
         assert_says(&ended["error"], cause);
     }
+}
+
+#[tokio::test]
+async fn a_link_that_stalls_after_the_handler_has_returned_costs_no_attempt() {
+    let stall_at = async |statement: &'static [u8]| {
+        let stage = scripted::stage().await;
+        stage.declare_queue("notices").await;
+        let proxy = Proxy::before(&stage.database_url()).await;
+        let settings = format!("database_url = '{}'\ncommands = {{ grace = '6s', max_attempts = 1 }}", proxy.url());
+        let worker = start(&stage, &settings).await;
+        shut(&stage, "gate").await;
+        let script = json!({"effect": "own", "notify": "notices", "gate": "gate"});
+        stage.publish(QUEUE, &command("one", STEP, None, script)).await;
+        at_gate(&worker.api, "one").await;
+        let sessions = "select pid::text from pg_stat_activity where datname = current_database()";
+        let own = "select pid::text from pg_stat_activity
+                   where datname = current_database() and application_name like 'ackwell command %'";
+        let own = texts(&stage, own).await.remove(0);
+        proxy.stall_at(statement);
+        open(&stage, "gate").await;
+        until("the idle session to be ended", async || !texts(&stage, sessions).await.contains(&own)).await;
+        proxy.heal();
+        ends_as(&worker.api, "one", "Completed", 1).await;
+        assert_eq!(number(&stage, "select count(*) from effects").await, 1);
+    };
+    tokio::join!(stall_at(b"insert into ackwell.outbox"), stall_at(b"ackwell.write_receipt"));
 }
 
 #[derive(serde::Deserialize)]

@@ -1,7 +1,7 @@
 //! The built-in commands.
 
 use ackwell_messages::{Message, names};
-use ackwell_tests::until;
+use ackwell_tests::{Proxy, Stage, until};
 use serde_json::json;
 
 use super::*;
@@ -42,6 +42,26 @@ async fn each_command_starts_one_operation_however_often_it_is_sent() {
         assert_eq!(request.body, if verb == "Reschedule" { "new" } else { "" });
     }
     assert_eq!([desk.rows("operations").await, desk.rows("audit").await], [3, 3]);
+}
+
+#[tokio::test]
+async fn a_link_that_stalls_before_the_commit_costs_a_command_no_attempt() {
+    let stage = Stage::new().await;
+    stage.declare_queue(SATELLITE).await;
+    let proxy = Proxy::before(&stage.database_url()).await;
+    let settings = format!("database_url = '{}'\ncommands = {{ grace = '6s', max_attempts = 1 }}", proxy.url());
+    let api = &stage.start(ackwell::Worker::new(), &settings).await.api;
+    stage.publish(REPORTS, &Sample::new("a").requested().into()).await;
+    until("the report", async || api.get("/api/timeouts/a").await.status == 200).await;
+
+    proxy.stall_at(b"ackwell.write_receipt");
+    let body = json!({ "timeout_id": "a", "expected_version": 1 });
+    stage.publish("ackwell.commands", &Message::json("one", "Ackwell.CancelTimeout", body.to_string())).await;
+    let has_run = |command: &Value| command["status"] == "Failed" || command["waiting_for"]["reason"] == "Outage";
+    api.command_when("one", "to lose its transaction", has_run).await;
+    proxy.heal();
+    let command = api.get("/api/commands/one?wait=60s").await.json();
+    assert_has(&command, json!({ "status": "Completed", "attempts": 1 }));
 }
 
 #[tokio::test]

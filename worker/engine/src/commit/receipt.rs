@@ -93,6 +93,7 @@ impl Receipts {
             // The handler's own statement timeout is not for these.
             if !(effects.changes.is_empty() && messages.is_empty() && deferred.sent.is_empty() && notes.is_empty()) {
                 queue::enter_last_step(&mut own.tx, self.store.idle_timeout()).await?;
+                own.is_bookkeeping = true;
             }
             let objection = append(&self.environment.kinds, &mut own.tx, &[((0, 0), &effects.changes)]).await?.pop();
             if let Some((_, objection)) = objection {
@@ -149,7 +150,7 @@ impl Receipts {
 /// Ackwell's statements find the session as the handler has left it. One that it has kept idle for too long, or made
 /// read-only, would otherwise pass for an outage in every run.
 async fn blame(mut own: OwnTransaction, error: StoreError) -> Problem {
-    if error.is_transaction_timeout() {
+    if error.is_transaction_timeout() && !own.is_bookkeeping {
         return Problem::of_fault(Fault::Data, error);
     }
     if error.is_read_only() && queue::was_made_read_only(&mut own.tx).await.unwrap_or(false) {

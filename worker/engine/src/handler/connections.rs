@@ -39,6 +39,8 @@ pub struct Connections {
 /// The open transaction of one command.
 pub struct OwnTransaction {
     pub tx: Tx,
+    /// Whether Ackwell has set its own bound on idling, which only a frozen worker or a stalled link can run into.
+    pub(crate) is_bookkeeping: bool,
     _connection: OwnedSemaphorePermit,
     connected_at: Instant,
     _heavy_share: Option<OwnedSemaphorePermit>,
@@ -79,7 +81,7 @@ impl Connections {
         let connected_at = Instant::now();
         let begun = within(BEGIN_TIMEOUT, async { Ok(queue::begin_own(&self.pool, lease).await?) });
         let tx = begun.await.map_err(|error| Problem::Outage(error.to_string()))?;
-        Ok(OwnTransaction { tx, _connection, connected_at, _heavy_share })
+        Ok(OwnTransaction { tx, is_bookkeeping: false, _connection, connected_at, _heavy_share })
     }
 
     /// Commits. If a command is first in line, its transaction begins in the same round trip.
@@ -89,7 +91,7 @@ impl Connections {
         queue::commit_and_begin(&mut own.tx, lease).await?;
         // The new transaction is rolled back if it is late, or no longer waited for.
         if own.connected_at.elapsed() < HAND_ON_FOR * 2 {
-            let _ = successor.send(OwnTransaction { _heavy_share: None, ..own });
+            let _ = successor.send(OwnTransaction { is_bookkeeping: false, _heavy_share: None, ..own });
         }
         Ok(())
     }

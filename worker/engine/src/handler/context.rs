@@ -16,19 +16,23 @@ use ackwell_messages::{
     names, text,
 };
 use ackwell_store::{
+    Store,
     outbox::Entry,
-    queue::{KeyId, Seq},
+    queue::{self, KeyId, Seq},
 };
-use futures_util::FutureExt;
+use futures_util::{FutureExt, TryFutureExt};
 use serde::Serialize;
 use sqlx::{Postgres, postgres::PgArguments, query::Query};
-use tokio::{sync::OwnedMutexGuard, time::Instant};
+use tokio::{
+    sync::{OwnedMappedMutexGuard, OwnedMutexGuard},
+    time::Instant,
+};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use tracing::Span;
 
 use super::{
-    Carry, Effects, Envelope, Environment, HandlerError, HandlerResult, Host, OwnTransaction, Statement, States,
-    Transaction,
+    Carry, Effects, Envelope, Environment, HandlerError, HandlerResult, Host, OwnTransaction, Problem, Statement,
+    States, Transaction,
 };
 use crate::base::{lock, telemetry};
 
@@ -147,10 +151,19 @@ impl Context {
     /// The command's own transaction, for SQL whose results the handler needs. The first call opens it, and the wait
     /// for a connection does not count towards the timeout. A second call waits until the first value is dropped.
     pub fn transaction(&self) -> impl Future<Output = HandlerResult<Transaction>> + Send {
-        self.open_transaction().boxed()
+        self.open_transaction().map_ok(Transaction).boxed()
     }
 
-    async fn open_transaction(&self) -> HandlerResult<Transaction> {
+    /// The command's own transaction, for a built-in handler that runs Ackwell's statements and has run none yet.
+    #[doc(hidden)]
+    pub async fn bookkeeping_transaction(&self, store: &Store) -> HandlerResult<Transaction> {
+        let mut own = self.open_transaction().await?;
+        queue::join_bookkeeping(&mut own.tx, store).await.map_err(|error| Problem::of_store(error).into_error())?;
+        own.is_bookkeeping = true;
+        Ok(Transaction(own))
+    }
+
+    async fn open_transaction(&self) -> HandlerResult<OwnedMappedMutexGuard<Option<OwnTransaction>, OwnTransaction>> {
         let mut open = self.0.transaction.clone().lock_owned().await;
         self.effects().check_open()?;
         if open.is_none() {
@@ -162,7 +175,7 @@ impl Context {
             *open = Some(self.host().begin().await?);
             self.0.used_database.store(true, Relaxed);
         }
-        Ok(Transaction(OwnedMutexGuard::map(open, |open| &mut *open.as_mut().expect("it was just opened").tx)))
+        Ok(OwnedMutexGuard::map(open, |open| open.as_mut().expect("it was just opened")))
     }
 
     /// Sends a message when the command completes: a [`Command`](super::Command) to this fleet, or an [`Envelope`].

@@ -11,19 +11,19 @@ use super::OwnTransaction;
 /// `&mut *transaction`.
 ///
 /// It has no `commit`: it commits with the command's completion, or not at all.
-pub struct Transaction(pub(super) OwnedMappedMutexGuard<Option<OwnTransaction>, PgConnection>);
+pub struct Transaction(pub(super) OwnedMappedMutexGuard<Option<OwnTransaction>, OwnTransaction>);
 
 impl Deref for Transaction {
     type Target = PgConnection;
 
     fn deref(&self) -> &PgConnection {
-        &self.0
+        &self.0.tx
     }
 }
 
 impl DerefMut for Transaction {
     fn deref_mut(&mut self) -> &mut PgConnection {
-        &mut self.0
+        &mut self.0.tx
     }
 }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use ackwell_engine::handler::{Context, Handler, HandlerOptions, HandlerResult, HandlerSpec, Problem, result_json};
 use ackwell_messages::{failure::Cause, json, text};
-use ackwell_store::{audit, queue::join_bookkeeping};
+use ackwell_store::audit;
 use futures_util::future::BoxFuture;
 use serde::{Deserialize, de::DeserializeOwned};
 
@@ -52,8 +52,7 @@ async fn run(feature: &Timeouts, context: &Context, order: &Order) -> HandlerRes
     let actor = format!("command {}", context.id());
     let of_store = |error| Problem::of_store(error).into_error();
     let (outcome, reason) = if feature.settings.commands.unwrap_or(!feature.auth_is_on) {
-        let mut tx = context.transaction().await?;
-        join_bookkeeping(&mut tx, &feature.store).await.map_err(of_store)?;
+        let mut tx = context.bookkeeping_transaction(&feature.store).await?;
         match actions::act_on(feature, &mut tx, &actor, order).await.map_err(of_store)? {
             Ok(operation_id) => return result_json(&serde_json::json!({ "operation_id": operation_id })),
             Err(refusal) => (audit::AuditOutcome::Refused, refusal.to_string()),
@@ -65,7 +64,7 @@ async fn run(feature: &Timeouts, context: &Context, order: &Order) -> HandlerRes
     };
     // Nothing of a failed run commits, so the audit entry is written apart, once the saga's lock is free.
     if let Some(own) = context.take_transaction()? {
-        own.tx.rollback().await?;
+        own.tx.rollback().await.map_err(|error| of_store(error.into()))?;
     }
     let (action, target) = (order.action.audit_name(), &order.timeout_id);
     let entry = audit::NewRow { actor: &actor, action, target, outcome, detail: Some(&reason) };
