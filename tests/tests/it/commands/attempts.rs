@@ -87,9 +87,7 @@ async fn a_timeout_costs_an_attempt_and_ends_the_handlers_statement() {
     for (id, _) in scripts {
         assert_says(&ends_as(&worker.api, id, "Failed", 2).await["error"], "did not end within 300ms");
     }
-    let sleeping =
-        "select count(*) from pg_stat_activity where datname = current_database() and wait_event = 'PgSleep'";
-    until("the statement to end", async || number(&stage, sleeping).await == 0).await;
+    until("the statement to end", async || number(&stage, SLEEPING).await == 0).await;
     assert_eq!(number(&stage, "select count(*) from effects").await, 0);
 }
 

@@ -1,7 +1,6 @@
 //! What a handler does to its own transaction and context is its own fault, and no outage. What Ackwell does is not.
 
 use ackwell::{Command, Context, Envelope, HandlerResult, Worker};
-use ackwell_tests::Proxy;
 use tokio::sync::mpsc;
 
 use super::*;

@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use ackwell::dev::Service;
-use ackwell_tests::Proxy;
 
 use super::*;
 
@@ -72,18 +71,7 @@ async fn a_commit_whose_reply_is_lost_counts_once() {
     let proxy = Proxy::before(&stage.database_url()).await;
     let settings = format!("database_url = '{}'\ncommands = {{ grace = '2s', max_attempts = 1 }}", proxy.url());
     let worker = start(&stage, &settings).await;
-    // A deferred trigger runs within the commit, and holds it there for as long as the table's gate is shut.
-    let trap = "create function linger() returns trigger language plpgsql as $$ begin
-            while exists (select from gates where name = tg_table_name) loop perform pg_sleep(0.02); end loop;
-            return null;
-        end $$;
-        create constraint trigger linger after insert on ackwell.commands initially deferred
-            for each row execute function linger();
-        create constraint trigger linger after insert on effects initially deferred
-            for each row execute function linger()";
-    sql(&stage, trap).await;
-    let lingering =
-        "select count(*) from pg_stat_activity where datname = current_database() and wait_event = 'PgSleep'";
+    hold_commits(&stage, &["ackwell.commands", "effects"], "tg_table_name").await;
     let cases = [
         (QUEUE, "commands", "buffered"),
         (HEAVY_QUEUE, "commands", "buffered"),
@@ -93,12 +81,7 @@ async fn a_commit_whose_reply_is_lost_counts_once() {
     for (n, (queue, table, effect)) in cases.into_iter().enumerate() {
         shut(&stage, table).await;
         stage.publish(queue, &command(&n.to_string(), STEP, Some("a"), json!({"effect": effect}))).await;
-        until_at_least(&stage, 1, lingering).await;
-        proxy.stall_replies();
-        open(&stage, table).await;
-        until("the commit to end", async || number(&stage, lingering).await == 0).await;
-        proxy.cut();
-        proxy.heal();
+        lose_reply_to_commit(&stage, &proxy, table).await;
         each_commits_once(&stage, &worker.api, n as u64 + 1).await;
     }
     worker.running.stop().await.unwrap();

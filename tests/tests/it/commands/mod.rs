@@ -34,7 +34,7 @@ mod waiting;
 
 use ackwell_messages::Message;
 use ackwell_tests::{
-    Api, Stage, Started, WorkerProcess, eventually,
+    Api, Proxy, Stage, Started, WorkerProcess, eventually,
     scripted::{self, CONTINUING, HEAVY, STEP, command},
     until,
 };
@@ -48,6 +48,9 @@ const RUNS: &str = "select count(*) from runs";
 /// How many of the database's sessions wait for a lock.
 const BLOCKED: &str =
     "select count(*) from pg_stat_activity where datname = current_database() and wait_event_type = 'Lock'";
+/// How many of them are in `pg_sleep`.
+const SLEEPING: &str =
+    "select count(*) from pg_stat_activity where datname = current_database() and wait_event = 'PgSleep'";
 
 /// A scripted worker in this process.
 async fn start(stage: &Stage, settings: &str) -> Started {
@@ -92,6 +95,35 @@ async fn shut(stage: &Stage, gate: &str) {
 
 async fn open(stage: &Stage, gate: &str) {
     sql(stage, &format!("delete from gates where name = '{gate}'")).await;
+}
+
+/// Holds a transaction that has inserted into one of the tables within its commit, for as long as a gate is shut. `gate`
+/// is the SQL for that gate's name, in a trigger on the row.
+async fn hold_commits(stage: &Stage, tables: &[&str], gate: &str) {
+    let function = format!(
+        "create function linger() returns trigger language plpgsql as $$ begin
+             while exists (select from gates where name = {gate}) loop perform pg_sleep(0.02); end loop;
+             return null;
+         end $$"
+    );
+    sql(stage, &function).await;
+    for table in tables {
+        let trigger = format!(
+            "create constraint trigger linger after insert on {table} initially deferred
+                 for each row execute function linger()"
+        );
+        sql(stage, &trigger).await;
+    }
+}
+
+/// Waits for a commit that [`hold_commits`] holds at this gate, lets it through, and cuts the link before its reply.
+async fn lose_reply_to_commit(stage: &Stage, proxy: &Proxy, gate: &str) {
+    until_at_least(stage, 1, SLEEPING).await;
+    proxy.stall_replies();
+    open(stage, gate).await;
+    until("the commit to end", async || number(stage, SLEEPING).await == 0).await;
+    proxy.cut();
+    proxy.heal();
 }
 
 /// Ends every lease, as the passing of `commands.grace` would.

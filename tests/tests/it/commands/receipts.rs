@@ -2,7 +2,6 @@
 
 use std::{pin::pin, time::Duration};
 
-use ackwell_tests::Proxy;
 use sqlx::{Postgres, Transaction};
 
 use super::*;
@@ -92,19 +91,10 @@ async fn a_cancel_between_the_receipt_and_the_outcome_answers_that_the_command_h
 
 /// Sends `one`, whose commit then waits at the gate `commit`.
 async fn linger_in_the_commit(stage: &Stage) {
-    // A deferred trigger runs within the commit, and holds it there for as long as the gate is shut.
-    let linger = "create function linger() returns trigger language plpgsql as $$ begin
-            while exists (select from gates) loop perform pg_sleep(0.02); end loop;
-            return null;
-        end $$;
-        create constraint trigger linger after insert on effects initially deferred
-            for each row execute function linger()";
-    sql(stage, linger).await;
+    hold_commits(stage, &["effects"], "'commit'").await;
     shut(stage, "commit").await;
     send_one(stage).await;
-    let lingering =
-        "select count(*) from pg_stat_activity where datname = current_database() and wait_event = 'PgSleep'";
-    until_at_least(stage, 1, lingering).await;
+    until_at_least(stage, 1, SLEEPING).await;
 }
 
 #[tokio::test]

@@ -126,10 +126,9 @@ async fn a_worker_that_stops_during_a_heartbeat_still_leaves_the_fleet() {
         end $$;
         create trigger slow before update on ackwell.workers for each row execute function slow()";
     sql(&stage, slow).await;
-    let beating = "select count(*) from pg_stat_activity where datname = current_database() and wait_event = 'PgSleep'";
-    until_at_least(&stage, 1, beating).await;
+    until_at_least(&stage, 1, SLEEPING).await;
     worker.running.stop().await.unwrap();
-    until("the heartbeat to end", async || number(&stage, beating).await == 0).await;
+    until("the heartbeat to end", async || number(&stage, SLEEPING).await == 0).await;
     assert_eq!(number(&stage, "select count(*) from ackwell.workers").await, 0);
     assert_eq!(number(&stage, "select count(*) from ackwell.duties").await, 0);
 }

@@ -167,19 +167,10 @@ async fn other_commands_end_while_a_large_batch_is_being_recorded() {
 #[tokio::test]
 async fn members_are_added_once_if_the_reply_to_their_commit_is_lost() {
     let stage = scripted::stage().await;
-    let proxy = ackwell_tests::Proxy::before(&stage.database_url()).await;
+    let proxy = Proxy::before(&stage.database_url()).await;
     let settings = format!("database_url = '{}'\ncommands = {{ grace = '30s', max_attempts = 1 }}", proxy.url());
     let worker = start(&stage, &settings).await;
-    // A deferred trigger runs within the commit, and holds it there for as long as the member's gate is shut.
-    let trap = "create function linger() returns trigger language plpgsql as $$ begin
-            while exists (select from gates where name = new.command_id) loop perform pg_sleep(0.02); end loop;
-            return null;
-        end $$;
-        create constraint trigger linger after insert on ackwell.batch_members initially deferred
-            for each row execute function linger()";
-    sql(&stage, trap).await;
-    let lingering =
-        "select count(*) from pg_stat_activity where datname = current_database() and wait_event = 'PgSleep'";
+    hold_commits(&stage, &["ackwell.batch_members"], "new.command_id").await;
     shut(&stage, "first").await;
     shut(&stage, "added").await;
     shut(&stage, "run-first").await;
@@ -187,12 +178,7 @@ async fn members_are_added_once_if_the_reply_to_their_commit_is_lost() {
     let first = json!({"id": "first", "script": {"gate": "run-first", "result": 1, "batch": {"members": [added]}}});
     start_batch(&stage, "doc", json!([first])).await;
     for member in ["first", "added"] {
-        until_at_least(&stage, 1, lingering).await;
-        proxy.stall_replies();
-        open(&stage, member).await;
-        until("the commit to end", async || number(&stage, lingering).await == 0).await;
-        proxy.cut();
-        proxy.heal();
+        lose_reply_to_commit(&stage, &proxy, member).await;
         open(&stage, "run-first").await;
     }
     worker.running.ready().await;
