@@ -15,6 +15,7 @@ ALLOWED = {
     "MIT",
     "Unicode-3.0",
     "Zlib",
+    "bzip2-1.0.6",
 }
 
 

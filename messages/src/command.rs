@@ -90,7 +90,7 @@ impl Command {
     pub fn aggregate_by(&self, pointer: Option<&str>, heavy: bool) -> Result<Option<String>, Cause> {
         let aggregate = match (pointer.and_then(sagas::Pointer::parse), &self.aggregate, pointer) {
             (Some(saga), named, _) => Some(saga.aggregate_of(&self.message, named.as_deref(), heavy)?),
-            (None, None, Some(pointer)) => aggregate_at(&self.message.decoded_body()?, pointer)?,
+            (None, None, Some(pointer)) => aggregate_at(&self.message.payload()?, pointer)?,
             (None, named, _) => named.clone(),
         };
         // The replay of a failed command has its place already.
@@ -108,18 +108,11 @@ impl Command {
         }
     }
 
-    /// Whether an operator has sent it again, after it failed or was set aside.
-    pub fn is_replay(&self) -> bool {
-        self.failure_token.is_some()
-            || self.edit_of.is_some()
-            || self.message.headers.get(names::UNIQUE_MESSAGE_ID).is_some()
-    }
-
     /// Its tenant, given the pointer of its type.
     pub fn tenant_by(&self, pointer: Option<&str>) -> Result<Option<String>, Cause> {
         let Some(pointer) = pointer.filter(|_| self.flow.tenant.is_none()) else { return Ok(self.flow.tenant.clone()) };
         let refusal = |problem| Cause::new("Ackwell.NoTenant", format!("the tenant pointer `{pointer}` {problem}"));
-        let found = value_at(&self.message.decoded_body()?, pointer)
+        let found = value_at(&self.message.payload()?, pointer)
             .map_err(|problem| refusal(format!("{problem}: put text or a number there, or `null` for no tenant")))?;
         let checked = found.as_deref().map_or(Ok(()), |tenant| flow::check_name(tenant, flow::MAX_TENANT_BYTES));
         checked.map(|()| found).map_err(|problem| refusal(format!("finds no valid tenant: {problem}")))

@@ -1,8 +1,9 @@
-//! Bodies that a publisher has compressed, and says so in the property `content_encoding`.
+//! Bodies that a publisher has compressed, and says so in the property `content_encoding` or in Celery's header.
 
 use std::io::{self, Read};
 
 use bytes::Bytes;
+use bzip2::bufread::{BzEncoder, MultiBzDecoder};
 use flate2::{
     Compression,
     bufread::{DeflateDecoder, DeflateEncoder, GzEncoder, MultiGzDecoder, ZlibDecoder, ZlibEncoder},
@@ -10,28 +11,26 @@ use flate2::{
 
 use crate::{MAX_INCOMING_BYTES, Message, failure::Cause};
 
-const READABLE: [&str; 4] = ["gzip", "x-gzip", "deflate", "zlib"];
+const READABLE: [&str; 7] = ["gzip", "x-gzip", "deflate", "zlib", "bzip2", "x-bzip2", "bz2"];
 
 /// Any name that is in neither list is a charset or the like, which publishers also put in `content_encoding`.
-const UNREADABLE: [&str; 15] = [
-    "br",
-    "brotli",
-    "zstd",
-    "zstandard",
-    "compress",
-    "x-compress",
-    "bzip2",
-    "x-bzip2",
-    "bz2",
-    "lz4",
-    "lzma",
-    "lzo",
-    "xz",
-    "snappy",
-    "zip",
-];
+const UNREADABLE: [&str; 12] =
+    ["br", "brotli", "zstd", "zstandard", "compress", "x-compress", "lz4", "lzma", "lzo", "xz", "snappy", "zip"];
+
+const CELERY_HEADER: &str = "compression";
 
 impl Message {
+    /// The body's compression, by the name that HTTP has for it if it has one.
+    pub fn content_coding(&self) -> Option<&'static str> {
+        Some(match self.compressions().next()? {
+            "x-gzip" => "gzip",
+            "zlib" => "deflate",
+            "brotli" => "br",
+            "zstandard" => "zstd",
+            name => name,
+        })
+    }
+
     /// Whether `content_encoding` names a compression, readable or not.
     pub fn is_compressed(&self) -> bool {
         self.compressions().next().is_some()
@@ -44,12 +43,12 @@ impl Message {
         let problem = if let Some(second) = compressions.next() {
             format!("the body is compressed twice, with `{name}` and `{second}`; send it compressed once")
         } else if UNREADABLE.contains(&name) {
-            format!("the body is compressed with `{name}`, which Ackwell cannot read; use gzip, deflate or none")
+            format!("the body is compressed with `{name}`, which Ackwell cannot read; use gzip, deflate, bzip2 or none")
         } else {
             match decompress(name, &self.body, MAX_INCOMING_BYTES) {
                 Ok(body) if body.len() <= MAX_INCOMING_BYTES => return Ok(body.into()),
                 Ok(_) => format!("the `{name}` body expands to more than the limit of {MAX_INCOMING_BYTES} bytes"),
-                Err(error) => format!("the body is not valid `{name}`, as its `content_encoding` says: {error}"),
+                Err(error) => format!("the body is not valid `{name}`, as the message says: {error}"),
             }
         };
         Err(Cause::invalid(problem))
@@ -69,10 +68,18 @@ impl Message {
         let written = match name {
             _ if self.compressions().count() > 1 || UNREADABLE.contains(&name) => {
                 // Bytes that are not text are taken to be compressed already.
-                self.properties.content_encoding.take_if(|_| str::from_utf8(plain).is_ok());
+                if str::from_utf8(plain).is_ok() {
+                    self.properties.content_encoding = None;
+                    if self.celery_compression().is_some() {
+                        self.headers.retain(|name| name != CELERY_HEADER.as_bytes());
+                    }
+                }
                 return;
             }
             "gzip" | "x-gzip" => GzEncoder::new(plain, level).read_to_end(&mut compressed),
+            "bzip2" | "x-bzip2" | "bz2" => {
+                BzEncoder::new(plain, bzip2::Compression::default()).read_to_end(&mut compressed)
+            }
             "deflate" if !has_zlib_header(&old) => DeflateEncoder::new(plain, level).read_to_end(&mut compressed),
             _ => ZlibEncoder::new(plain, level).read_to_end(&mut compressed),
         };
@@ -83,10 +90,21 @@ impl Message {
     /// Spring AMQP writes the charset after the compression, as in `gzip:UTF-8` or `gzip, UTF-8`.
     fn compressions(&self) -> impl Iterator<Item = &'static str> {
         let stated = self.properties.content_encoding.as_deref().unwrap_or_default();
-        stated.split(|byte| b",:;".contains(byte)).filter_map(|part| {
-            READABLE.into_iter().chain(UNREADABLE).find(|name| part.trim_ascii().eq_ignore_ascii_case(name.as_bytes()))
-        })
+        stated.split(|byte| b",:;".contains(byte)).filter_map(known).chain(self.celery_compression())
     }
+
+    /// Celery names a media type, and what it calls gzip is zlib's format.
+    fn celery_compression(&self) -> Option<&'static str> {
+        let stated = self.headers.get(CELERY_HEADER)?.bytes().filter(|_| self.headers.get("task").is_some())?;
+        match stated.strip_prefix(b"application/")? {
+            b"x-gzip" => Some("zlib"),
+            name => known(name.strip_prefix(b"x-").unwrap_or(name)),
+        }
+    }
+}
+
+fn known(written: &[u8]) -> Option<&'static str> {
+    READABLE.into_iter().chain(UNREADABLE).find(|name| written.trim_ascii().eq_ignore_ascii_case(name.as_bytes()))
 }
 
 /// `deflate` means zlib's format, but .NET's `DeflateStream` writes it without zlib's header.
@@ -98,6 +116,7 @@ fn has_zlib_header(body: &[u8]) -> bool {
 fn decompress(name: &str, mut input: &[u8], limit: usize) -> io::Result<Vec<u8>> {
     let decoder: Box<dyn Read + '_> = match name {
         "gzip" | "x-gzip" => Box::new(MultiGzDecoder::new(&mut input)),
+        "bzip2" | "x-bzip2" | "bz2" => Box::new(MultiBzDecoder::new(&mut input)),
         "deflate" if !has_zlib_header(input) => Box::new(DeflateDecoder::new(&mut input)),
         _ => Box::new(ZlibDecoder::new(&mut input)),
     };
@@ -142,6 +161,7 @@ mod tests {
             ("zlib", zlib.clone()),
             ("deflate", zlib),
             ("deflate", all(DeflateEncoder::new(TEXT, Compression::fast()))),
+            ("bzip2", all(BzEncoder::new(TEXT, bzip2::Compression::fast()))),
             ("utf-8", TEXT.to_vec()),
             ("binary", TEXT.to_vec()),
             ("", TEXT.to_vec()),
@@ -173,6 +193,11 @@ mod tests {
             ("deflate", raw[..30].to_vec(), "not valid `deflate`"),
             ("zlib", [&zlib[..], b"more"].concat(), "more bytes follow"),
             ("gzip", gzip(&[0; 1 << 20]).repeat(65), "more than the limit"),
+            (
+                "bzip2",
+                all(BzEncoder::new(&[0; 1 << 20][..], bzip2::Compression::fast())).repeat(65),
+                "more than the limit",
+            ),
             ("gzip, gzip", gzip(&gzip(TEXT)), "compressed twice"),
             ("BR", TEXT.to_vec(), "`br`, which Ackwell cannot read"),
         ] {

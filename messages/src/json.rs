@@ -32,14 +32,7 @@ pub fn decode<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<T, JsonError> {
 /// The text or number at a JSON pointer in a body, or `None` for a `null`. Numbers keep their digits, so that long ids
 /// stay apart. The error says what the pointer finds.
 pub fn value_at(body: &[u8], pointer: &str) -> Result<Option<String>, String> {
-    let mut value: &RawValue = serde_json::from_slice(without_bom(body))
-        .map_err(|error| format!("finds nothing, as the body is not JSON ({error})"))?;
-    for step in pointer.split('/').skip(1) {
-        if value.get() != "null" {
-            value = member(value, step).ok_or("finds nothing in the body")?;
-        }
-    }
-    let raw = value.get();
+    let raw = json_at(body, pointer)?.get();
     match raw.as_bytes() {
         b"null" => Ok(None),
         b"\"\"" => Err("finds empty text".into()),
@@ -47,6 +40,27 @@ pub fn value_at(body: &[u8], pointer: &str) -> Result<Option<String>, String> {
         [b'"', ..] => Ok(Some(serde_json::from_str(raw).unwrap_or_else(|_| raw.trim_matches('"').to_owned()))),
         [b'-' | b'0'..=b'9', ..] => Ok(Some(raw.to_owned())),
         _ => Err("finds neither text nor a number".into()),
+    }
+}
+
+/// The JSON at a pointer in a body, as it is written there. The error says what the pointer finds.
+pub fn json_at<'a>(body: &'a [u8], pointer: &str) -> Result<&'a RawValue, String> {
+    let mut value: &RawValue = serde_json::from_slice(without_bom(body))
+        .map_err(|error| format!("finds nothing, as the body is not JSON ({error})"))?;
+    for step in pointer.split('/').skip(1) {
+        if value.get() != "null" {
+            value = member(value, step).ok_or("finds nothing in the body")?;
+        }
+    }
+    Ok(value)
+}
+
+/// A string's text, or a number or a boolean as it is written.
+pub(crate) fn scalar(value: &RawValue) -> Option<String> {
+    match value.get().as_bytes() {
+        [b'"', ..] => serde_json::from_str(value.get()).ok(),
+        [b'{' | b'[' | b'n', ..] => None,
+        _ => Some(value.get().to_owned()),
     }
 }
 

@@ -7,6 +7,7 @@ pub mod command;
 mod compression;
 pub mod failure;
 pub mod flow;
+pub mod formats;
 mod headers;
 pub mod json;
 pub mod keys;

@@ -112,6 +112,13 @@ impl Message {
         Some(queue)
     }
 
+    /// Whether an operator has sent it again, after it failed or was set aside.
+    pub fn is_replay(&self) -> bool {
+        [names::FAILURE_TOKEN, names::EDIT_OF, names::UNIQUE_MESSAGE_ID]
+            .iter()
+            .any(|name| self.headers.get(name).is_some())
+    }
+
     /// Which member of a batch it is, if any.
     pub fn batch_member(&self) -> Option<Uuid> {
         self.headers.text(names::BATCH_MEMBER)?.parse().ok()
@@ -212,6 +219,11 @@ impl Route {
     /// To whoever listens on an exchange, which may be nobody.
     pub fn event(exchange: impl Into<String>, routing_key: impl Into<String>) -> Self {
         Self { exchange: exchange.into(), routing_key: routing_key.into(), mandatory: false }
+    }
+
+    /// The queue that it leads straight to, if it has no exchange.
+    pub fn queue_name(&self) -> Option<&String> {
+        self.exchange.is_empty().then_some(&self.routing_key)
     }
 }
 

@@ -59,6 +59,20 @@ pub const ORIGINAL_CC: &str = "ackwell-cc";
 pub const REPLAY_QUEUE: &str = "ackwell-replay-queue";
 /// On a message that was published anew before it could reach its delivery limit: the queue that it was in.
 pub const MOVED_FROM: &str = "ackwell-moved-from";
+/// On a message that a source has read: its queue. The headers that follow count only together with this one.
+pub const SOURCE: &str = "ackwell-source";
+/// The format whose envelope is around what the handler gets.
+pub const FORMAT: &str = "ackwell-format";
+/// The JSON pointer to what the handler gets.
+pub const BODY_POINTER: &str = "ackwell-body";
+/// What tells it from other messages with its id, such as the `source` of a CloudEvent.
+pub const ID_SCOPE: &str = "ackwell-id-scope";
+/// How long one run may take.
+pub const TIME_LIMIT: &str = "ackwell-time-limit";
+/// Set if its publisher is told how it has ended.
+pub const AWAITED: &str = "ackwell-awaited";
+/// The routing key with which a message first reached a source's queue.
+pub const SOURCE_ROUTING_KEY: &str = "ackwell-source-routing-key";
 pub const TRACEPARENT: &str = "traceparent";
 /// What vendors add to a W3C trace. It travels with [`TRACEPARENT`].
 pub const TRACESTATE: &str = "tracestate";

@@ -67,7 +67,7 @@ impl<'a> Pointer<'a> {
             return Err(refusal(format!("it is a timeout of the saga `{}`", text::truncate(other, 255))));
         }
         let pointer = self.key.ok_or_else(|| refusal("its handler has no key, so only a timeout reaches it".into()))?;
-        let problem = match value_at(&message.decoded_body()?, pointer) {
+        let problem = match value_at(&message.payload()?, pointer) {
             Ok(Some(key)) if key.len() <= MAX_KEY_BYTES => {
                 return Ok(aggregate(self.saga_type, &text::identifier(&key)));
             }
