@@ -57,8 +57,8 @@ alter table ackwell.outbox add added_at timestamptz not null default now();
 -- Set for a message that came with no id, so that its redelivery can be recognised.
 alter table ackwell.commands add fingerprint uuid;
 create index commands_fingerprint on ackwell.commands (fingerprint, seq) where fingerprint is not null;
--- The broker is known to have the acknowledgements of the commands queue up to this command.
-alter table ackwell.command_queues add acknowledged_through bigint not null default 0;
+-- The broker is known to have the acknowledgements of a queue up to this command.
+create table ackwell.acknowledgements (queue text primary key, through bigint not null);
 
 -- When its handler last refused it or could not be reached, if that is how its last run ended.
 alter table ackwell.command_queue add refused_at timestamptz;
@@ -88,10 +88,10 @@ create index failure_attempts_unsearchable on ackwell.failure_attempts (failure_
 -- It is not unique, as a stream may have repeats from before it. Appends check it while they hold the stream's lock.
 create index events_id on ackwell.events (stream, id);
 
--- For other services. It appends in the caller's transaction, and returns the revision of the last event. An event
--- that the stream has already is not appended again.
-create or replace function ackwell.append(stream text, expected_revision bigint, events jsonb) returns bigint
-language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
+-- Appends in the caller's transaction, and returns the revision of the last event. An event that the stream has already
+-- is not appended again. `cause` is the id of the command that appends, if there is one.
+create function ackwell.append_events(stream text, expected_revision bigint, events jsonb, cause text) returns bigint
+language plpgsql as $$
 declare
     head ackwell.streams;
     problem text;
@@ -151,8 +151,8 @@ begin
                              stream, head.revision, expected_revision);
     end if;
 
-    insert into ackwell.events (stream, revision, id, type, data, metadata)
-    select head.key, head.revision + place, coalesce(event ->> 'id', gen_random_uuid()::text), event ->> 'type',
+    insert into ackwell.events (stream, revision, id, type, command_id, data, metadata)
+    select head.key, head.revision + place, coalesce(event ->> 'id', gen_random_uuid()::text), event ->> 'type', cause,
            coalesce(event -> 'data', '{}')::json, coalesce(event ->> 'metadata', '{}')::json
     from jsonb_array_elements(events) with ordinality as given (event, place);
     if found then
@@ -162,4 +162,12 @@ begin
         perform pg_notify('ackwell', 'streams');
     end if;
     return head.revision + jsonb_array_length(events);
+end $$;
+revoke execute on function ackwell.append_events from public;
+
+-- For other services.
+create or replace function ackwell.append(stream text, expected_revision bigint, events jsonb) returns bigint
+language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
+begin
+    return ackwell.append_events(stream, expected_revision, events, null);
 end $$;

@@ -1,11 +1,16 @@
 //! Commands, types and workers, as operators see them.
 
+use std::sync::LazyLock;
+
 use ackwell_messages::text;
 use chrono::{DateTime, Utc};
 use sqlx::{FromRow, Postgres, QueryBuilder};
 use uuid::Uuid;
 
-use crate::{Db, Result, queue::Seq};
+use crate::{
+    Db, Result,
+    queue::{COMPLETING, Seq},
+};
 
 #[derive(Debug, FromRow)]
 pub struct CommandRow {
@@ -61,10 +66,14 @@ pub struct CommandRow {
     pub reachable: bool,
     /// Whether its tenant rests on a live worker.
     pub throttled: bool,
+    /// The session whose open transaction has called `ackwell.complete` for it.
+    pub completing_session: Option<i32>,
 }
 
 /// Describes the commands of a subquery `picked (seq)`.
-const DESCRIBE: &str = "
+static DESCRIBE: LazyLock<String> = LazyLock::new(|| {
+    format!(
+        ", completing as materialized ({})
     select c.seq, c.id, c.type, c.aggregate, c.heavy, c.parent_id, c.correlation_id, c.received_at,
            c.tenant, c.priority, c.command_key, o.canceled_because, o.replaced_by,
            (select id from ackwell.batches
@@ -84,7 +93,9 @@ const DESCRIBE: &str = "
            (select id from ackwell.commands where seq = head.seq) as head_id, head.state = 'held' as head_is_held,
            coalesce((select paused from ackwell.command_types where key = q.type_key), false) as paused,
            coalesce(served.handled, false) as handled, coalesce(served.reachable, false) as reachable,
-           coalesce(served.throttled, false) as throttled
+           coalesce(served.throttled, false) as throttled,
+           case when q.worker is not null
+                then (select pid from completing where seq_bits = q.seq & 2147483647 limit 1) end as completing_session
     from picked
     cross join lateral (select * from ackwell.commands where seq = picked.seq limit 1) c
     left join lateral (select * from ackwell.command_outcomes where seq = c.seq limit 1) o on true
@@ -98,11 +109,14 @@ const DESCRIBE: &str = "
                bool_or(q.type_key # q.tenant_key = any(throttled)) as throttled
         from ackwell.workers where q.seq is not null and alive_until > now() and c.type = any(handlers)
     ) served on true
-    order by c.seq desc";
+    order by c.seq desc",
+        *COMPLETING
+    )
+});
 
 pub async fn find(db: &mut Db, id: &str) -> Result<Option<CommandRow>> {
     let mut query = QueryBuilder::new("with picked as (select seq from ackwell.commands where key = ");
-    Ok(query.push_bind(text::key(id)).push(")").push(DESCRIBE).build_query_as().fetch_optional(db).await?)
+    Ok(query.push_bind(text::key(id)).push(")").push(&*DESCRIBE).build_query_as().fetch_optional(db).await?)
 }
 
 /// The SHA-256 of a command's body, in hexadecimal.
@@ -192,7 +206,12 @@ impl Filter {
 pub async fn list(db: &mut Db, filter: &Filter, limit: i64, offset: i64) -> Result<(Vec<CommandRow>, i64)> {
     let mut page = QueryBuilder::new("with picked as materialized (select seq");
     filter.push(&mut page);
-    page.push(" order by seq desc limit ").push_bind(limit).push(" offset ").push_bind(offset).push(")").push(DESCRIBE);
+    page.push(" order by seq desc limit ")
+        .push_bind(limit)
+        .push(" offset ")
+        .push_bind(offset)
+        .push(")")
+        .push(&*DESCRIBE);
     let rows = page.build_query_as().fetch_all(&mut *db).await?;
     if filter.is_status_alone() {
         let Counts { waiting, running, completed, failed, canceled, rejected } = counts(db).await?;

@@ -39,6 +39,8 @@ pub struct Pulse {
     pub leader_leases: Vec<String>,
     /// Seconds until the outbox's first message is due; 0 if it is due now.
     pub outbox_in: Option<f64>,
+    pub has_enqueued: bool,
+    pub has_answers: bool,
     #[sqlx(json)]
     pub limits: FleetLimits,
 }
@@ -69,7 +71,9 @@ pub async fn beat(db: &mut Db, beat: &Heartbeat<'_>) -> Result<Pulse> {
          )
          select array(select name from taken) as leader_leases, ackwell.limits($12) as limits,
                 (select extract(epoch from greatest(available_at, now()) - now())::float8
-                 from ackwell.outbox order by available_at limit 1) as outbox_in",
+                 from ackwell.outbox order by available_at limit 1) as outbox_in,
+                (select true from ackwell.enqueued order by number limit 1) is not null as has_enqueued,
+                (select true from ackwell.answers order by number limit 1) is not null as has_answers",
     )
     .bind(beat.id)
     .bind(beat.host)

@@ -10,6 +10,7 @@ pub mod bulk;
 pub mod commands;
 mod compatibility;
 pub mod doctor;
+pub mod enqueued;
 pub mod event_log;
 pub mod failures;
 pub mod fleet;

@@ -4,7 +4,7 @@
 const BASE: i32 = 0x41CB_0000;
 
 pub(crate) const SCHEMA: i32 = BASE + 1;
-/// Held while ordinary commands are recorded, so that their batches commit one after another.
+/// Held while an ordered queue's commands are recorded, so that its batches commit one after another.
 pub(crate) const COMMAND_INGEST: i32 = BASE + 2;
 pub(crate) const COMMAND_TYPES: i32 = BASE + 3;
 pub(crate) const COMMAND_LANES: i32 = BASE + 4;
@@ -13,6 +13,8 @@ pub(crate) const SAGAS: i32 = BASE + 6;
 pub(crate) const FAILURES: i32 = BASE + 7;
 pub(crate) const BATCHES: i32 = BASE + 8;
 pub(crate) const SAGA_TIMERS: i32 = BASE + 9;
+/// `ackwell.complete` holds this for its command, only so that others can find its session.
+pub(crate) const COMPLETING: i32 = BASE + 10;
 
 /// Keys share this many locks in a class. PostgreSQL's lock table is small and of a fixed size, so a fleet must not be
 /// able to ask for one lock per key.

@@ -38,10 +38,14 @@ pub enum Topic {
     Batches,
     /// A saga's timeout falls due soon.
     Timers,
+    /// An application has enqueued a message. Only heartbeats raise this.
+    Enqueued,
+    /// A command has ended whose publisher waits for an answer.
+    Answers,
 }
 
 impl Topic {
-    pub const ALL: [Self; 8] = [
+    pub const ALL: [Self; 10] = [
         Self::Commands,
         Self::Control,
         Self::Permits,
@@ -50,6 +54,8 @@ impl Topic {
         Self::Jobs,
         Self::Batches,
         Self::Timers,
+        Self::Enqueued,
+        Self::Answers,
     ];
 
     fn name(self) -> &'static str {
@@ -62,6 +68,8 @@ impl Topic {
             Self::Jobs => "jobs",
             Self::Batches => "batches",
             Self::Timers => "timers",
+            Self::Enqueued => "enqueued",
+            Self::Answers => "answers",
         }
     }
 }

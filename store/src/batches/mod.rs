@@ -21,8 +21,10 @@ pub struct NewBatch<'a> {
     pub id: &'a str,
     pub parent_id: &'a str,
     /// As JSON.
-    pub then_callback: Option<&'a str>,
-    pub failure_callback: Option<&'a str>,
+    pub then_callback: Option<String>,
+    pub failure_callback: Option<String>,
+    /// Whether `ackwell.complete` has added its row, which only lacks the callbacks.
+    pub is_reserved: bool,
 }
 
 /// Adds the batches whose ids are free, and returns those ids. They have no members yet.
@@ -31,15 +33,22 @@ pub async fn create(db: &mut Db, batches: &[NewBatch<'_>]) -> Result<HashSet<Str
         return Ok(HashSet::new());
     }
     let created = sqlx::query_scalar(
-        "insert into ackwell.batches (key, id, parent_id, then_callback, failure_callback)
-         select * from unnest($1::uuid[], $2::text[], $3::text[], $4::text[], $5::text[])
+        "with given as materialized (
+             select * from unnest($1::uuid[], $2::text[], $3::text[], $4::text[], $5::text[], $6::bool[])
+                      as given (key, id, parent_id, then_callback, failure_callback, is_reserved)
+         ), filled as (
+             update ackwell.batches b set then_callback = given.then_callback, failure_callback = given.failure_callback
+             from given where b.key between given.key and given.key and is_reserved)
+         insert into ackwell.batches (key, id, parent_id, then_callback, failure_callback)
+         select key, id, parent_id, then_callback, failure_callback from given
          on conflict (key) do nothing returning id",
     )
     .bind(column(batches, |batch| text::key(batch.id)))
     .bind(column(batches, |batch| batch.id))
     .bind(column(batches, |batch| batch.parent_id))
-    .bind(column(batches, |batch| batch.then_callback))
-    .bind(column(batches, |batch| batch.failure_callback));
+    .bind(column(batches, |batch| batch.then_callback.as_deref()))
+    .bind(column(batches, |batch| batch.failure_callback.as_deref()))
+    .bind(column(batches, |batch| batch.is_reserved));
     Ok(created.fetch_all(db).await?.into_iter().collect())
 }
 

@@ -2,6 +2,8 @@
 
 mod relay;
 
+use std::borrow::Borrow;
+
 use ackwell_messages::{Outgoing, Route, text, time::Due};
 use uuid::Uuid;
 
@@ -71,10 +73,18 @@ impl Entry {
 }
 
 /// Adds messages, in order, and wakes the relay on commit.
-///
-/// The transaction may be an application's. Its commit is made to wait for the disk, or a message could leave for a
-/// transaction that a crash then undoes.
-pub async fn add<E: std::borrow::Borrow<Entry> + Sync>(db: &mut Db, entries: &[E]) -> Result<()> {
+pub async fn add<E: Borrow<Entry> + Sync>(db: &mut Db, entries: &[E]) -> Result<()> {
+    insert(db, entries, true).await
+}
+
+/// Adds messages in an application's transaction, and leaves it to the relay to find them. Transactions that notify commit
+/// one at a time on the whole server.
+pub async fn add_unannounced(db: &mut Db, entries: &[Entry]) -> Result<()> {
+    insert(db, entries, false).await
+}
+
+/// The commit is made to wait for the disk, or a message could leave for a transaction that a crash then undoes.
+async fn insert<E: Borrow<Entry> + Sync>(db: &mut Db, entries: &[E], notifies: bool) -> Result<()> {
     if entries.is_empty() {
         return Ok(());
     }
@@ -89,7 +99,7 @@ pub async fn add<E: std::borrow::Borrow<Entry> + Sync>(db: &mut Db, entries: &[E
                          $8::bytea[], $9::bytea[], $10::float8[])
                   as entry (at, lane, purpose, reference, exchange, routing_key, mandatory, properties, body, delay),
                   coalesce(at, statement_timestamp() + make_interval(secs => delay)) as due)
-         select pg_notify('ackwell', 'outbox'),
+         select case when $11 then pg_notify('ackwell', 'outbox') end,
                 case when current_setting('synchronous_commit') = 'off'
                      then set_config('synchronous_commit', 'on', true) end",
     )
@@ -103,6 +113,7 @@ pub async fn add<E: std::borrow::Borrow<Entry> + Sync>(db: &mut Db, entries: &[E
     .bind(column(&entries, |entry| entry.outgoing.message.encode_properties()))
     .bind(column(&entries, |entry| &entry.outgoing.message.body[..]))
     .bind(column(&entries, |entry| if let Due::After(delay) = entry.due { Some(delay.as_secs_f64()) } else { None }))
+    .bind(notifies)
     .execute(db)
     .await?;
     Ok(())

@@ -1,11 +1,12 @@
 //! Takes commands out of the queue at an operator's word.
 
+use std::time::Duration;
+
 use ackwell_messages::text;
-use sqlx::Connection;
 use uuid::Uuid;
 
 use super::{
-    End, Lane, Seq, Settled, Step, lanes,
+    End, Lane, Seq, Step, completing_session, lanes,
     record::{holds, remove_holds},
     settle,
 };
@@ -21,6 +22,8 @@ pub enum Canceling {
     Requested,
     /// It had ended, with this status.
     Ended(String),
+    /// Another transaction has it locked, so nothing was done. The session is named if it has called `ackwell.complete`.
+    Contended(Option<i32>),
     Unknown,
 }
 
@@ -32,42 +35,41 @@ pub async fn cancel(db: &mut Db, id: &str) -> Result<Canceling> {
     }
 }
 
-/// Cancels those of these commands that are in the queue.
+/// Cancels those of these commands that are in the queue. None of them may be running, as it waits for their locks.
 pub async fn cancel_unfinished(db: &mut Db, ids: &[String]) -> Result<()> {
     let statement = "select seq from ackwell.commands c
                      where key = any($1) and (select true from ackwell.command_queue where seq = c.seq)";
     let unfinished = sqlx::query_scalar(statement).bind(column(ids, |id| text::key(id))).fetch_all(&mut *db).await?;
     for seq in unfinished {
-        cancel_seq(db, seq).await?;
+        while let Canceling::Contended(_) = cancel_seq(db, seq).await? {
+            tokio::time::sleep(Duration::from_millis(5)).await;
+        }
     }
     Ok(())
 }
 
 async fn cancel_seq(db: &mut Db, seq: Seq) -> Result<Canceling> {
     const LANE: &str = "select coalesce(lane, joins_lane) from ackwell.command_queue where seq = $1";
-    // A handler's transaction keeps the row locked from its receipt to its commit, which can be slow. That is waited out
-    // with no lane locked, as ingest would have to wait too. The row is then let go, since lanes are locked first.
-    let mut savepoint = db.begin().await?;
-    sqlx::query("select from ackwell.command_queue where seq = $1 for update")
-        .bind(seq)
-        .execute(&mut *savepoint)
-        .await?;
-    savepoint.rollback().await?;
-
     let mut locked: Option<Lane> = None;
     let is_leased = loop {
         // A registration may move it to another lane until its row is locked.
         let lane = sqlx::query_scalar(LANE).bind(seq).fetch_optional(&mut *db).await?.flatten();
         lanes::lock(db, lane.filter(|_| lane != locked).as_slice()).await?;
         locked = lane;
-        let row: Option<(Option<Lane>, bool)> = sqlx::query_as(
-            "select coalesce(lane, joins_lane), worker is not null from ackwell.command_queue where seq = $1 for update",
+        // A handler's transaction keeps the row locked from its receipt to its commit, which can be slow. Ingest would
+        // have to wait too, as the lane is locked.
+        let row: Option<(Option<Lane>, Option<bool>)> = sqlx::query_as(
+            "select free.* from ackwell.command_queue left join lateral (
+                 select coalesce(lane, joins_lane), worker is not null from ackwell.command_queue where seq = $1
+                 for update skip locked) free on true
+             where seq = $1",
         )
         .bind(seq)
         .fetch_optional(&mut *db)
         .await?;
         match row {
-            Some((lane, is_leased)) if lane == locked => break is_leased,
+            Some((_, None)) => return Ok(Canceling::Contended(completing_session(db, seq).await?)),
+            Some((lane, Some(is_leased))) if lane == locked => break is_leased,
             Some(_) => {}
             None => {
                 let statement = "select status from ackwell.command_outcomes where seq = $1";
@@ -88,10 +90,8 @@ async fn cancel_seq(db: &mut Db, seq: Seq) -> Result<Canceling> {
     // A failed command that holds its lane has an outcome already.
     let statement = "delete from ackwell.command_outcomes where seq = $1 returning failure_token";
     let token: Option<Uuid> = sqlx::query_scalar(statement).bind(seq).fetch_optional(&mut *db).await?.flatten();
-    match settle(db, None, &[&Step::new(seq, locked, End::Canceled { token })]).await? {
-        Settled::Done(runnable) => notify::runnable(db, &runnable).await?,
-        Settled::FencedOut(_) => unreachable!("its row is locked, and has no lease"),
-    }
+    let runnable = settle(db, None, &[&Step::new(seq, locked, End::Canceled { token })]).await?.unleased();
+    notify::runnable(db, &runnable).await?;
     Ok(Canceling::Canceled)
 }
 

@@ -32,6 +32,8 @@ pub(super) struct NewRow {
     pub key: Option<(KeyId, KeyUse)>,
     /// The member of a batch that it is.
     pub member: Option<Uuid>,
+    /// Whether its publisher waits for an answer.
+    pub is_awaited: bool,
 }
 
 /// What a command does to the others with its key.
@@ -135,19 +137,19 @@ async fn insert(db: &mut Db, entries: &[NewRow], timings: &[Timing]) -> Result<V
                         order by q.position desc limit 1)) end as in_front
              from unnest($1::bigint[], $2::bigint[], $3::bigint[], $4::bigint[], $5::smallint[], $6::bool[], $7::int[],
                          $8::float8[], $9::smallint[], $10::uuid[], $11::bigint[], $12::timestamptz[], $13::uuid[],
-                         $14::timestamptz[], $15::timestamptz[], $16::float8[], $17::uuid[])
+                         $14::timestamptz[], $15::timestamptz[], $16::float8[], $17::uuid[], $18::bool[])
                   as e (seq, lane, position, type_key, class, routed, size, delay, in_batch, pool, tenant_key, since,
-                        command_key, first_arrival, expires_at, expires_in, member)
+                        command_key, first_arrival, expires_at, expires_in, member, is_awaited)
          ), inserted as (
              insert into ackwell.command_queue (seq, lane, joins_lane, position, type_key, class, routed, size, queued_at,
                                                 available_at, due_at, state, pool, tenant_key, lends, command_key,
-                                                first_arrival, expires_at, member)
+                                                first_arrival, expires_at, member, is_awaited)
              select seq, case when delay = 0 then lane end, case when delay > 0 then lane end,
                     case when lane is null or (delay = 0 and in_front is null) then 0 else position end,
                     type_key, class, routed, size, due, case when delay = 0 and in_front is null then due end,
                     case when delay > 0 then due end, case when delay > 0 then 'delayed' else 'ready' end, pool, tenant_key,
                     case when class >> 4 > in_front then class >> 4 end, command_key, first_arrival,
-                    coalesce(expires_at, now() + make_interval(secs => expires_in)), member
+                    coalesce(expires_at, now() + make_interval(secs => expires_in)), member, is_awaited
              from placed)
          select distinct lane from placed where class >> 4 > in_front",
     )
@@ -175,6 +177,7 @@ async fn insert(db: &mut Db, entries: &[NewRow], timings: &[Timing]) -> Result<V
         Expiry::At(_) => None,
     }))
     .bind(column(entries, |entry| entry.member))
+    .bind(column(entries, |entry| entry.is_awaited))
     .fetch_all(db)
     .await?)
 }

@@ -1,7 +1,7 @@
 //! Ends the commands that may no longer start: those that have expired, been replaced, or been canceled by their key.
 //! One that a worker has is left to it, and ends here only if it comes back.
 
-use super::{End, Group, Lane, Seq, Settled, Step, lanes, settle};
+use super::{End, Group, Lane, Seq, Step, lanes, settle};
 use crate::{Db, Result};
 
 /// Ends up to `limit` of them. Returns how many, and the groups of the new heads.
@@ -29,8 +29,5 @@ pub(super) async fn withdraw(db: &mut Db, seqs: &[Seq]) -> Result<(usize, Vec<Gr
     .fetch_all(&mut *db)
     .await?;
     let steps = Vec::from_iter(rows.into_iter().map(|(seq, lane)| Step::new(seq, lane, End::Withdrawn)));
-    match settle(db, None, &Vec::from_iter(&steps)).await? {
-        Settled::Done(runnable) => Ok((steps.len(), runnable)),
-        Settled::FencedOut(_) => unreachable!("their rows are locked, and have no lease"),
-    }
+    Ok((steps.len(), settle(db, None, &Vec::from_iter(&steps)).await?.unleased()))
 }

@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
+use ackwell_messages::text;
 use sqlx::FromRow;
+use uuid::Uuid;
 
 use super::{End, Group, Lane, LeaseId, Seq, Step};
 use crate::{Db, Result, column};
@@ -47,6 +49,24 @@ pub async fn is_held(db: &mut Db, lease: LeaseId) -> Result<bool> {
     let statement =
         "select exists (select from ackwell.command_queue where seq = $1 and epoch = $2 and not cancel_requested)";
     Ok(sqlx::query_scalar(statement).bind(lease.seq).bind(lease.epoch).fetch_one(db).await?)
+}
+
+impl LeaseId {
+    /// The text by which another process proves that it holds this lease. `ackwell.complete` explains its form.
+    pub fn token(self) -> String {
+        format!("{}.{}", self.seq.0, text::key(&format!("{}.{}", self.seq.0, self.epoch.0)).simple())
+    }
+}
+
+/// Stores the progress of the command that a [token](LeaseId::token) is for. Returns false if its lease has ended or a
+/// cancel was requested.
+pub async fn save_progress(db: &mut Db, token: &str, progress: &str) -> Result<bool> {
+    let mut parts = token.split('.');
+    let (seq, proof) = (parts.next().and_then(|it| it.parse().ok()), parts.next().and_then(|it| it.parse().ok()));
+    let Some((seq, proof)): Option<(i64, Uuid)> = seq.zip(proof) else { return Ok(false) };
+    let statement = "update ackwell.command_queue set state = 'running', progress = $3
+                     where seq = $1 and ackwell.key(seq || '.' || epoch) = $2 and not cancel_requested";
+    Ok(sqlx::query(statement).bind(seq).bind(proof).bind(progress).execute(db).await?.rows_affected() > 0)
 }
 
 /// Word that a command is running.

@@ -11,6 +11,7 @@
 //! Statements join a batch to a table with `between x and x`, or through a lateral subquery. With `=`, a planner that
 //! takes the table for empty may read its whole index once for each batch; these forms leave it only look-ups.
 
+pub mod answers;
 mod cancel;
 mod claim;
 mod enqueue;
@@ -34,6 +35,7 @@ use std::time::Duration;
 
 use uuid::Uuid;
 
+pub(crate) use self::receipts::COMPLETING;
 pub use self::{
     cancel::{Canceling, cancel, cancel_unfinished, release_holds},
     claim::{Admitted, Claim, Queued, claim, lease, load_message},
@@ -41,13 +43,16 @@ pub use self::{
     gates::{Gate, GateId, GateState, Rival, forget_idle, lock_gates, open_gates, save_gates},
     keys::KeyId,
     lanes::{Head, admit_due, freeze_heads},
-    leases::{Activity, Renewal, end_transactions, expired, is_held, renew, save_activity, take_over},
+    leases::{Activity, Renewal, end_transactions, expired, is_held, renew, save_activity, save_progress, take_over},
     members::set_members_aside,
     permits::{Buckets, Permit, Returns, Usage, buckets, give_back, lock_limits, pool_size, save_buckets},
     pick::{PickRequest, Picked, Probe, SUSPECT_BUDGET, Wanted, pick},
-    receipts::{Deferred, Receipt, abandoned_receipts, write_receipt},
+    receipts::{
+        Completion, Deferred, Receipt, Stated, abandoned_receipts, completing_session, completions, write_receipt,
+    },
     record::{
-        Arrival, Endings, Recorded, Recording, are_recorded, lock_ingest, note_acknowledged, recent_twins, record,
+        Arrival, Endings, Recorded, Recording, are_recorded, headers_of, lock_ingest, note_acknowledged, recent_twins,
+        record,
     },
     reroute::{Rerouted, reroute},
     settle::{End, Settled, Step, WaitReason, recall_parked, settle},

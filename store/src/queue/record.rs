@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use ackwell_messages::{command::Command, flow::Priority, text, time::Due};
+use ackwell_messages::{Message, command::Command, flow::Priority, text, time::Due};
 use sha2::{Digest, Sha256};
 use sqlx::FromRow;
 use uuid::Uuid;
@@ -31,6 +31,8 @@ pub struct Arrival<'a> {
     pub routed: bool,
     /// The worker against whose pool it counts.
     pub pool: Option<Uuid>,
+    /// The bytes that a run needs beside the message, to decompress it for its handler.
+    pub expansion: usize,
 }
 
 impl Arrival<'_> {
@@ -74,9 +76,12 @@ pub struct Recording {
     pub runnable: Vec<Group>,
 }
 
-/// Makes batches of ordinary commands commit one after another, even while the active consumer changes.
-pub async fn lock_ingest(db: &mut Db) -> Result<()> {
-    locks::take(db, locks::COMMAND_INGEST, [0]).await
+/// Makes the batches of one queue commit one after another, even while its active consumer changes. Other queues have
+/// other locks.
+pub async fn lock_ingest(db: &mut Db, queue: &str) -> Result<()> {
+    let lock = sqlx::query("select pg_advisory_xact_lock($1, $2)").bind(locks::COMMAND_INGEST);
+    lock.bind(text::short_key(queue) as i32).execute(db).await?;
+    Ok(())
 }
 
 pub async fn record(db: &mut Db, queue: &str, arrivals: &[Arrival<'_>], endings: Endings<'_>) -> Result<Recording> {
@@ -121,18 +126,20 @@ pub async fn record(db: &mut Db, queue: &str, arrivals: &[Arrival<'_>], endings:
                 type_key: arrival.type_key,
                 heavy: arrival.heavy,
                 routed: arrival.routed,
-                size: arrival.command.message.size(),
+                size: arrival.command.message.size() + arrival.expansion,
                 // A replay has waited for its time before. An edit has a delay only if the operator gave it one.
                 due: if token.is_some() && arrival.command.edit_of.is_none() { Due::Now } else { arrival.command.due },
                 pool: arrival.pool,
                 tenant: TenantKey::of(arrival.tenant.as_deref()),
                 priority: arrival.priority,
                 expiry: arrival.command.flow.expiry,
-                key: arrival.key(arrival.command.is_replay()),
+                key: arrival.key(arrival.command.message.is_replay()),
                 member,
+                is_awaited: arrival.command.message.is_awaited(),
             };
             entries.push((entry, token));
-            replayed_members.extend(member.filter(|_| arrival.command.is_replay()).zip(Some(&*arrival.command.id)));
+            replayed_members
+                .extend(member.filter(|_| arrival.command.message.is_replay()).zip(Some(&*arrival.command.id)));
         }
         recorded.push(seq.map_or_else(|other| other, Recorded::Queued));
     }
@@ -189,14 +196,14 @@ fn has_same_aggregate(old: &Known, Arrival { command, aggregate, .. }: &Arrival<
     command.aggregate.is_none() || [&command.aggregate, aggregate].contains(&&old.aggregate)
 }
 
-/// Compressing one body twice can give different bytes, as gzip notes the time.
+/// Compressing one body twice can give different bytes, as gzip notes the time. So can wrapping it in an envelope.
 async fn has_same_body(db: &mut Db, old: &Known, command: &Command) -> Result<bool> {
     let is_equal = old.digest == Sha256::digest(&command.message.body)[..];
-    if is_equal || !command.message.is_compressed() {
+    if is_equal || !(command.message.is_compressed() || command.message.source().is_some()) {
         return Ok(is_equal);
     }
-    let old_body = load_message(db, &command.id).await?.and_then(|old| old.decoded_body().ok());
-    Ok(old_body.is_some() && old_body == command.message.decoded_body().ok())
+    let old_body = load_message(db, &command.id).await?.and_then(|old| old.payload().ok());
+    Ok(old_body.is_some() && old_body == command.message.payload().ok())
 }
 
 /// For each id, whether a command has it.
@@ -204,6 +211,13 @@ pub async fn are_recorded(db: &mut Db, ids: &[&str]) -> Result<Vec<bool>> {
     let statement = "select (select true from ackwell.commands where key = given.key) is not null
                      from unnest($1::uuid[]) with ordinality as given (key, n) order by n";
     Ok(sqlx::query_scalar(statement).bind(column(ids, |id| text::key(id))).fetch_all(db).await?)
+}
+
+/// The properties and headers of the commands that have these ids, by id.
+pub async fn headers_of(db: &mut Db, ids: &[&str]) -> Result<HashMap<String, Message>> {
+    let statement = sqlx::query_as("select id, properties from ackwell.commands where key = any($1)");
+    let rows: Vec<(String, Vec<u8>)> = statement.bind(column(ids, |id| text::key(id))).fetch_all(db).await?;
+    rows.into_iter().map(|(id, properties)| Ok((id, crate::message(properties, Vec::new())?))).collect()
 }
 
 /// For each of these fingerprints that a recent command from `queue` has, that command's id. Recent is within the last
@@ -222,7 +236,7 @@ pub async fn recent_twins(
          cross join lateral (
              select id, seq, received_at from ackwell.commands
              where fingerprint = given.fingerprint and queue = $1 and key <> all($3) and seq < $4
-               and seq > coalesce((select acknowledged_through from ackwell.command_queues where commands = $1), 0)
+               and seq > coalesce((select through from ackwell.acknowledgements where queue = $1), 0)
              order by seq desc limit 1) twin
          where twin.received_at > now() - interval '1 hour' or twin.seq > (select max(seq) from ackwell.commands) - 10000",
     )
@@ -235,9 +249,11 @@ pub async fn recent_twins(
     Ok(twins.into_iter().collect())
 }
 
-/// Notes that the broker will deliver no command of the commands queue again, up to this one.
-pub async fn note_acknowledged(db: &mut Db, through: Seq) -> Result<()> {
-    sqlx::query("update ackwell.command_queues set acknowledged_through = $1").bind(through).execute(db).await?;
+/// Notes that the broker will deliver no command of this queue again, up to this one.
+pub async fn note_acknowledged(db: &mut Db, queue: &str, through: Seq) -> Result<()> {
+    let statement =
+        "insert into ackwell.acknowledgements values ($1, $2) on conflict (queue) do update set through = $2";
+    sqlx::query(statement).bind(queue).bind(through).execute(db).await?;
     Ok(())
 }
 

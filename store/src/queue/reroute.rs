@@ -54,10 +54,15 @@ pub async fn reroute(db: &mut Db, types: &[Routing], after: Seq) -> Result<Rerou
         let command = Command::decode(&message);
         let names = command.as_ref().map_or(std::slice::from_ref(&r#type), |command| &command.types);
         let Some(routing) = names.iter().find_map(|name| types.iter().find(|one| one.name == *name)) else { continue };
-        let (heavy, member) = (heavy || routing.heavy, message.batch_member());
+        let (heavy, member, is_awaited) = (heavy || routing.heavy, message.batch_member(), message.is_awaited());
         let routed = command.and_then(|command| {
             let aggregate = command.aggregate_by(routing.aggregate_pointer.as_deref(), heavy)?;
-            Ok((aggregate, command.tenant_by(routing.tenant_pointer.as_deref())?, command.is_replay(), command.flow))
+            Ok((
+                aggregate,
+                command.tenant_by(routing.tenant_pointer.as_deref())?,
+                command.message.is_replay(),
+                command.flow,
+            ))
         });
         let (aggregate, tenant, is_replay, flow) = routed.unwrap_or_else(|cause| {
             unroutable.push(Unleased { seq, lane: None, hold: false, id, queue, message, cause });
@@ -81,6 +86,7 @@ pub async fn reroute(db: &mut Db, types: &[Routing], after: Seq) -> Result<Rerou
                 (id, if is_replay { KeyUse::Replay } else { KeyUse::ArrivesLate(key) })
             }),
             member,
+            is_awaited,
         };
         moved.push(Moved { entry, old_lane, command_type: &routing.name, aggregate, tenant });
     }

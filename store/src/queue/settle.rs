@@ -2,10 +2,11 @@
 
 use std::{collections::HashSet, sync::LazyLock, time::Duration};
 
+use ackwell_messages::failure::Cause;
 use uuid::Uuid;
 
 use super::{
-    Epoch, Group, Holder, KeyId, Lane, Seq,
+    Epoch, Group, Holder, KeyId, Lane, Seq, answers,
     lanes::{self, CLASS_AS_HEAD},
     members,
 };
@@ -26,13 +27,26 @@ pub struct Step {
     pub ran_for: Option<Duration>,
     /// Whether it applies the command's receipt. A command that has one can take no other step.
     pub has_receipt: bool,
+    /// Whether another process has the lease's token, and so may be writing a receipt at any moment.
+    pub is_lent: bool,
     pub end: End,
 }
 
 impl Step {
     /// For a command that has no lease and has not run.
     pub fn new(seq: Seq, lane: Option<Lane>, end: End) -> Self {
-        Self { seq, lane, key: None, fence: None, attempts: 0, conflicts: 0, ran_for: None, has_receipt: false, end }
+        Self {
+            seq,
+            lane,
+            key: None,
+            fence: None,
+            attempts: 0,
+            conflicts: 0,
+            ran_for: None,
+            has_receipt: false,
+            is_lent: false,
+            end,
+        }
     }
 }
 
@@ -43,7 +57,7 @@ pub enum End {
     /// Its handler said no, for this reason.
     Rejected(String),
     /// With `hold`, it stays at the head of its lane.
-    Failed { error: String, token: Uuid, hold: bool },
+    Failed { cause: Cause, token: Uuid, hold: bool },
     /// Only applies if a cancel was requested, and nothing else applies then. A command that had failed keeps the token
     /// of its failure, so that it can still be replayed.
     Canceled { token: Option<Uuid> },
@@ -114,7 +128,7 @@ impl End {
 
     fn note(&self) -> Option<&str> {
         match self {
-            Self::Failed { error, .. } | Self::Rejected(error) => Some(error),
+            Self::Failed { cause: Cause { message: error, .. }, .. } | Self::Rejected(error) => Some(error),
             Self::Wait { note, .. } => note.as_deref(),
             Self::Completed(_)
             | Self::Canceled { .. }
@@ -158,18 +172,39 @@ pub enum Settled {
     Done(Vec<Group>),
     /// These were taken over, canceled or ended before. The transaction must be rolled back.
     FencedOut(HashSet<Seq>),
+    /// The leases of these are lent, and they have a receipt or may be about to. The transaction must be rolled back.
+    Contended(HashSet<Seq>),
 }
 
-/// Applies all the steps, or none, frees their permits and tells their batches. A lane's steps start with its head, and
+impl Settled {
+    /// For steps of commands that have no lease, and whose rows the caller has locked.
+    pub(super) fn unleased(self) -> Vec<Group> {
+        match self {
+            Self::Done(runnable) => runnable,
+            Self::FencedOut(_) | Self::Contended(_) => unreachable!("their rows are locked, and have no lease"),
+        }
+    }
+}
+
+/// Applies all the steps, or none, frees their permits, and tells their batches and publishers. A lane's steps start with its head, and
 /// no command has two. There is no `holder` if an operator acts.
 pub async fn settle(db: &mut Db, holder: Option<Holder<'_>>, steps: &[&Step]) -> Result<Settled> {
     lanes::lock(db, &lanes_to_lock(steps)).await?;
+    let locked_by_others = lock_lent(db, steps).await?;
+    if !locked_by_others.is_empty() {
+        return Ok(Settled::Contended(locked_by_others));
+    }
     let (leaving, staying): (Vec<&Step>, Vec<&Step>) = steps.iter().partition(|step| step.end.final_status().is_some());
-    let (finished, members) = finish(db, holder, &leaving).await?;
+    let (finished, members, awaited) = finish(db, holder, &leaving).await?;
     let mut applied = HashSet::<Seq>::from_iter(finished.iter().copied());
     let requeued = requeue(db, holder, &staying).await?;
     applied.extend(requeued.iter().map(|row| row.seq));
     let receipts = remove_receipts(db, steps, &applied).await?;
+    let overtaken = steps.iter().filter(|step| step.is_lent && receipts.contains(&step.seq));
+    let overtaken = HashSet::from_iter(overtaken.map(|step| step.seq));
+    if !overtaken.is_empty() {
+        return Ok(Settled::Contended(overtaken));
+    }
     let is_fenced_out =
         |step: &&&Step| !applied.contains(&step.seq) || receipts.contains(&step.seq) != step.has_receipt;
     let fenced_out: HashSet<Seq> = steps.iter().filter(is_fenced_out).map(|step| step.seq).collect();
@@ -181,6 +216,8 @@ pub async fn settle(db: &mut Db, holder: Option<Holder<'_>>, steps: &[&Step]) ->
     let finished = members.into_iter().zip(finished).filter_map(|(member, seq)| Some((member?, seq)));
     let held = requeued.iter().filter_map(|row| Some((row.failed_member?, row.seq)));
     members::end(db, &Vec::from_iter(finished.chain(held))).await?;
+    let awaited = awaited.into_iter().chain(requeued.iter().filter(|row| row.has_failed_awaited).map(|row| row.seq));
+    answers::add(db, steps, &awaited.collect()).await?;
     let with_head: HashSet<Lane> =
         staying.iter().filter_map(|step| step.lane.filter(|_| !step.end.is_park())).collect();
     let mut headless =
@@ -207,6 +244,19 @@ pub(super) fn lanes_to_lock(steps: &[&Step]) -> Vec<Lane> {
     lanes.chain(steps.iter().filter_map(|step| step.key.map(KeyId::lock))).collect()
 }
 
+/// Locks the rows of lent leases, and returns those that another transaction has locked. That may be an application's,
+/// which can stay open for long, so no batch may wait for it.
+async fn lock_lent(db: &mut Db, steps: &[&Step]) -> Result<HashSet<Seq>> {
+    let lent = Vec::from_iter(steps.iter().filter(|step| step.is_lent).map(|step| step.seq));
+    if lent.is_empty() {
+        return Ok(HashSet::new());
+    }
+    let statement = "select seq from unnest($1::bigint[]) as lent (seq)
+                     where case when (select true from ackwell.command_queue where seq = lent.seq for update skip locked)
+                                then false else (select true from ackwell.command_queue where seq = lent.seq) end";
+    Ok(sqlx::query_scalar(statement).bind(lent).fetch_all(db).await?.into_iter().collect())
+}
+
 /// This must be a later statement than those that lock the rows, so that it sees a receipt that they waited for.
 async fn remove_receipts(db: &mut Db, steps: &[&Step], locked: &HashSet<Seq>) -> Result<HashSet<Seq>> {
     let leased = steps.iter().filter(|step| step.fence.is_some() && locked.contains(&step.seq));
@@ -219,8 +269,10 @@ async fn remove_receipts(db: &mut Db, steps: &[&Step], locked: &HashSet<Seq>) ->
     Ok(removed.into_iter().collect())
 }
 
-/// Returns the commands that it has ended, and the member of a batch that each of them is.
-async fn finish(db: &mut Db, holder: Option<Holder<'_>>, steps: &[&Step]) -> Result<(Vec<Seq>, Vec<Option<Uuid>>)> {
+/// The commands that have ended, the member of a batch that each of them is, and those whose publishers wait for an answer.
+type Finished = (Vec<Seq>, Vec<Option<Uuid>>, Vec<Seq>);
+
+async fn finish(db: &mut Db, holder: Option<Holder<'_>>, steps: &[&Step]) -> Result<Finished> {
     if steps.is_empty() {
         return Ok(Default::default());
     }
@@ -232,7 +284,7 @@ async fn finish(db: &mut Db, holder: Option<Holder<'_>>, steps: &[&Step]) -> Res
                    as s (seq, fence, attempts, conflicts, ran_for, status, result, error, token, is_withdrawn)
              where q.seq between s.seq and s.seq and q.epoch is not distinct from s.fence
                and (is_withdrawn or q.cancel_requested = (s.status = 'Canceled'))
-             returning q.seq, q.member, q.worker, q.attempts + s.attempts as attempts,
+             returning q.seq, q.member, q.is_awaited, q.worker, q.attempts + s.attempts as attempts,
                        q.conflicts + s.conflicts as conflicts, q.crashes, s.ran_for, s.status, s.result, s.error, s.token,
                        s.is_withdrawn, q.canceled_because, q.replaced_by
          ), outcomes as (
@@ -246,7 +298,9 @@ async fn finish(db: &mut Db, holder: Option<Holder<'_>>, steps: &[&Step]) -> Res
                     case when is_withdrawn then coalesce(canceled_because, 'Expired') end,
                     case when is_withdrawn then replaced_by end
              from gone)
-         select coalesce(array_agg(seq), '{}'), coalesce(array_agg(member), '{}') from gone",
+         select coalesce(array_agg(seq), '{}'), coalesce(array_agg(member), '{}'),
+                coalesce(array_agg(seq) filter (where is_awaited), '{}')
+         from gone",
     )
     .bind(holder.map(|holder| holder.worker))
     .bind(holder.map(|holder| holder.host))
@@ -271,6 +325,7 @@ struct Requeued {
     group: Group,
     is_available: bool,
     failed_member: Option<Uuid>,
+    has_failed_awaited: bool,
 }
 
 /// Each of these becomes, or stays, the head of its lane, unless it is parked.
@@ -302,12 +357,13 @@ async fn requeue(db: &mut Db, holder: Option<Holder<'_>>, steps: &[&Step]) -> Re
              where q.seq between s.seq and s.seq and q.epoch is not distinct from s.fence and not q.cancel_requested
                and q.state <> 'held'
              returning q.seq, q.attempts, q.conflicts, q.crashes, s.note, s.token, q.type_key, q.class, q.member,
-                       q.available_at is not null as is_available
+                       q.is_awaited, q.available_at is not null as is_available
          ), outcomes as (
              insert into ackwell.command_outcomes (worker, host, status, seq, attempts, conflicts, crashes, error,
                                                    failure_token)
              select $1, $2, 'Failed', seq, attempts, conflicts, crashes, note, token from kept where token is not null)
-         select seq, type_key, class, is_available, case when token is not null then member end as failed_member
+         select seq, type_key, class, is_available, case when token is not null then member end as failed_member,
+                token is not null and is_awaited as has_failed_awaited
          from kept"
     )
     });

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use ackwell_messages::text;
 use sqlx::{AssertSqlSafe, PgPool};
 
 use super::LeaseId;
@@ -11,9 +12,10 @@ use crate::{
 };
 
 impl LeaseId {
-    /// The `application_name` by which a take-over finds this lease's open transaction.
+    /// The `application_name` by which a take-over finds this lease's open transaction. Every role can read it, so it
+    /// must not give the epoch away.
     pub(super) fn tag(self) -> String {
-        format!("ackwell command {} epoch {}", self.seq.0, self.epoch.0)
+        format!("ackwell command {} lease {}", self.seq.0, text::short_key(&self.epoch.0.to_string()))
     }
 
     /// The statements that begin this lease's transaction.

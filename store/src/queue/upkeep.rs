@@ -153,14 +153,15 @@ pub async fn unavailable(db: &mut Db, longest: Duration, limit: i64) -> Result<V
     .await?)
 }
 
-/// Deletes commands that ended more than `retention` ago, but for those that hold back their aggregate. Returns how
-/// many.
+/// Deletes commands that ended more than `retention` ago, but for those that hold back their aggregate or have
+/// yet to be answered. Returns how many.
 pub async fn expire(db: &mut Db, retention: Duration, limit: i64) -> Result<u64> {
     let deleted = sqlx::query(
         "with old as materialized (
              select array(
                  select seq from ackwell.command_outcomes o where finished_at < now() - make_interval(secs => $1)
                    and (status <> 'Failed' or (select true from ackwell.command_queue where seq = o.seq) is null)
+                   and seq not in (select seq from ackwell.answers)
                  order by finished_at limit $2 for update skip locked) as seqs
          ), outcomes as (delete from ackwell.command_outcomes where seq = any((select seqs from old)::bigint[])),
          runs as (delete from ackwell.command_runs where seq = any((select seqs from old)::bigint[]))
@@ -199,7 +200,7 @@ pub async fn merge_tally(db: &mut Db) -> Result<()> {
 pub async fn vacuum_queue(db: &mut Db) -> Result<()> {
     let tables: Vec<String> = sqlx::query_scalar(
         "select t::text from unnest('{ackwell.command_queue, ackwell.command_receipts, ackwell.limit_gates,
-                                       ackwell.outbox, ackwell.batch_changes}'::regclass[]) t
+                                       ackwell.outbox, ackwell.batch_changes, ackwell.enqueued, ackwell.answers}'::regclass[]) t
          where pg_stat_get_dead_tuples(t) > 50000 + pg_stat_get_live_tuples(t) / 2",
     )
     .fetch_all(&mut *db)
