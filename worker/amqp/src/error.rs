@@ -6,6 +6,7 @@ pub(super) mod code {
     pub(crate) const CONTENT_TOO_LARGE: u16 = 311;
     pub(crate) const ACCESS_REFUSED: u16 = 403;
     pub(crate) const NOT_FOUND: u16 = 404;
+    pub(crate) const RESOURCE_LOCKED: u16 = 405;
     pub(crate) const PRECONDITION_FAILED: u16 = 406;
     pub(crate) const FRAME_ERROR: u16 = 501;
     pub(crate) const SYNTAX_ERROR: u16 = 502;
@@ -40,6 +41,8 @@ pub enum BrokerError {
     Blocked { address: String, reason: String },
     #[error("the queue `{queue}` exists with other arguments than Ackwell needs: {detail}")]
     Mismatch { queue: String, detail: String },
+    #[error("the exchange `{0}` does not exist. Have its publisher declare it, or give the source an `exchange_type`")]
+    NoExchange(String),
 }
 
 /// The `action` of a [`BrokerError::Timeout`] for a missing confirm.

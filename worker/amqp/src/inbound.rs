@@ -3,7 +3,10 @@
 use ackwell_messages::{Headers, Message, text};
 use bytes::{Buf, Bytes};
 
-use super::frames::{self, CUT, Frame, Violation, method};
+use super::{
+    frames::{self, CUT, Frame, Violation, method},
+    inbox::Delivery,
+};
 
 /// Holds the raw property list of a delivery whose properties could not be read.
 pub(super) const RAW_PROPERTIES: &str = "ackwell-raw-properties";
@@ -17,7 +20,7 @@ pub(super) enum Event {
     ConnectionClosed { code: u16, text: String },
     ChannelClosed { channel: u16, code: u16, text: String },
     Canceled { channel: u16 },
-    Delivered { channel: u16, tag: u64, redelivered: bool, message: Box<Message> },
+    Delivered { channel: u16, delivery: Box<Delivery> },
     Answered { channel: u16, answer: Answer },
 }
 
@@ -38,7 +41,7 @@ pub(super) struct Returned {
 
 /// The method that announced a message.
 enum Envelope {
-    Deliver { tag: u64, redelivered: bool },
+    Deliver(Box<Delivery>),
     Return(Box<Returned>),
 }
 
@@ -82,7 +85,10 @@ impl Inbound {
             method::DELIVER => {
                 let _consumer = short_string(&mut arguments)?;
                 let (tag, redelivered) = (arguments.try_get_u64()?, arguments.try_get_u8()? & 1 == 1);
-                return announce(Envelope::Deliver { tag, redelivered });
+                let (exchange, routing_key) =
+                    (short_string(&mut arguments)?.to_vec(), short_string(&mut arguments)?.to_vec());
+                let delivery = Delivery { tag, redelivered, exchange, routing_key, message: Message::default() };
+                return announce(Envelope::Deliver(Box::new(delivery)));
             }
             method::RETURN => {
                 let _code = arguments.try_get_u16()?;
@@ -156,8 +162,9 @@ impl Inbound {
         let Partial { channel, envelope, header, body } = self.partial.swap_remove(index);
         let message = decode(header.unwrap_or_default().0, body.into());
         Ok(Some(match envelope {
-            Envelope::Deliver { tag, redelivered } => {
-                Event::Delivered { channel, tag, redelivered, message: Box::new(message) }
+            Envelope::Deliver(mut delivery) => {
+                delivery.message = message;
+                Event::Delivered { channel, delivery }
             }
             Envelope::Return(mut returned) => {
                 returned.message = message;

@@ -8,12 +8,15 @@ use ackwell_messages::{Message, names};
 pub(super) const BYTE_BUDGET: usize = 32 << 20;
 
 /// A message from a queue.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Delivery {
     /// Rises by one with each delivery, and means something only to its own subscription.
     pub tag: u64,
     /// Whether the broker may have delivered it before. If not, this is certainly its first delivery.
     pub redelivered: bool,
+    /// Where it was published.
+    pub exchange: Vec<u8>,
+    pub routing_key: Vec<u8>,
     pub message: Message,
 }
 
@@ -110,8 +113,8 @@ mod tests {
         for (tag, &size) in (1..).zip(body_sizes) {
             inbox.push(Delivery {
                 tag,
-                redelivered: false,
                 message: Message { body: vec![0; size].into(), ..Message::default() },
+                ..Delivery::default()
             });
         }
         inbox
@@ -134,7 +137,7 @@ mod tests {
         let mut inbox = inbox_of(&[1, 1]);
         let mut message = Message::default();
         message.headers.set_value(b"x-delivery-count", ackwell_messages::HeaderValue::new(b'B', &[2]).unwrap());
-        inbox.push(Delivery { tag: 3, redelivered: true, message });
+        inbox.push(Delivery { tag: 3, redelivered: true, message, ..Delivery::default() });
         assert_eq!(inbox.often_delivered(2).map(|found| (found.len(), found[0].tag)), Some((1, 3)));
         assert_eq!(inbox.often_delivered(2), None);
         assert!(inbox.settle_ready(3) && !inbox.settle_ready(3));

@@ -19,6 +19,7 @@ mod frames;
 mod inbound;
 mod inbox;
 mod link;
+mod lock;
 mod pipe;
 mod publisher;
 mod pump;
@@ -48,7 +49,7 @@ use link::Link;
 pub use publisher::Publisher;
 pub use replays::replay_exchange;
 pub use subscription::{Settler, Subscription};
-pub use topology::{QueueKind, Topology};
+pub use topology::{Binding, QueueKind, Topology};
 
 /// The way to one broker or cluster. It holds no connection itself.
 #[derive(Clone)]
@@ -75,6 +76,20 @@ impl Broker {
     /// Opens a connection that consumes `queue`.
     pub async fn subscribe(&self, queue: &str, prefetch: u16) -> Result<Subscription, BrokerError> {
         Subscription::start(self.connect(queue).await?, queue, prefetch).await
+    }
+
+    /// Like [`Broker::subscribe`], on a connection that owns the exclusive queue `lock`. `None` if another has that.
+    pub async fn subscribe_alone(
+        &self,
+        queue: &str,
+        prefetch: u16,
+        lock: &str,
+    ) -> Result<Option<Subscription>, BrokerError> {
+        let link = self.connect(queue).await?;
+        if !lock::take(&link, lock, queue).await? {
+            return Ok(None);
+        }
+        Subscription::start(link, queue, prefetch).await.map(Some)
     }
 
     /// A publisher, which connects when it first has something to send.

@@ -50,6 +50,16 @@ pub struct QueueState {
     pub consumers: u32,
 }
 
+/// What leads from an exchange to a queue.
+#[derive(Clone, Debug)]
+pub struct Binding {
+    pub exchange: String,
+    /// The type with which the exchange is declared if it is missing, such as `topic`.
+    pub kind: Option<&'static str>,
+    /// Each has up to 255 bytes.
+    pub routing_keys: Vec<String>,
+}
+
 /// A connection for declarations. Each call has a channel of its own, as a refusal closes it.
 pub struct Topology {
     link: Link,
@@ -77,28 +87,68 @@ impl Topology {
     /// Declares a queue, and a fanout exchange of the same name that leads to it. An exchange of another type is
     /// somebody else's, and is left alone.
     pub async fn declare_queue(&self, name: &str, kind: QueueKind) -> Result<(), BrokerError> {
-        let (queue, channel) = (link::name(name)?, self.link.channel().await?);
-        let durable = QueueDeclareOptions { durable: true, ..QueueDeclareOptions::default() };
-        match self.link.call("declare a queue", channel.queue_declare(queue.clone(), durable, kind.arguments())).await {
-            Err(BrokerError::ChannelClosed { code: code::PRECONDITION_FAILED, text, .. }) => {
-                return Err(BrokerError::Mismatch { queue: name.to_owned(), detail: text });
-            }
-            result => result?,
-        };
+        self.declare_bare_queue(name, kind).await?;
         if self.declare_exchange(name, ExchangeKind::Fanout).await? {
-            let (options, arguments) = (QueueBindOptions::default(), FieldTable::default());
-            self.link
-                .call("bind a queue", channel.queue_bind(queue.clone(), queue, "".into(), options, arguments))
-                .await?;
+            self.bind_key(name, name, "").await?;
         }
         Ok(())
     }
 
-    /// How a queue that exists differs from `kind`, in the broker's words. AMQP has no other way to see its arguments.
+    /// Declares a queue, and no exchange.
+    pub async fn declare_bare_queue(&self, name: &str, kind: QueueKind) -> Result<(), BrokerError> {
+        match self.compare_queue(name, kind).await? {
+            Some(detail) => Err(BrokerError::Mismatch { queue: name.to_owned(), detail }),
+            None => Ok(()),
+        }
+    }
+
+    /// Binds a queue to somebody else's exchange. A missing one is declared only if its type is known, as its owner could
+    /// not declare it with another afterwards.
+    pub async fn bind(
+        &self,
+        queue: &str,
+        Binding { exchange, kind, routing_keys }: &Binding,
+    ) -> Result<(), BrokerError> {
+        if !self.has_exchange(exchange).await? {
+            let kind = kind.ok_or_else(|| BrokerError::NoExchange(exchange.clone()))?;
+            self.declare_exchange(exchange, ExchangeKind::Custom(kind.into())).await?;
+        }
+        for key in routing_keys {
+            self.bind_key(queue, exchange, key).await?;
+        }
+        Ok(())
+    }
+
+    async fn bind_key(&self, queue: &str, exchange: &str, key: &str) -> Result<(), BrokerError> {
+        let (queue, exchange, channel) = (link::name(queue)?, link::name(exchange)?, self.link.channel().await?);
+        let bind = channel.queue_bind(queue, exchange, key.into(), QueueBindOptions::default(), FieldTable::default());
+        self.link.call("bind a queue", bind).await
+    }
+
+    pub async fn has_exchange(&self, name: &str) -> Result<bool, BrokerError> {
+        let (exchange, channel) = (link::name(name)?, self.link.channel().await?);
+        let passive = ExchangeDeclareOptions { passive: true, ..ExchangeDeclareOptions::default() };
+        let describe = channel.exchange_declare(exchange, ExchangeKind::Direct, passive, FieldTable::default());
+        match self.link.call("describe an exchange", describe).await {
+            Err(BrokerError::ChannelClosed { code: code::NOT_FOUND, .. }) => Ok(false),
+            result => result.map(|()| true),
+        }
+    }
+
+    /// Whether a connection owns the exclusive queue of this name.
+    pub async fn is_locked(&self, lock: &str) -> Result<bool, BrokerError> {
+        match self.queue(lock).await {
+            Err(BrokerError::ChannelClosed { code: code::RESOURCE_LOCKED, .. }) => Ok(true),
+            result => result.map(|_| false),
+        }
+    }
+
+    /// How a queue differs from `kind`, in the broker's words. AMQP has no other way to see its arguments. A queue that is
+    /// missing is declared.
     pub async fn compare_queue(&self, name: &str, kind: QueueKind) -> Result<Option<String>, BrokerError> {
         let (queue, channel) = (link::name(name)?, self.link.channel().await?);
         let durable = QueueDeclareOptions { durable: true, ..QueueDeclareOptions::default() };
-        match self.link.call("compare a queue", channel.queue_declare(queue, durable, kind.arguments())).await {
+        match self.link.call("declare a queue", channel.queue_declare(queue, durable, kind.arguments())).await {
             Err(BrokerError::ChannelClosed { code: code::PRECONDITION_FAILED, text, .. }) => Ok(Some(text)),
             result => result.map(|_| None),
         }

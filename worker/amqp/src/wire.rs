@@ -8,7 +8,7 @@ use tokio_util::sync::CancellationToken;
 use super::{
     BrokerError,
     inbound::{Answer, Event},
-    inbox::{Delivery, Inbox},
+    inbox::Inbox,
 };
 
 pub(super) struct Wire {
@@ -131,9 +131,7 @@ impl Wire {
                 messages.end(BrokerError::ChannelClosed { address: address(), code, text });
             }
             Event::Canceled { .. } => messages.end(BrokerError::Canceled { address: address() }),
-            Event::Delivered { tag, redelivered, message, .. } => {
-                messages.inbox.push(Delivery { tag, redelivered, message: *message })
-            }
+            Event::Delivered { delivery, .. } => messages.inbox.push(*delivery),
             Event::Answered { answer, .. } => messages.answers.push(answer),
         }
     }

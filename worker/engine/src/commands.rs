@@ -2,6 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
+use ackwell_messages::formats::Mapping;
 use ackwell_store::{Store, notify::Topic};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
@@ -11,9 +12,9 @@ use crate::{
         FleetSettings, Health, Identity, Leases, Signals,
         metrics::{self, register},
     },
-    commit::{BatchLoop, Batcher, Receipts, Writer},
+    commit::{BatchLoop, Batcher, Receipts, StatedReceipts, Writer},
     execute::{Conclusions, Executor, RunMetrics},
-    handler::{Connections, Environment, Participant, Reader, Registry},
+    handler::{Connections, Environment, Interpreter, Participant, Reader, Registry},
     ingest::{CommandSink, Ingest, Pool, Recorder, Source},
     schedule::{Concurrency, Scheduler, Upkeep},
 };
@@ -23,6 +24,8 @@ pub use crate::{commit::Dispatcher, schedule::Sweeper};
 pub struct Config {
     pub commands_source: Source,
     pub heavy_source: Source,
+    /// Further queues whose messages become commands.
+    pub sources: Vec<(Source, Mapping)>,
     pub concurrency: usize,
     pub max_crashes: u32,
     pub unavailable_after: Duration,
@@ -31,6 +34,7 @@ pub struct Config {
     pub heavy: HeavyConfig,
     pub fleet_settings: FleetSettings,
     pub participants: Vec<Arc<dyn Participant>>,
+    pub interpreter: Arc<dyn Interpreter>,
 }
 
 pub struct HeavyConfig {
@@ -42,7 +46,7 @@ pub struct HeavyConfig {
 pub struct Commands {
     pub sweeper: Arc<Sweeper>,
     pub dispatcher: Dispatcher,
-    sinks: [(Source, CommandSink); 2],
+    sinks: Vec<(Source, CommandSink)>,
     scheduler: Scheduler,
     upkeep: Upkeep,
     batch_loops: Vec<BatchLoop>,
@@ -86,22 +90,27 @@ impl Commands {
             nacks: register(metrics, "heavy_nacks", "Deliveries that a full pool gave back"),
             size: 0.into(),
         };
-        let sinks = [(commands_source, None), (heavy_source, Some(pool))].map(|(source, pool)| {
-            let sink = CommandSink::new(&source.queue, pool, recorder.clone(), store.clone(), stopping.clone());
+        let own = [(commands_source, None, None), (heavy_source, Some(pool), None)];
+        let others = config.sources.into_iter().map(|(source, mapping)| (source, None, Some(mapping)));
+        let sinks = Vec::from_iter(own.into_iter().chain(others).map(|(source, pool, mapping)| {
+            let sink =
+                CommandSink::new(&source.queue, pool, mapping, recorder.clone(), store.clone(), stopping.clone());
             (source, sink)
-        });
+        }));
 
         let writer =
             Arc::new(Writer { environment: environment.clone(), recorder, lease_duration, stopping: stopping.clone() });
         let (batcher, batch_loops) = Batcher::new(&writer, store, health, connections.clone());
         let receipts = Receipts { store: store.clone(), connections, environment };
+        let stated = StatedReceipts::new(receipts.clone(), config.interpreter);
 
         let executor = Arc::new(Executor {
             registry: registry.clone(),
             leases: leases.clone(),
             reader: Reader::new(store.clone()),
             batcher: batcher.clone(),
-            receipts: receipts.clone(),
+            receipts,
+            stated: stated.clone(),
             conclusions: Conclusions {
                 identity: identity.clone(),
                 health: health.clone(),
@@ -126,7 +135,7 @@ impl Commands {
             registry: registry.clone(),
             signals: signals.clone(),
             batcher,
-            receipts,
+            receipts: stated,
             lease_duration,
             metrics: run_metrics,
             taken_over: register(metrics, "leases_taken_over", "Expired leases that this worker ended"),

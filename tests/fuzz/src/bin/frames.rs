@@ -8,6 +8,8 @@
 mod frames;
 #[path = "../../../../worker/amqp/src/inbound.rs"]
 mod inbound;
+#[path = "../../../../worker/amqp/src/inbox.rs"]
+mod inbox;
 
 use ackwell_messages::{Message, Outgoing, Route};
 use bytes::BytesMut;
@@ -39,8 +41,8 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     assert!(for_lapin.is_empty());
 
     for event in whole.events {
-        if let Event::Delivered { message, .. } = event {
-            round_trip(*message);
+        if let Event::Delivered { delivery, .. } = event {
+            round_trip(delivery.message);
         }
     }
     if let Ok(message) = Message::decode(stream.to_vec().into(), stream.to_vec().into()) {
@@ -70,11 +72,12 @@ fn round_trip(message: Message) {
     assert!(Frame::take(&mut published).unwrap().unwrap().is_method(method::PUBLISH));
 
     let mut stream = Vec::new();
-    frames::put_frame(&mut stream, frames::METHOD, 1, &[&method::DELIVER.to_be_bytes(), &[0], &7u64.to_be_bytes(), &[0]]);
+    frames::put_frame(&mut stream, frames::METHOD, 1, &[&method::DELIVER.to_be_bytes(), &[0], &7u64.to_be_bytes(), &[0; 3]]);
     while let Some(frame) = Frame::take(&mut published).unwrap() {
         assert!(frame.as_bytes().len() <= FRAME_MAX);
         stream.extend(frame.as_bytes());
     }
-    let events = vec![Event::Delivered { channel: 1, tag: 7, redelivered: false, message: Box::new(outgoing.message) }];
+    let delivery = Box::new(inbox::Delivery { tag: 7, message: outgoing.message, ..Default::default() });
+    let events = vec![Event::Delivered { channel: 1, delivery }];
     assert_eq!(read(&stream, usize::MAX), Read { events, ..Read::default() });
 }

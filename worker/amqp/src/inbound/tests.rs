@@ -37,7 +37,9 @@ fn delivery(channel: u16, tag: u64, properties: &[u8], body: &[u8]) -> Vec<Vec<u
 }
 
 fn delivered(channel: u16, tag: u64, message: &Message) -> Event {
-    Event::Delivered { channel, tag, redelivered: true, message: Box::new(message.clone()) }
+    let delivery =
+        Delivery { tag, redelivered: true, exchange: vec![0xFF], routing_key: vec![0xFE], message: message.clone() };
+    Event::Delivered { channel, delivery: Box::new(delivery) }
 }
 
 fn any_message() -> impl Strategy<Value = Message> {

@@ -61,6 +61,8 @@ impl Heartbeat {
                     self.health.heartbeat_written((began + valid_for - tick).into_std());
                     self.health.forget_old_refusal();
                     self.leader_leases.granted(pulse.leader_leases, began + valid_for);
+                    let found = [(pulse.has_enqueued, Topic::Enqueued), (pulse.has_answers, Topic::Answers)];
+                    found.into_iter().filter(|(has_any, _)| *has_any).for_each(|(_, topic)| self.signals.raise(topic));
                     let due = pulse.outbox_in.filter(|seconds| *seconds < tick.as_secs_f64());
                     if let Some(seconds) = due {
                         end.run_until_cancelled(sleep(Duration::from_secs_f64(seconds.max(0.0)))).await;

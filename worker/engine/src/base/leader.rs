@@ -1,6 +1,6 @@
 //! Leader leases, for work that only one worker of the fleet does at a time. The heartbeat takes and renews them.
 
-use std::{collections::BTreeSet, sync::Mutex};
+use std::{collections::BTreeSet, sync::Mutex, time::Duration};
 
 use tokio::{
     sync::{Notify, watch},
@@ -46,6 +46,13 @@ impl LeaderLease<'_> {
     pub async fn held(&self) {
         let mut held = self.leases.held.subscribe();
         let _ = held.wait_for(|held| self.is_in(held)).await;
+    }
+
+    /// Waits until this worker no longer holds the lease.
+    pub(crate) async fn lost(&self) {
+        while self.is_held() {
+            tokio::time::sleep(Duration::from_millis(250)).await;
+        }
     }
 
     pub fn is_held(&self) -> bool {

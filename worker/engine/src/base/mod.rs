@@ -7,6 +7,7 @@ mod identity;
 mod leader;
 mod leases;
 pub mod metrics;
+mod poll;
 #[cfg(feature = "otel")]
 mod propagation;
 mod retry;
@@ -31,6 +32,7 @@ pub use self::{
     heartbeat::{HandlerTypes, Heartbeat},
     identity::Identity,
     leader::{LeaderLease, LeaderLeases},
+    poll::Poll,
     retry::Retry,
     signals::{Signal, Signals},
     sweeps::{SWEEP_BATCH, Sweep},

@@ -1,7 +1,8 @@
 //! Commits the ends of commands with their effects.
 //!
 //! [`write`] has the one function that does so, and [`batch`] gathers many commands for each call of it. A handler that
-//! has a transaction of its own commits that with a [`receipt`] first, and then ends like any other.
+//! has a transaction of its own commits that with a [`receipt`] first, and then ends like any other. One in another
+//! process writes the receipt itself, with its effects [`stated`] as JSON.
 
 mod append;
 mod batch;
@@ -9,6 +10,7 @@ mod dispatcher;
 mod notes;
 mod receipt;
 mod repeats;
+mod stated;
 mod write;
 
 use ackwell_store::queue::Step;
@@ -17,6 +19,7 @@ pub use self::dispatcher::Dispatcher;
 pub(crate) use self::{
     batch::{BatchLoop, Batcher},
     receipt::Receipts,
+    stated::{Found, StatedReceipts},
     write::Writer,
 };
 use crate::handler::{Effects, Problem};
@@ -51,6 +54,8 @@ pub(crate) enum Verdict {
 pub(crate) enum Refusal {
     /// The command is not this lease's, or it was asked to cancel.
     FencedOut,
+    /// Its lease is lent, and the handler has a receipt or may be writing one.
+    Contended,
     /// Its run counts as if it had ended in this way.
     Problem(Problem),
     /// The database has refused one of the endings. Those before this one are to be tried first, to find out which.

@@ -6,7 +6,7 @@ use ackwell_messages::{Message, command::Command};
 use ackwell_store::{
     Db, Fault, Result, Tx, notify,
     outbox::{self, Entry},
-    queue::{self, End, Endings, Settled, Step},
+    queue::{self, End, Endings, Seq, Settled, Step},
 };
 use sqlx::Connection;
 use tokio_util::sync::CancellationToken;
@@ -85,12 +85,14 @@ impl Writer {
         let recordings = self.record(&mut tx, &commands, Endings { steps: &steps, canceled_keys }).await?;
 
         queue::recall_parked(&mut tx, &recalled, &steps).await?;
+        let refuse = |seqs: HashSet<Seq>, refusal: fn() -> Refusal| {
+            let refused = places.iter().zip(&steps).filter(|(_, step)| seqs.contains(&step.seq));
+            Ok(first_of_each(refused.map(|(place, _)| (*place, Some(refusal())))))
+        };
         let mut runnable = match queue::settle(&mut tx, Some(identity.holder(self.lease_duration)), &steps).await? {
             Settled::Done(runnable) => runnable,
-            Settled::FencedOut(seqs) => {
-                let fenced_out = places.iter().zip(&steps).filter(|(_, step)| seqs.contains(&step.seq));
-                return Ok(first_of_each(fenced_out.map(|(place, _)| (*place, Some(Refusal::FencedOut)))));
-            }
+            Settled::FencedOut(seqs) => return refuse(seqs, || Refusal::FencedOut),
+            Settled::Contended(seqs) => return refuse(seqs, || Refusal::Contended),
         };
         outbox::add(&mut tx, &messages).await?;
 
@@ -122,9 +124,13 @@ impl Writer {
             let (mut incoming, mut refused) = (Vec::new(), Vec::new());
             for &message in part {
                 match Command::decode(message) {
-                    Ok(command) => {
-                        incoming.push(Incoming { command, fingerprint: None, is_heavy: false, is_pooled: false })
-                    }
+                    Ok(command) => incoming.push(Incoming {
+                        command,
+                        fingerprint: None,
+                        is_heavy: false,
+                        is_pooled: false,
+                        expansion: 0,
+                    }),
                     Err(cause) => refused.push((message.clone(), cause)),
                 }
             }

@@ -2,16 +2,11 @@
 
 use std::{sync::Arc, time::Duration};
 
-use ackwell_messages::{
-    Message, command,
-    failure::{self, Cause},
-    names, text,
-};
+use ackwell_messages::{Message, command, failure::Cause, names, text};
 use ackwell_store::{
-    outbox::{Entry, Purpose},
+    outbox::Entry,
     queue::{End, KeyId, Queued, Seq, Step, WaitReason},
 };
-use chrono::Utc;
 use tokio::time::Instant;
 use uuid::Uuid;
 
@@ -44,18 +39,13 @@ pub(super) struct Leased {
     pub memory: Option<Taken>,
     /// What its last run left to be written if that was a rejection.
     pub if_rejected: Option<Arc<IfRejected>>,
+    /// Whether one of its runs has given the lease's token to another process.
+    pub is_lent: bool,
 }
 
 impl Leased {
     pub fn message(&self) -> &Message {
         self.queued.message.as_ref().expect("a message is loaded before its command runs")
-    }
-
-    /// If it is a replay, tells whoever replayed it that it has now been handled.
-    pub fn acknowledge_replay(&self, effects: &mut Effects) {
-        if let Some(reply) = failure::acknowledgement(self.message(), Utc::now()) {
-            effects.add_own(Entry::new(reply, Purpose::Message));
-        }
     }
 }
 
@@ -70,6 +60,10 @@ impl Member for Leased {
 
     fn key(&self) -> Option<KeyId> {
         self.queued.key
+    }
+
+    fn is_lent(&self) -> bool {
+        self.is_lent
     }
 }
 
@@ -110,7 +104,7 @@ impl Conclusions {
             Next::Park(wait) => End::Park(wait),
             Next::Reject(reason) => {
                 effects.notes.extend(command.if_rejected.take().map(|note| note.0.clone()));
-                command.acknowledge_replay(&mut effects);
+                effects.acknowledge_replay(command.message());
                 End::Rejected(reason)
             }
             Next::Wait { reason, delay, note } => End::Wait { reason, delay, note, refused: decision.is_refusal },
@@ -132,7 +126,7 @@ impl Conclusions {
         effects.add_own(failure_copy(&self.identity, queue, id, command.message(), token, &cause));
         let may_hold = may_hold && command::may_hold(command.message());
         let hold = may_hold && command.handler.policy.hold_after_failure && turn.has_lane();
-        End::Failed { error: cause.message, token, hold }
+        End::Failed { cause, token, hold }
     }
 
     /// Tells the circuit of the command's type how its run has ended. `None` is a success.
@@ -207,8 +201,8 @@ impl Conclusions {
                 tracing::debug!(event = "command.completed", command_id, command_type, attempt, "completed");
                 Event::Completed
             }
-            End::Failed { error, .. } => {
-                let error = text::truncate(error, 2000);
+            End::Failed { cause, .. } => {
+                let error = text::truncate(&cause.message, 2000);
                 tracing::warn!(event = "command.failed", command_id, command_type, attempt, error, "failed for good");
                 Event::Failed
             }

@@ -39,4 +39,8 @@ impl Host for LeaseHost {
     fn report(&self, command: Seq, progress: String) {
         self.lease.report(command, Some(progress));
     }
+
+    fn lease(&self) -> Option<String> {
+        Some(self.lease.id().token())
+    }
 }

@@ -6,6 +6,7 @@
 mod conclude;
 mod decide;
 mod host;
+mod lent;
 mod metrics;
 mod run;
 mod runner;
@@ -26,7 +27,7 @@ pub(crate) use self::{
 };
 use crate::{
     base::Leases,
-    commit::{Batcher, Receipts},
+    commit::{Batcher, Receipts, StatedReceipts},
     handler::{Reader, Registry},
 };
 
@@ -37,6 +38,7 @@ pub(crate) struct Executor {
     pub reader: Reader,
     pub batcher: Batcher,
     pub receipts: Receipts,
+    pub stated: StatedReceipts,
     pub conclusions: Conclusions,
     pub max_crashes: u32,
     pub stopping: CancellationToken,

@@ -14,7 +14,7 @@ use super::{
     CLEAN_UP, Executor, RunOutcome, Slots, StartWindow,
     conclude::Leased,
     host::LeaseHost,
-    run,
+    lent, run,
     slots::Slot,
     turn::{Action, Start, Turn},
 };
@@ -83,6 +83,7 @@ impl Runner {
                 is_under_rate,
                 memory: None,
                 if_rejected: None,
+                is_lent: false,
             })
         });
         let turn = Turn::new(claim.lease.epoch, claim.lane, commands.collect());
@@ -122,6 +123,9 @@ impl Runner {
                 Action::Run => self.start().await,
                 Action::Conclude(problem, ran_for) => self.conclude(problem, ran_for),
                 Action::CommitAlone(ending) => Box::pin(self.commit_with_receipt(None, *ending)).await,
+                Action::AwaitTransaction => {
+                    Box::pin(lent::await_transaction(&self.executor, &self.lease, &mut self.turn)).await
+                }
                 Action::Commit(endings) => _ = self.commit(endings, self.slots.idle() > 0).await,
                 Action::Over => return self.ended,
             }
@@ -267,9 +271,9 @@ impl Runner {
         let (executor, context, began) = (self.executor.clone(), self.context(), Instant::now());
         let (handler, seq) = (self.current().handler.clone(), self.current().queued.seq);
         let clean_up = CLEAN_UP.min(executor.leases.duration / 8);
+        let limit = handler.policy.timeout_for(context.message());
         let mut running = pin!(maybe_done(async {
-            let outcome =
-                run(&*handler.handler, &context, handler.policy.timeout, clean_up, &executor.leases.halt).await;
+            let outcome = run(&*handler.handler, &context, limit, clean_up, &executor.leases.halt).await;
             drop(slot);
             (outcome, began.elapsed())
         }));
@@ -308,6 +312,11 @@ impl Runner {
         handler.note_run(took);
         if !self.turn.is_ahead() {
             self.ahead_since = Instant::now();
+        }
+        self.current_mut().is_lent |= context.has_lent();
+        if self.current().is_lent && Box::pin(lent::end_by_receipt(&executor, &self.lease, &mut self.turn, took)).await
+        {
+            return;
         }
         match outcome {
             RunOutcome::Succeeded { result, effects, transaction } => {
@@ -348,7 +357,7 @@ impl Runner {
         let command = self.current();
         self.executor.conclusions.tell_circuit(command, None, Some(took));
         command.handler.note_sql(open.is_some() || !effects.statements.is_empty());
-        command.acknowledge_replay(&mut effects);
+        effects.acknowledge_replay(command.message());
         self.carry.absorb(&effects.changes);
         let ending = Ending {
             step: Step { attempts: 1, ran_for: Some(took), ..self.turn.step(End::Completed(result)) },

@@ -25,6 +25,11 @@ pub(super) trait Member {
     fn key(&self) -> Option<KeyId> {
         None
     }
+
+    /// Whether another process has been given the lease's token for it.
+    fn is_lent(&self) -> bool {
+        false
+    }
 }
 
 pub(super) struct Turn<C> {
@@ -38,6 +43,8 @@ pub(super) struct Turn<C> {
     refusal: Option<(Problem, Option<Duration>)>,
     /// The next commit takes only this many endings.
     split: Option<usize>,
+    /// Whether the last commit met the transaction of the handler to which the lease is lent.
+    is_contended: bool,
 }
 
 /// Whether the current command may start, as far as the worker is concerned.
@@ -57,6 +64,9 @@ pub(super) enum Action {
     Conclude(Problem, Option<Duration>),
     /// The current command's statements need a transaction of their own. Then it is to be reported as after a run.
     CommitAlone(Box<Ending>),
+    /// The one command that has ended is lent, and its handler's transaction is in the way. Wait for that, and then
+    /// [take the ending back](Turn::take_back) if it no longer holds.
+    AwaitTransaction,
     /// Commit these together, and report with [`Turn::answer`].
     Commit(Vec<Ending>),
     Over,
@@ -73,7 +83,7 @@ pub(super) struct Answer<C> {
 
 impl<C: Member> Turn<C> {
     pub fn new(epoch: Epoch, lane: Option<Lane>, commands: VecDeque<C>) -> Self {
-        Self { epoch, lane, commands, endings: Vec::new(), refusal: None, split: None }
+        Self { epoch, lane, commands, endings: Vec::new(), refusal: None, split: None, is_contended: false }
     }
 
     /// The first command that has not ended.
@@ -101,12 +111,20 @@ impl<C: Member> Turn<C> {
     /// A step that ends the current command, at no cost unless the caller adds one.
     pub fn step(&self, end: End) -> Step {
         let current = self.current().expect("there is a current command");
-        Step { conflicts: current.conflicts(), key: current.key(), ..Step::new(current.seq(), self.lane, end) }
+        Step {
+            conflicts: current.conflicts(),
+            key: current.key(),
+            is_lent: current.is_lent(),
+            ..Step::new(current.seq(), self.lane, end)
+        }
     }
 
     pub fn next(&mut self, start: Start) -> Action {
         if let Some((problem, ran_for)) = self.refusal.take() {
             return Action::Conclude(problem, ran_for);
+        }
+        if std::mem::take(&mut self.is_contended) {
+            return Action::AwaitTransaction;
         }
         // No command runs ahead of one with SQL, so that one is the last.
         let last = self.endings.last();
@@ -146,6 +164,16 @@ impl<C: Member> Turn<C> {
         }
     }
 
+    /// Makes the command that has ended last the current one again.
+    pub fn take_back(&mut self) -> Option<Ending> {
+        self.endings.pop()
+    }
+
+    /// Leaves all its commands as they are in the store.
+    pub fn abandon(&mut self) {
+        self.drop_from(0);
+    }
+
     /// What to commit while the turn [is ahead](Self::is_ahead), even if the current command is running.
     pub fn commit_now(&mut self) -> Vec<Ending> {
         self.take(self.endings.len())
@@ -171,7 +199,7 @@ impl<C: Member> Turn<C> {
                 answer.committed = self.commands.drain(..taken.len()).zip(taken).collect();
                 answer.run_counts = true;
             }
-            Verdict::Abandoned => self.drop_from(0),
+            Verdict::Abandoned => self.abandon(),
             Verdict::Refused(index, refusal) => {
                 self.endings.splice(..0, taken);
                 answer.run_counts = matches!(refusal, Refusal::Split);
@@ -184,6 +212,7 @@ impl<C: Member> Turn<C> {
     fn refuse(&mut self, index: usize, refusal: Refusal) -> Option<(C, Ending)> {
         match refusal {
             Refusal::Split => self.split = Some(index),
+            Refusal::Contended => self.is_contended = true,
             Refusal::Alone => self.endings[index].effects.needs_own_transaction = true,
             Refusal::Problem(problem) => {
                 self.refusal = Some((problem, self.endings[index].step.ran_for));

@@ -4,7 +4,7 @@ use std::{
     any::{Any, TypeId},
     borrow::Cow,
     sync::{
-        Arc, Mutex, MutexGuard,
+        Arc, Mutex, MutexGuard, OnceLock,
         atomic::{AtomicBool, Ordering::Relaxed},
     },
     time::Duration,
@@ -20,6 +20,7 @@ use ackwell_store::{
     outbox::Entry,
     queue::{self, KeyId, Seq},
 };
+use bytes::Bytes;
 use futures_util::{FutureExt, TryFutureExt};
 use serde::Serialize;
 use sqlx::{Postgres, postgres::PgArguments, query::Query};
@@ -36,7 +37,8 @@ use super::{
 };
 use crate::base::{lock, telemetry};
 
-const MAX_PROGRESS_BYTES: usize = 4096;
+/// The most JSON that a command's progress may have.
+pub const MAX_PROGRESS_BYTES: usize = 4096;
 
 /// The command that a handler runs, and all that it can do about it.
 ///
@@ -72,11 +74,13 @@ pub struct RunScope {
 
 struct Run {
     command: Invocation,
+    payload: OnceLock<Option<Bytes>>,
     scope: RunScope,
     effects: Mutex<Effects>,
     transaction: Arc<tokio::sync::Mutex<Option<OwnTransaction>>>,
     used_database: AtomicBool,
     heeds_cancel: AtomicBool,
+    has_lent: AtomicBool,
     /// Set when the handler needs the earlier commands committed, and when they are.
     needs_commit: CancellationToken,
     caught_up: CancellationToken,
@@ -117,9 +121,12 @@ impl Context {
         self.0.command.attempt
     }
 
-    /// The body, as it arrived. A compressed one is still compressed.
+    /// The body, as it arrived. A compressed one is still compressed. For a command from a source, it is the part that the
+    /// source gives to handlers, which is never compressed.
     pub fn body(&self) -> &[u8] {
-        &self.0.command.message.body
+        let message = self.message();
+        let payload = self.0.payload.get_or_init(|| message.source().and_then(|_| message.payload().ok()));
+        payload.as_ref().unwrap_or(&message.body)
     }
 
     /// A header of the message, if it is text or a number.
@@ -204,8 +211,7 @@ impl Context {
     /// Like [`Context::send`], to the queue in the header `NServiceBus.ReplyToAddress` or the `reply_to` property. The
     /// error gives up the command if it has neither.
     pub fn reply(&self, message: impl Into<Envelope>) -> HandlerResult {
-        let incoming = &self.0.command.message;
-        let queue = incoming.header_or(names::REPLY_TO, &incoming.properties.reply_to).ok_or_else(|| {
+        let queue = self.reply_queue().ok_or_else(|| {
             HandlerError::give_up(format!("cannot reply: the command has no `reply_to` and no `{}`", names::REPLY_TO))
         })?;
         self.send(message.into().queue(String::from_utf8_lossy(queue)).header(names::MESSAGE_INTENT, "Reply"))
@@ -256,11 +262,13 @@ impl Context {
     pub fn new(command: Invocation, scope: RunScope) -> Self {
         Self(Arc::new(Run {
             command,
+            payload: OnceLock::new(),
             scope,
             effects: Mutex::default(),
             transaction: Arc::default(),
             used_database: AtomicBool::new(false),
             heeds_cancel: AtomicBool::new(false),
+            has_lent: AtomicBool::new(false),
             needs_commit: CancellationToken::new(),
             caught_up: CancellationToken::new(),
             waits: Mutex::default(),
@@ -295,6 +303,28 @@ impl Context {
         let lineage: Vec<_> = lineage.into_iter().filter_map(|(name, value)| Some((name, value?))).collect();
         let entry = self.environment().sender.seal(message, &lineage, self.aggregate());
         entry.map_err(|problem| HandlerError::failed("Ackwell.InvalidEffect", problem))
+    }
+
+    /// The token with which another process can complete the command. From now on, a receipt of that process counts in the
+    /// place of what this run returns.
+    #[doc(hidden)]
+    pub fn lend_lease(&self) -> Option<String> {
+        self.host().lease().inspect(|_| self.0.has_lent.store(true, Relaxed))
+    }
+
+    pub(crate) fn has_lent(&self) -> bool {
+        self.0.has_lent.load(Relaxed)
+    }
+
+    /// The queue for [replies](Context::reply).
+    #[doc(hidden)]
+    pub fn reply_queue(&self) -> Option<&[u8]> {
+        self.message().header_or(names::REPLY_TO, &self.message().properties.reply_to)
+    }
+
+    #[doc(hidden)]
+    pub fn commands_queue(&self) -> &str {
+        &self.environment().sender.commands_queue
     }
 
     pub(super) fn locals(&self) -> &Mutex<States> {

@@ -1,7 +1,8 @@
 //! What a run wants committed with its completion.
 
-use ackwell_messages::names;
+use ackwell_messages::{Message, failure, names};
 use ackwell_store::{Db, outbox, queue::KeyId};
+use chrono::Utc;
 use sqlx::{Arguments, Execute, Postgres, SqlStr, postgres::PgArguments, query::Query};
 use tokio::sync::OwnedSemaphorePermit;
 
@@ -87,6 +88,13 @@ impl Effects {
     pub fn add_own(&mut self, entry: outbox::Entry) {
         self.bytes += entry.outgoing.message.size();
         self.outgoing.push(entry);
+    }
+
+    /// If the command's message is a replay, tells whoever replayed it that it has now been handled.
+    pub(crate) fn acknowledge_replay(&mut self, message: &Message) {
+        if let Some(reply) = failure::acknowledgement(message, Utc::now()) {
+            self.add_own(outbox::Entry::new(reply, outbox::Purpose::Message));
+        }
     }
 
     /// About how much memory they take.

@@ -38,6 +38,8 @@ pub struct Envelope {
     body: Result<Bytes, String>,
     id: Option<String>,
     queue: Option<String>,
+    /// With the routing key.
+    exchange: Option<(String, String)>,
     aggregate: Option<String>,
     due: Due,
     heavy: bool,
@@ -65,6 +67,7 @@ impl Envelope {
             body: Ok(body.into().into()),
             id: None,
             queue: None,
+            exchange: None,
             aggregate: None,
             due: Due::Now,
             heavy: false,
@@ -80,6 +83,11 @@ impl Envelope {
     /// The queue that it goes to. With none, it is a command to this fleet.
     pub fn queue(self, queue: impl Into<String>) -> Self {
         Self { queue: Some(queue.into()), ..self }
+    }
+
+    /// Publishes it to this exchange, in the place of a queue. The exchange must exist, but no queue has to be bound to it.
+    pub fn exchange(self, exchange: impl Into<String>, routing_key: impl Into<String>) -> Self {
+        Self { exchange: Some((exchange.into(), routing_key.into())), ..self }
     }
 
     /// The aggregate in whose order it runs.
@@ -138,16 +146,22 @@ impl Envelope {
         self.only_header(names::MAX_DELAY, &format!("{}ms", delay.min(time::MAX_DURATION).as_millis()))
     }
 
-    /// Whether it is for another queue than the fleet's own.
+    /// Counts its delay from this time, and not from when it is recorded.
     #[doc(hidden)]
-    pub fn has_queue(&self) -> bool {
-        self.queue.is_some()
+    pub fn sent_at(self, time: DateTime<Utc>) -> Self {
+        if let Due::After(delay) = self.due { self.at(time + delay) } else { self }
     }
 
-    /// Whether it is for any other queue than the fleet's commands queue.
+    /// Whether it names a queue or an exchange, and so is no command to this fleet.
     #[doc(hidden)]
-    pub fn names_queue(&self) -> bool {
-        self.has_queue() || self.heavy
+    pub fn leaves_fleet(&self) -> bool {
+        self.queue.is_some() || self.exchange.is_some()
+    }
+
+    /// Whether it goes anywhere but to the fleet's commands queue.
+    #[doc(hidden)]
+    pub fn names_destination(&self) -> bool {
+        self.leaves_fleet() || self.heavy
     }
 
     #[doc(hidden)]
@@ -164,11 +178,14 @@ impl Envelope {
 
     fn check(&self) -> Result<(), String> {
         let length = |text: &Option<String>| text.as_ref().map(String::len);
+        let (exchange, routing_key) = self.exchange.clone().unzip();
         let lengths = [
             ("type", Some(self.message_type.trim().len()), MAX_NAME_BYTES),
             ("id", length(&self.id), MAX_NAME_BYTES),
             ("aggregate", length(&self.aggregate), MAX_NAME_BYTES),
             ("queue", length(&self.queue), 255),
+            ("exchange", length(&exchange), 255),
+            ("routing key", length(&routing_key).filter(|length| *length > 0), 255),
             ("content type", Some(self.content_type.len()), 255),
         ];
         let header_names = self.headers.iter().map(|(name, _)| ("header name", Some(name.len()), 255));
@@ -183,7 +200,12 @@ impl Envelope {
             }
             (_, Due::After(delay)) if delay > time::MAX_DURATION => Err("its delay is over 100 years".into()),
             _ if self.heavy && self.queue.is_some() => Err("`heavy` names a queue already".into()),
-            _ if self.queue.as_ref().is_some_and(|queue| queue.contains('\0')) => Err("its queue has a NUL".into()),
+            _ if exchange.is_some() && (self.heavy || self.queue.is_some()) => {
+                Err("it goes to an exchange, so it has no `queue` and is not `heavy`".into())
+            }
+            _ if self.queue.iter().chain(&exchange).chain(&routing_key).any(|name| name.contains('\0')) => {
+                Err("its queue, exchange or routing key has a NUL".into())
+            }
             _ => Ok(()),
         }
     }
@@ -223,7 +245,7 @@ impl Sender {
         message.properties.content_type = Some(envelope.content_type.clone().into());
         message.headers.extend([
             (names::CONTENT_TYPE, envelope.content_type.as_str()),
-            (names::MESSAGE_INTENT, "Send"),
+            (names::MESSAGE_INTENT, if envelope.exchange.is_some() { "Publish" } else { "Send" }),
             (names::ORIGINATING_ENDPOINT, &self.fleet),
             (names::TIME_SENT, &time::to_wire(Utc::now())),
         ]);
@@ -237,12 +259,14 @@ impl Sender {
         let correlation = message.header_or(names::CORRELATION_ID, &None).filter(|id| id.len() <= 255);
         message.properties.correlation_id = correlation.map(Bytes::copy_from_slice);
 
-        let routing = self.routings.get(&envelope.message_type).filter(|_| envelope.queue.is_none());
+        let routing = self.routings.get(&envelope.message_type).filter(|_| !envelope.leaves_fleet());
         let heavy = envelope.heavy || routing.is_some_and(|routing| routing.heavy);
         let queue = envelope.queue.as_ref().unwrap_or(if heavy { &self.heavy_queue } else { &self.commands_queue });
+        let route =
+            envelope.exchange.as_ref().map_or_else(|| Route::queue(queue), |(name, key)| Route::event(name, key));
         // The fleet holds back its own commands, where they can be seen and canceled. Others wait in the outbox.
         let mut due = Due::Now;
-        match (envelope.due, envelope.queue.is_none()) {
+        match (envelope.due, !envelope.leaves_fleet()) {
             (Due::Now, _) => {}
             (Due::After(delay), true) => message.headers.set(names::DELAY, format!("{}ms", delay.as_millis())),
             (Due::At(at), true) => {
@@ -258,7 +282,7 @@ impl Sender {
         }
         let pointed_at = || aggregate_at(&message.body, routing?.aggregate_pointer.as_ref()?).ok()?;
         let aggregate = envelope.aggregate.clone().or_else(pointed_at);
-        let entry = Entry { due, ..Entry::new(Outgoing { route: Route::queue(queue), message }, Purpose::Message) };
+        let entry = Entry { due, ..Entry::new(Outgoing { route, message }, Purpose::Message) };
         Ok(match aggregate.as_deref().or(ordered_by).filter(|_| !heavy) {
             Some(aggregate) => entry.in_order_of(aggregate),
             None => entry,
@@ -280,7 +304,7 @@ pub enum EnqueueError {
 
 /// Sends a message if, and when, the application's own transaction commits. Returns its id.
 ///
-/// The transaction must be on the fleet's database. No broker is needed: a worker relays the message.
+/// The transaction must be on the fleet's database. No broker is needed: a worker relays the message within a second.
 ///
 /// ```no_run
 /// # async fn place(pool: sqlx::PgPool) -> Result<(), Box<dyn std::error::Error>> {
@@ -306,13 +330,13 @@ async fn add_to_outbox(db: &mut PgConnection, mut envelope: Envelope) -> Result<
     let id = envelope.id.get_or_insert_with(|| Uuid::now_v7().to_string()).clone();
     let (fleet, commands_queue, heavy_queue) = queue::fleet_queues(db).await.map_err(failed)?;
     // With its type's pointer, a command keeps the order of the aggregate in its body while it is in the outbox.
-    let routing = match (&envelope.queue, &envelope.aggregate) {
-        (None, None) => queue::routings(db, &[&envelope.message_type]).await.map_err(failed)?.pop(),
+    let routing = match (envelope.leaves_fleet(), &envelope.aggregate) {
+        (false, None) => queue::routings(db, &[&envelope.message_type]).await.map_err(failed)?.pop(),
         _ => None,
     };
     let routings = routing.into_iter().map(|routing| (routing.name.clone(), routing)).collect();
     let sender = Sender { fleet, commands_queue, heavy_queue, routings };
     let entry = sender.seal(envelope, &[], None).map_err(EnqueueError::Invalid)?;
-    outbox::add(db, &[entry]).await.map_err(failed)?;
+    outbox::add_unannounced(db, &[entry]).await.map_err(failed)?;
     Ok(id)
 }

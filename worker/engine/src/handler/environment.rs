@@ -9,7 +9,7 @@ use std::{
 use ackwell_store::queue::Seq;
 use futures_util::future::BoxFuture;
 
-use super::{Context, HandlerResult, Kind, Kinds, OwnTransaction, Participant, Sender, Stored};
+use super::{Context, HandlerResult, Kind, Kinds, OwnTransaction, Participant, Problem, Sender, Stored};
 
 /// The values that handlers share, by type.
 pub type States = HashMap<TypeId, Arc<dyn Any + Send + Sync>>;
@@ -41,4 +41,21 @@ pub trait Host: Send + Sync {
 
     /// `progress` is JSON.
     fn report(&self, command: Seq, progress: String);
+
+    /// The token of the run's lease, if it has one.
+    fn lease(&self) -> Option<String> {
+        None
+    }
+}
+
+/// Reads the effects that a handler has given to `ackwell.complete`.
+pub trait Interpreter: Send + Sync {
+    /// Buffers them in the context, and returns the result. `memo` is what followed the token that the handler was lent.
+    /// The handler has committed, so this may fail only if the database does.
+    fn buffer<'a>(
+        &'a self,
+        effects: &'a str,
+        memo: &'a str,
+        context: &'a Context,
+    ) -> BoxFuture<'a, Result<Option<String>, Problem>>;
 }

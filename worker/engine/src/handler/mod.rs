@@ -44,10 +44,10 @@ pub use self::{
     changes::{Carry, Changes},
     conflict::StreamConflict,
     connections::{Connections, OwnTransaction},
-    context::{Invocation, RunScope},
+    context::{Invocation, MAX_PROGRESS_BYTES, RunScope},
     effects::{Effects, Statement},
     envelope::Sender,
-    environment::{Environment, Host, States},
+    environment::{Environment, Host, Interpreter, States},
     error::{Conflict, Problem, RefusalKind},
     kind::{Cause as EventCause, Kind, Kinds, MAX_LINEAGE_BYTES, Position, decode_event},
     limit::declare_limits,
@@ -118,7 +118,7 @@ where
 
 /// The body of the run's command. The error gives the command up.
 pub fn decode_command<C: Command + DeserializeOwned>(context: &Context) -> HandlerResult<C> {
-    let command = context.message().decoded_body().and_then(|body| {
+    let command = context.message().payload().and_then(|body| {
         json::decode(&body).map_err(|error| Cause::invalid(format!("the body is not a `{}`: {error}", C::TYPE)))
     });
     command.map_err(|cause| Problem::GaveUp(cause).into_error())

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use ackwell_messages::{flow::Priority, limit::HEAVY, sagas, time::MAX_DURATION};
+use ackwell_messages::{Message, flow::Priority, limit::HEAVY, sagas, time::MAX_DURATION};
 
 /// Options of one handler. What is left unset comes from the `[commands]` settings.
 ///
@@ -112,6 +112,7 @@ impl HandlerOptions {
             heavy: self.heavy,
             aggregate: self.aggregate,
             timeout: self.timeout.unwrap_or(defaults.timeout).min(MAX_DURATION),
+            has_own_timeout: self.timeout.is_some(),
             max_attempts: self.max_attempts.unwrap_or(defaults.max_attempts),
             retry_delay: self.retry_delay.unwrap_or(defaults.retry_delay).min(MAX_DURATION),
             hold_after_failure: self.hold_after_failure.unwrap_or(!self.heavy),
@@ -159,6 +160,8 @@ pub struct Policy {
     pub heavy: bool,
     pub aggregate: Option<String>,
     pub timeout: Duration,
+    /// Whether that is the handler's own, and not the default.
+    pub has_own_timeout: bool,
     pub max_attempts: u32,
     pub retry_delay: Duration,
     pub hold_after_failure: bool,
@@ -167,4 +170,14 @@ pub struct Policy {
     pub priority: Option<Priority>,
     pub max_conflicts: u32,
     pub unavailable_after: Duration,
+}
+
+impl Policy {
+    /// A publisher's time limit takes the place of the default, but never outlasts the handler's own timeout.
+    pub(crate) fn timeout_for(&self, message: &Message) -> Duration {
+        match message.time_limit() {
+            Some(limit) if !self.has_own_timeout || limit < self.timeout => limit,
+            _ => self.timeout,
+        }
+    }
 }

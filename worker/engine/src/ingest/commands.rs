@@ -1,9 +1,16 @@
-//! The sink of the commands queue and the heavy queue.
+//! The sink of the commands queue, the heavy queue and the sources.
 
 use std::{collections::HashMap, sync::Arc};
 
 use ackwell_amqp::Subscription;
-use ackwell_messages::{Message, command::Command, failure::Cause, names, time::Due};
+use ackwell_messages::{
+    Message,
+    command::Command,
+    failure::Cause,
+    formats::{Mapping, Reading},
+    names,
+    time::Due,
+};
 use ackwell_store::{
     Db, Result, Store, notify,
     queue::{self, Class, Endings},
@@ -11,7 +18,7 @@ use ackwell_store::{
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    Decoded, Incoming, Pool, Recorder, Recording, Sink, set_aside,
+    Decoded, Incoming, Pool, Recorder, Recording, Sink, scopes, set_aside,
     twins::{Subscribed, Taken},
 };
 use crate::base::Identity;
@@ -24,6 +31,8 @@ pub(crate) struct CommandSink {
     queue: String,
     /// Only the heavy queue has one.
     pool: Option<Pool>,
+    /// Only a source has one.
+    mapping: Option<Mapping>,
     recorder: Arc<Recorder>,
     store: Store,
     stopping: CancellationToken,
@@ -39,11 +48,23 @@ impl CommandSink {
     pub fn new(
         queue: &str,
         pool: Option<Pool>,
+        mapping: Option<Mapping>,
         recorder: Arc<Recorder>,
         store: Store,
         stopping: CancellationToken,
     ) -> Self {
-        Self { queue: queue.to_owned(), pool, recorder, store, stopping, subscribed: Subscribed::default() }
+        Self { queue: queue.to_owned(), pool, mapping, recorder, store, stopping, subscribed: Subscribed::default() }
+    }
+
+    /// The command, and the bytes that a run needs to decompress it.
+    fn read(&self, message: &Message) -> Result<(Command, usize), Cause> {
+        let Some(mapping) = &self.mapping else { return Ok((Command::decode(message)?, 0)) };
+        let Reading { message, expansion } = mapping.read(message)?;
+        let mut command = Command::decode(&message)?;
+        if message.id().is_none() {
+            command.id = format!("{}:{}", self.queue, command.id);
+        }
+        Ok((command, expansion))
     }
 
     /// Whether this worker has nothing to do, and will claim the one command itself. A notification would make every
@@ -67,8 +88,8 @@ impl Sink for CommandSink {
     }
 
     fn decode(&self, message: &Message, redelivered: bool) -> Decoded<Item> {
-        let command = match Command::decode(message) {
-            Ok(command) => command,
+        let (command, expansion) = match self.read(message) {
+            Ok(read) => read,
             Err(cause) => return Decoded::Invalid(cause),
         };
         let (registry, fingerprint) = (&self.recorder.registry, command.fingerprint());
@@ -82,13 +103,13 @@ impl Sink for CommandSink {
                 return Decoded::Full;
             }
         }
-        let incoming = Incoming { command, fingerprint, is_heavy: self.pool.is_some(), is_pooled };
+        let incoming = Incoming { command, fingerprint, is_heavy: self.pool.is_some(), is_pooled, expansion };
         Decoded::Item(Item { incoming, redelivered })
     }
 
     async fn write(&self, db: &mut Db, items: &[Item]) -> Result<Self::Written> {
         if self.pool.is_none() {
-            queue::lock_ingest(db).await?;
+            queue::lock_ingest(db, &self.queue).await?;
         }
         let doubtful = |item: &Item| item.incoming.fingerprint.filter(|_| item.redelivered);
         let twins = match &items.iter().filter_map(doubtful).collect::<Vec<_>>()[..] {
@@ -105,7 +126,8 @@ impl Sink for CommandSink {
                 None => accepted.push(item),
             }
         }
-        let incoming = Vec::from_iter(accepted.iter().map(|item| &item.incoming));
+        let incoming = scopes::separate(db, accepted.iter().map(|item| &item.incoming).collect()).await?;
+        let incoming = Vec::from_iter(incoming.iter().map(AsRef::as_ref));
         let recording = self.recorder.record(db, &self.queue, &incoming, refused, Endings::default()).await?;
         if !self.takes_alone(&recording) {
             notify::runnable(db, &recording.runnable).await?;
@@ -131,7 +153,8 @@ impl Sink for CommandSink {
         queue: &str,
         messages: &[(Message, Cause)],
     ) -> Result<()> {
-        set_aside::keep(db, identity, queue, messages).await
+        let format = self.mapping.as_ref().map(|mapping| mapping.format).unwrap_or_default();
+        set_aside::keep(db, identity, queue, messages, |_| format).await
     }
 
     fn subscribed(&self) {
@@ -139,7 +162,7 @@ impl Sink for CommandSink {
     }
 
     async fn stopping(&self, subscription: &Subscription) {
-        self.subscribed.hand_over(&self.store, subscription).await;
+        self.subscribed.hand_over(&self.store, &self.queue, subscription).await;
     }
 
     fn nacked(&self, count: usize) {

@@ -38,16 +38,26 @@ pub struct Declarer {
 
 impl Declarer {
     /// Declares the queue if it is missing. Returns why it must not be consumed, if there is a reason.
-    pub(super) async fn prepare<'a>(&self, source: &'a Source) -> Result<Option<&'a str>, ServiceError> {
+    pub(super) async fn prepare(&self, source: &Source) -> Result<Option<String>, ServiceError> {
         let (topology, name) = (self.broker.topology().await?, &source.queue);
         self.declare(&topology, source).await?;
         match &source.owner {
             Owner::Fleet(_) => Ok(None),
-            Owner::Other { notice } => Ok(topology.queue(name).await?.is_none().then_some(notice)),
+            Owner::Other { notice } => Ok(topology.queue(name).await?.is_none().then(|| notice.clone())),
+            Owner::Publishers { binding: None, .. } => {
+                let notice = || format!("the queue `{name}` in `sources` does not exist yet");
+                Ok(topology.queue(name).await?.is_none().then(notice))
+            }
+            Owner::Publishers { binding: Some(binding), .. } => {
+                if topology.queue(name).await?.is_none() {
+                    topology.declare_bare_queue(name, QueueKind::Ordered).await?;
+                }
+                Ok(topology.bind(name, binding).await.map(|()| None)?)
+            }
             Owner::Creator { notice, .. } => {
                 let owned =
                     async { fleet::owns_queue(&mut *self.store.connection().await?, &self.virtual_host, name).await };
-                Ok((!within(DATABASE_TIMEOUT, owned).await?).then_some(notice))
+                Ok((!within(DATABASE_TIMEOUT, owned).await?).then(|| notice.clone()))
             }
         }
     }

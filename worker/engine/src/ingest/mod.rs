@@ -5,6 +5,7 @@ mod declare;
 mod pool;
 mod record;
 mod requeue;
+mod scopes;
 pub(crate) mod set_aside;
 mod source;
 mod twins;
@@ -15,7 +16,7 @@ use std::{sync::Arc, time::Duration};
 use ackwell_amqp::{BrokerError, Subscription};
 use ackwell_messages::{MAX_INCOMING_BYTES, Message, failure::Cause};
 use ackwell_store::{Db, StoreError, outbox};
-use futures_util::{StreamExt, stream::FuturesOrdered};
+use futures_util::{StreamExt, future::OptionFuture, stream::FuturesOrdered};
 use tokio::task::JoinSet;
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
@@ -24,7 +25,7 @@ use self::{
     write::{Abandoned, Batch},
 };
 use crate::base::{
-    Health, Identity, Retry, ServiceError,
+    Health, Identity, LeaderLease, LeaderLeases, Retry, ServiceError,
     metrics::{Counters, Registry, register},
 };
 
@@ -43,6 +44,9 @@ const MAX_BATCH_BYTES: usize = 4 * 1024 * 1024;
 
 /// How often a queue that must not be consumed is looked at again.
 const RECHECK: Duration = Duration::from_secs(15);
+
+/// The same for a source, whose first publisher may be waiting for an answer.
+const RECHECK_SOURCE: Duration = Duration::from_secs(2);
 
 pub enum Decoded<T> {
     Item(T),
@@ -121,6 +125,7 @@ pub struct Ingest {
     declarer: Declarer,
     identity: Arc<Identity>,
     health: Arc<Health>,
+    leader_leases: Arc<LeaderLeases>,
     stopping: CancellationToken,
     messages: Counters,
 }
@@ -130,11 +135,12 @@ impl Ingest {
         declarer: Declarer,
         identity: Arc<Identity>,
         health: Arc<Health>,
+        leader_leases: Arc<LeaderLeases>,
         stopping: CancellationToken,
         metrics: &mut Registry,
     ) -> Self {
         let messages = register(metrics, "messages", "Messages taken in, by queue and outcome");
-        Self { declarer, identity, health, stopping, messages }
+        Self { declarer, identity, health, leader_leases, stopping, messages }
     }
 
     /// Consumes `source` into `sink` until the worker stops.
@@ -169,6 +175,14 @@ enum End {
     Lost(BrokerError),
 }
 
+/// An open subscription.
+struct Opened<'a> {
+    subscription: Subscription,
+    requeue: Option<Requeue>,
+    /// For a queue that only its holder consumes.
+    lease: Option<LeaderLease<'a>>,
+}
+
 impl<S: Sink> Consumer<S> {
     async fn run(self: Arc<Self>) {
         let stopping = &self.ingest.stopping;
@@ -176,10 +190,10 @@ impl<S: Sink> Consumer<S> {
         let mut declared = false;
         while let Some(opened) = stopping.run_until_cancelled(self.open(declared)).await {
             let ended = match opened {
-                Ok((subscription, requeue)) => {
+                Ok(opened) => {
                     retry.succeeded();
                     self.report(None);
-                    self.consume(subscription, requeue).await
+                    self.consume(opened).await
                 }
                 Err(ServiceError::Broker(error)) => End::Lost(error),
                 Err(ServiceError::Store(_)) => End::SteppedAside,
@@ -195,7 +209,7 @@ impl<S: Sink> Consumer<S> {
         }
     }
 
-    async fn open(&self, declared: bool) -> Result<(Subscription, Option<Requeue>), ServiceError> {
+    async fn open(&self, declared: bool) -> Result<Opened<'_>, ServiceError> {
         if declared {
             self.sink.room().await;
         }
@@ -203,22 +217,42 @@ impl<S: Sink> Consumer<S> {
         self.ingest.health.database_is(true).await;
         while !declared && let Some(notice) = self.ingest.declarer.prepare(&self.source).await? {
             self.report(None);
-            if self.ingest.health.set_notice(&self.source.queue, Some(notice.to_owned())) {
+            if self.ingest.health.set_notice(&self.source.queue, Some(notice.clone())) {
                 tracing::warn!(event = "queue.not_consumed", queue = self.source.queue, "{notice}");
             }
-            tokio::time::sleep(RECHECK).await;
+            tokio::time::sleep(if self.source.lock().is_some() { RECHECK_SOURCE } else { RECHECK }).await;
         }
         self.ingest.health.set_notice(&self.source.queue, None);
         let prefetch = self.source.prefetch.map_or(3 * MAX_BATCH_COUNT, |most| most.min(MAX_BATCH_COUNT));
         let broker = &self.ingest.declarer.broker;
+        let lease =
+            self.source.lock().map(|_| self.ingest.leader_leases.offer(format!("source {}", self.source.queue)));
+        if let Some(lease) = &lease {
+            self.report(None);
+            lease.held().await;
+        }
         let mut requeue = Requeue::of(&self.source, broker);
         if !declared && let Some(requeue) = &mut requeue {
             requeue.connect().await;
         }
-        Ok((broker.subscribe(&self.source.queue, prefetch as u16).await?, requeue))
+        let Some((lock, held)) = self.source.lock().zip(lease.as_ref()) else {
+            return Ok(Opened {
+                subscription: broker.subscribe(&self.source.queue, prefetch as u16).await?,
+                requeue,
+                lease,
+            });
+        };
+        loop {
+            if let Some(subscription) = broker.subscribe_alone(&self.source.queue, prefetch as u16, lock).await? {
+                return Ok(Opened { subscription, requeue, lease });
+            }
+            // The broker has not yet given up the connection of the worker before this one.
+            tokio::time::sleep(RECHECK_SOURCE / 2).await;
+            held.held().await;
+        }
     }
 
-    async fn consume(self: &Arc<Self>, mut subscription: Subscription, mut requeue: Option<Requeue>) -> End {
+    async fn consume(self: &Arc<Self>, Opened { mut subscription, mut requeue, lease }: Opened<'_>) -> End {
         let at_once = if self.source.in_order { 1 } else { 2 };
         let settler = subscription.handle();
         self.sink.subscribed();
@@ -245,6 +279,9 @@ impl<S: Sink> Consumer<S> {
                     }
                 }
                 () = self.ingest.stopping.cancelled(), if end.is_none() => end = Some(End::Stopping),
+                Some(()) = OptionFuture::from(lease.as_ref().map(LeaderLease::lost)), if end.is_none() => {
+                    end = Some(End::SteppedAside);
+                }
                 Some(deliveries) = async { Some(requeue.as_mut()?.next(&settler).await) }, if end.is_none() => {
                     let Some(rule) = &mut requeue else { continue };
                     match rule.run(&settler, &deliveries).await {

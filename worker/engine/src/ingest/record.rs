@@ -31,6 +31,7 @@ pub(crate) struct Recorder {
     pub duplicates: Counter,
 }
 
+#[derive(Clone)]
 pub(crate) struct Incoming {
     pub command: Command,
     /// For a message with no id.
@@ -39,6 +40,8 @@ pub(crate) struct Incoming {
     pub is_heavy: bool,
     /// Whether it counts against this worker's pool.
     pub is_pooled: bool,
+    /// The bytes that a run needs to decompress it for its handler.
+    pub expansion: usize,
 }
 
 /// What became of a batch. Give it to [`Recorder::committed`].
@@ -107,7 +110,7 @@ impl Recorder {
         }
         recording.set_aside = refused.first().map(|(_, cause)| (refused.len(), text::printable(&cause.message).into()));
         outbox::add(db, &outgoing).await?;
-        set_aside::keep(db, &self.identity, queue, &refused).await?;
+        set_aside::keep(db, &self.identity, queue, &refused, Message::envelope).await?;
         Ok(recording)
     }
 
@@ -163,6 +166,7 @@ impl Recorder {
             fingerprint: incoming.fingerprint,
             heavy,
             routed: routing.is_some(),
+            expansion: incoming.expansion,
             pool: incoming.is_pooled.then_some(self.identity.id),
         };
         (arrival, cause)

@@ -7,7 +7,7 @@
 use std::time::Duration;
 
 use ackwell_amqp::{Broker, BrokerError, Delivery, Published, Publisher, Settler};
-use ackwell_messages::{Message, Outgoing, Route, failure::replay::is_delivery_count, names};
+use ackwell_messages::{Outgoing, Route, failure::replay::is_delivery_count, names};
 use tokio::time::{Instant, timeout, timeout_at};
 
 use super::{RequeueRule, Source};
@@ -21,7 +21,7 @@ const KEEP_IDLE_FOR: Duration = Duration::from_secs(3);
 /// Publishes the messages of one queue anew.
 pub(super) struct Requeue {
     rule: RequeueRule,
-    source: String,
+    source: Source,
     broker: Broker,
     /// With the time at which to close it.
     publisher: Option<(Publisher, Instant)>,
@@ -29,12 +29,7 @@ pub(super) struct Requeue {
 
 impl Requeue {
     pub fn of(source: &Source, broker: &Broker) -> Option<Self> {
-        Some(Self {
-            rule: source.requeue.clone()?,
-            source: source.queue.clone(),
-            broker: broker.clone(),
-            publisher: None,
-        })
+        Some(Self { rule: source.requeue.clone()?, source: source.clone(), broker: broker.clone(), publisher: None })
     }
 
     /// Returned messages come first to a new consumer. With a connection ready, their copies leave at once, even from
@@ -58,7 +53,7 @@ impl Requeue {
     /// Publishes the deliveries anew, and acknowledges each that is confirmed. The others are recorded as usual.
     /// Returns whether the broker answered.
     pub async fn run(&mut self, from: &Settler, deliveries: &[Delivery]) -> Result<bool, BrokerError> {
-        let copies: Vec<_> = deliveries.iter().map(|delivery| self.copy(&delivery.message)).collect();
+        let copies: Vec<_> = deliveries.iter().map(|delivery| self.copy(delivery)).collect();
         let copies = Vec::from_iter(&copies);
         let mut publisher = self.publisher.take().map_or_else(|| self.broker.publisher(), |(publisher, _)| publisher);
         let results = timeout(CONFIRM_TIMEOUT, publisher.publish_all(&copies)).await.unwrap_or_default();
@@ -66,16 +61,16 @@ impl Requeue {
         let confirmed = deliveries.iter().zip(&results).filter(|(_, result)| matches!(result, Published::Confirmed));
         let tags: Vec<_> = confirmed.map(|(delivery, _)| delivery.tag).collect();
         from.ack_untaken(&tags)?;
-        let (queue, count, left) = (&self.source, tags.len(), deliveries.len() - tags.len());
+        let (queue, count, left) = (&self.source.queue, tags.len(), deliveries.len() - tags.len());
         tracing::warn!(event = "message.requeued", queue, count, left, "published anew, ahead of a delivery limit");
         Ok(!results.is_empty() && !results.iter().any(|result| matches!(result, Published::Unknown(_))))
     }
 
     /// The message, without what would make the broker drop, refuse or multiply it.
-    fn copy(&self, message: &Message) -> Outgoing {
-        let mut message = message.clone();
+    fn copy(&self, delivery: &Delivery) -> Outgoing {
+        let mut message = self.source.with_routing_key(delivery.clone());
         message.headers.retain(|name| !is_delivery_count(name) && name != b"CC" && name != b"BCC");
-        message.headers.set(names::MOVED_FROM, &self.source);
+        message.headers.set(names::MOVED_FROM, &self.source.queue);
         let properties = &mut message.properties;
         (properties.delivery_mode, properties.expiration, properties.user_id) = (Some(2), None, None);
         Outgoing { route: Route::queue(&self.rule.destination), message }

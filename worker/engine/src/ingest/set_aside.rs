@@ -4,20 +4,34 @@ use ackwell_messages::{
     Message,
     command::{Command, PRIORITY_FAILURE, substitute_id},
     failure::Cause,
+    formats::{Ended, Format},
     names, text,
 };
 use ackwell_store::{
     Db, Result, StoreError,
-    outbox::{self, Entry},
+    outbox::{self, Entry, Purpose},
     queue,
 };
+use chrono::Utc;
 
 use crate::base::Identity;
 
-/// Sends the copies of commands to the error queue, and tells the batches of which they are members.
-pub(super) async fn keep(db: &mut Db, identity: &Identity, queue: &str, refused: &[(Message, Cause)]) -> Result<()> {
-    let copies = Vec::from_iter(refused.iter().map(|(message, cause)| copy(identity, queue, message.clone(), cause)));
+/// Sends the copies of commands to the error queue, and tells the batches of which they are members and the publishers
+/// that wait for them.
+pub(super) async fn keep(
+    db: &mut Db,
+    identity: &Identity,
+    queue: &str,
+    refused: &[(Message, Cause)],
+    format: impl Fn(&Message) -> Format,
+) -> Result<()> {
+    let mut copies =
+        Vec::from_iter(refused.iter().map(|(message, cause)| copy(identity, queue, message.clone(), cause)));
     queue::set_members_aside(db, &copies).await?;
+    for (message, cause) in refused {
+        let answers = format(message).answers(message, queue, &Ended::SetAside(cause.clone()), Utc::now());
+        copies.extend(answers.into_iter().map(|answer| Entry::new(answer, Purpose::Message)));
+    }
     outbox::add(db, &copies).await
 }
 

@@ -1,6 +1,7 @@
 //! The description of a queue that is consumed.
 
-use ackwell_amqp::QueueKind;
+use ackwell_amqp::{Binding, Delivery, QueueKind};
+use ackwell_messages::{Message, names};
 
 /// A queue, and the way in which it is declared and consumed.
 #[derive(Clone, Debug)]
@@ -27,6 +28,12 @@ pub enum Owner {
     Creator { kind: QueueKind, notice: String },
     /// It is never declared, as its owner would then fail to declare it. It is consumed once it exists.
     Other { notice: String },
+    /// Its publishers decide on its arguments, so the broker may deliver to any number of consumers. To keep its order,
+    /// only the worker that holds a leader lease consumes it, and only while its connection owns the exclusive queue
+    /// `lock`. That lasts exactly as long as the deliveries that it holds, even if the worker is frozen.
+    ///
+    /// With a binding, it is declared if it is missing. Without one, it is consumed once it exists.
+    Publishers { lock: String, binding: Option<Binding> },
 }
 
 /// When a message that keeps coming back is published anew, and where.
@@ -48,8 +55,21 @@ impl Source {
         Self { requeue: Some(RequeueRule { after, destination: destination.to_owned() }), ..self }
     }
 
-    /// Whether the broker delivers to only one of its consumers at a time.
+    /// Whether only one worker consumes it at a time.
     pub(super) fn has_single_consumer(&self) -> bool {
-        matches!(self.owner, Owner::Fleet(QueueKind::Ordered))
+        matches!(self.owner, Owner::Fleet(QueueKind::Ordered) | Owner::Publishers { .. })
+    }
+
+    pub(super) fn lock(&self) -> Option<&str> {
+        if let Owner::Publishers { lock, .. } = &self.owner { Some(lock) } else { None }
+    }
+
+    /// The message, with its routing key in a header if a mapping may ask for that. A replay or a requeued copy comes
+    /// straight to the queue, and keeps the key that it first had.
+    pub(super) fn with_routing_key(&self, Delivery { mut message, exchange, routing_key, .. }: Delivery) -> Message {
+        if self.lock().is_some() && !(exchange.is_empty() && message.headers.get(names::SOURCE_ROUTING_KEY).is_some()) {
+            message.headers.set(names::SOURCE_ROUTING_KEY, routing_key);
+        }
+        message
     }
 }

@@ -1,6 +1,6 @@
 //! Tells which recorded commands a redelivered message with no id could be a copy of.
 //!
-//! The broker delivers a recorded command again only if its acknowledgement was lost with its subscription. The commands
+//! The broker delivers a recorded command again only if its acknowledgement was lost with its subscription. An ordered
 //! queue has one consumer at a time, so that rules out the commands of the open subscription, and those of one that was
 //! closed in good order.
 
@@ -15,7 +15,7 @@ use ackwell_store::{
 
 use crate::base::lock;
 
-/// What the open subscription to the commands queue has recorded.
+/// What the open subscription to an ordered queue has recorded.
 #[derive(Default)]
 pub(super) struct Subscribed(Mutex<Span>);
 
@@ -54,12 +54,12 @@ impl Subscribed {
     }
 
     /// Tells the next consumer that its redeliveries are no copies. If that fails, it sets the equal ones aside.
-    pub async fn hand_over(&self, store: &Store, subscription: &Subscription) {
+    pub async fn hand_over(&self, store: &Store, queue: &str, subscription: &Subscription) {
         let span = *lock(&self.0);
         if let Span { first_without_id: Some(_), last_first_delivery: Some(last) } = span
             && subscription.acknowledgements_have_arrived().await
         {
-            let note = async { queue::note_acknowledged(&mut *store.connection().await?, last).await };
+            let note = async { queue::note_acknowledged(&mut *store.connection().await?, queue, last).await };
             let _ = within(Duration::from_secs(2), note).await;
         }
     }

@@ -33,7 +33,9 @@ impl<T: Send + Sync> Batch<T> {
     pub fn decode<S: Sink<Item = T>>(sink: &S, source: &Source, deliveries: Vec<Delivery>) -> (Option<Self>, bool) {
         let mut batch = Self { last_tag: 0, items: Vec::new(), messages: Vec::new(), invalid: Vec::new() };
         let mut full = false;
-        for Delivery { tag, redelivered, mut message } in deliveries {
+        for delivery in deliveries {
+            let (tag, redelivered, mut message) =
+                (delivery.tag, delivery.redelivered, source.with_routing_key(delivery));
             let was_requeued = !source.keeps_moved_from && message.take_moved_from().is_some();
             let decoded = match message.body.len() {
                 length if length > S::MAX_BODY_BYTES => {

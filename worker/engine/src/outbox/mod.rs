@@ -28,7 +28,7 @@ use self::{
     schedule::{Pace, Schedule},
 };
 use crate::base::{
-    Identity, LeaderLeases, Retry, ServiceError, Signal,
+    Identity, LeaderLeases, Poll, Retry, ServiceError, Signal,
     metrics::{Counters, Registry, register},
 };
 
@@ -121,7 +121,8 @@ pub async fn relay(outbox: Outbox, mut signal: Signal, leader_leases: Arc<Leader
                 if was_held && relay.under_way.is_empty() && resumption.is_none() {
                     retry.succeeded();
                 }
-                let until = resumption.unwrap_or(began + KEEP_IDLE_FOR);
+                let next_poll = began + relay.poll.pause().unwrap_or(KEEP_IDLE_FOR);
+                let until = resumption.map_or(next_poll, |resumption| resumption.min(next_poll));
                 tokio::select! {
                     Some(ended) = relay.under_way.join_next() => relay.collect(ended),
                     // The heartbeat raises the signal for messages that fall due, and if a notification is lost.
@@ -156,6 +157,8 @@ struct Relay {
     idle: Vec<(Publisher, Instant)>,
     /// Destinations take turns in the order of their keys. This one had the last.
     cursor: Destination,
+    /// Applications do not announce what they add.
+    poll: Poll,
 }
 
 impl Relay {
@@ -167,6 +170,7 @@ impl Relay {
             reports: Vec::new(),
             idle: Vec::new(),
             cursor: Destination::START,
+            poll: Poll::default(),
         }
     }
 
@@ -240,6 +244,7 @@ impl Relay {
     }
 
     fn start(&mut self, destination: Destination, batch: Vec<outbox::Ready>) {
+        self.poll.found_work();
         self.schedule.started(destination, batch.iter().map(|ready| ready.entry.outgoing.message.size()).sum());
         let mut publisher = self.idle.pop().map_or_else(|| self.shared.broker.publisher(), |(publisher, _)| publisher);
         let shared = self.shared.clone();

@@ -82,7 +82,7 @@ impl TypeLimits {
                 Per::Tenant => keys.push(LimitKey::new(name, command.tenant.as_deref())),
                 Per::Aggregate => keys.push(LimitKey::new(name, command.aggregate.as_deref())),
                 Per::Value(pointer) => {
-                    let body = command.message.as_ref().expect("the type's messages were asked for").decoded_body()?;
+                    let body = command.message.as_ref().expect("the type's messages were asked for").payload()?;
                     let value = value_at(&body, pointer).map_err(|problem| {
                         let remedy = "put text or a number there, or `null` to share one count with others";
                         Cause::new(

@@ -108,7 +108,7 @@ impl Sweeper {
         let ending = |Unleased { seq, lane, hold, id, queue, message, cause }| {
             let token = Uuid::new_v4();
             let copy = failure_copy(&self.identity, &queue, &id, &message, token, &cause);
-            let mut ending = Ending::from(Step::new(seq, lane, End::Failed { error: cause.message, token, hold }));
+            let mut ending = Ending::from(Step::new(seq, lane, End::Failed { cause, token, hold }));
             ending.effects.add_own(copy);
             ending
         };

@@ -15,7 +15,7 @@ use tokio::time::{Instant, sleep};
 
 use crate::{
     base::{BOOKKEEPING_TIMEOUT, Identity, Retry, Signals, tick},
-    commit::{Batcher, Receipts, Verdict},
+    commit::{Batcher, StatedReceipts, Verdict},
     execute::{Event, RunMetrics},
     handler::Registry,
 };
@@ -34,7 +34,7 @@ pub(crate) struct Upkeep {
     pub registry: Arc<Registry>,
     pub signals: Arc<Signals>,
     pub batcher: Batcher,
-    pub receipts: Receipts,
+    pub receipts: StatedReceipts,
     pub lease_duration: Duration,
     pub metrics: Arc<RunMetrics>,
     pub taken_over: Counter,
@@ -112,9 +112,11 @@ impl Upkeep {
     async fn apply_receipts(&self) -> Result<bool> {
         let receipts = queue::abandoned_receipts(&mut *self.store.connection().await?, BATCH).await?;
         let types = Vec::from_iter(receipts.iter().map(|receipt| receipt.type_key));
-        let endings = receipts.into_iter().map(|receipt| self.receipts.applying(receipt.step, receipt.deferred));
-        let verdicts = join_all(endings.map(|ending| self.batcher.commit(vec![ending]))).await;
-        let applied = types.into_iter().zip(verdicts).filter(|(_, (_, verdict))| matches!(verdict, Verdict::Committed));
+        // One that the database keeps from being read is found again.
+        let apply = async |receipt| Some(self.batcher.commit(vec![self.receipts.ending(receipt).await.ok()?]).await.1);
+        let verdicts = join_all(receipts.into_iter().map(apply)).await;
+        let applied =
+            types.into_iter().zip(verdicts).filter(|(_, verdict)| matches!(verdict, Some(Verdict::Committed)));
         let count = applied.inspect(|(type_key, _)| self.metrics.count(*type_key, Event::Completed)).count();
         if count > 0 {
             tracing::info!(event = "receipt.applied", count, "completed commands whose own transactions had committed");

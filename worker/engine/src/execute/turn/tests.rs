@@ -182,6 +182,7 @@ impl Worker {
                 self.write_receipt(ending.step, store);
             }
             Action::Commit(endings) => path(self.commit(endings, store, random)),
+            Action::AwaitTransaction => unreachable!("no lease is lent here"),
             Action::Over => {
                 assert!(self.may_leave_lease || store.queue.values().all(|row| row.epoch != Some(self.epoch)));
                 return false;
@@ -219,7 +220,14 @@ impl Worker {
         let wait = |reason| End::Wait { reason, delay: Duration::ZERO, note: None, refused: false };
         let (attempts, end) = match random.u8(..5) {
             0 => (1, End::Rejected("no".into())),
-            1 => (1, End::Failed { error: "boom".into(), token: uuid::Uuid::nil(), hold: random.bool() }),
+            1 => (
+                1,
+                End::Failed {
+                    cause: ackwell_messages::failure::Cause::invalid("boom"),
+                    token: uuid::Uuid::nil(),
+                    hold: random.bool(),
+                },
+            ),
             2 => (1, wait(WaitReason::Retry)),
             3 => (0, wait(WaitReason::Later)),
             // A conflict, after which it runs again under the same lease.
