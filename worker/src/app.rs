@@ -23,6 +23,7 @@ use crate::{
         alerts::Alerts,
         batches::{self, Batches},
         commands::Commands,
+        enqueue::Enqueue,
         failures::{self, Failures, OnFailed},
         integration::IntegrationEvents,
         limits::Limits,
@@ -33,6 +34,7 @@ use crate::{
         saga_role::SagaRole,
         sagas::{self, OnReports, Sagas},
         schedules::{Schedule, Schedules},
+        sources::{self, Sources},
         streams::Streams,
         timeouts::{self, Timeouts},
     },
@@ -76,7 +78,14 @@ pub(crate) fn wire(program: Program, settings: &Values, migrate: bool) -> Result
     let fleet_settings = FleetSettings::new(settings.retentions(), limits, health.clone());
     let declarer = Declarer { store: store.clone(), broker: broker.clone(), virtual_host: settings.virtual_host() };
     let mut metrics = metrics::Registry::with_prefix("ackwell");
-    let ingest = Ingest::new(declarer.clone(), identity.clone(), health.clone(), stopping.clone(), &mut metrics);
+    let ingest = Ingest::new(
+        declarer.clone(),
+        identity.clone(),
+        health.clone(),
+        leader_leases.clone(),
+        stopping.clone(),
+        &mut metrics,
+    );
     let integration = IntegrationEvents { fleet: fleet.clone(), settings: settings.events.clone() };
 
     // The features. Their permissions and queues are listed to operators in this order.
@@ -87,6 +96,9 @@ pub(crate) fn wire(program: Program, settings: &Values, migrate: bool) -> Result
             &settings.heavy,
             &mut parts,
         );
+    let sources = Sources { store: store.clone(), declared: sources::declared(&settings.sources, queues)? };
+    let sources = sources.install(leader_leases.clone(), &signals, &mut parts);
+    Enqueue { store: store.clone(), identity: identity.clone() }.install(leader_leases.clone(), &signals, &mut parts);
     Limits { store: store.clone(), fleet_settings: fleet_settings.clone() }.install(&mut parts);
     Schedules {
         store: store.clone(),
@@ -137,6 +149,7 @@ pub(crate) fn wire(program: Program, settings: &Values, migrate: bool) -> Result
         &mut parts,
     );
     parts.share(remote::FeatureEffects { saga: sagas::remote::apply, batch: batches::remote::apply });
+    parts.serve(remote::routes(), store.clone());
     Logs { store: store.clone(), fleet_settings: fleet_settings.clone() }.install(&mut parts);
     let overview = Overview {
         store: store.clone(),
@@ -174,6 +187,7 @@ pub(crate) fn wire(program: Program, settings: &Values, migrate: bool) -> Result
     let config = engine_commands::Config {
         commands_source,
         heavy_source,
+        sources,
         concurrency: settings.commands.concurrency,
         max_crashes: settings.commands.max_crashes,
         unavailable_after: settings.commands.unavailable_after,
@@ -185,6 +199,12 @@ pub(crate) fn wire(program: Program, settings: &Values, migrate: bool) -> Result
         },
         fleet_settings: fleet_settings.clone(),
         participants: take(&mut parts.participants),
+        interpreter: Arc::new(remote::ReceiptEffects {
+            store: store.clone(),
+            identity: identity.clone(),
+            saga: sagas::remote::resume,
+            batch: batches::remote::apply_admitted,
+        }),
     };
     let engine = engine_commands::Commands::new(
         config,

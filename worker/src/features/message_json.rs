@@ -1,11 +1,16 @@
 //! The JSON object that describes a message to send. Its body stays as it was written, digit for digit.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, fmt::Display};
 
-use ackwell_engine::handler::{Envelope, HandlerError, HandlerResult};
-use ackwell_messages::{names, time};
+use ackwell_engine::{
+    base::Identity,
+    handler::{Envelope, HandlerError, HandlerResult},
+};
+use ackwell_messages::{Message, failure::Cause, names, time};
+use ackwell_store::outbox::Entry;
 use serde::{Deserialize, Deserializer, de::Error};
 use serde_json::value::RawValue;
+use uuid::Uuid;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a message, with `type` and `body`")]
@@ -14,6 +19,8 @@ pub(crate) struct MessageJson<'a> {
     #[serde(borrow, default = "empty_object")]
     body: &'a RawValue,
     queue: Option<String>,
+    exchange: Option<String>,
+    routing_key: Option<String>,
     id: Option<Text>,
     aggregate: Option<Text>,
     delay: Option<String>,
@@ -46,7 +53,7 @@ impl<'de> Deserialize<'de> for Text {
 }
 
 /// The error of a handler whose effects cannot be read.
-pub(crate) fn malformed(problem: impl std::fmt::Display) -> HandlerError {
+pub(crate) fn malformed(problem: impl Display) -> HandlerError {
     HandlerError::failed("Ackwell.InvalidEffect", format!("the handler's effects are malformed: {problem}"))
 }
 
@@ -59,7 +66,12 @@ impl MessageJson<'_> {
     /// The error has the field and what is wrong with it. The fields of flow control become headers unread, so that a bad
     /// one fails that command, and not its sender.
     pub fn into_envelope(self) -> Result<Envelope, (&'static str, String)> {
-        let envelope = Envelope::json(self.r#type, self.body);
+        let envelope = Envelope::json(&self.r#type, self.body);
+        let envelope = match (self.exchange, self.routing_key) {
+            (Some(exchange), key) => envelope.exchange(exchange, key.unwrap_or(self.r#type)),
+            (None, Some(_)) => return Err(("routing_key", "it has no effect without `exchange`".into())),
+            (None, None) => envelope,
+        };
         let mut envelope = match (self.delay, self.at) {
             (Some(_), Some(_)) => return Err(("at", "a message has either `delay` or `at`".into())),
             (Some(delay), None) => {
@@ -93,4 +105,12 @@ impl MessageJson<'_> {
         let headers = flow.chain(self.headers.into_iter().flatten());
         Ok(headers.fold(envelope, |envelope, (name, Text(value))| envelope.header(name, value)))
     }
+}
+
+/// The failure that stands in for something which SQL has accepted, and which cannot be sent after all. Its sender has
+/// committed, so this is all that is left of it.
+pub(crate) fn unsendable(identity: &Identity, queue: &str, json: &str, problem: impl Display) -> Entry {
+    const KIND: &str = "Ackwell.InvalidEffect";
+    let message = Message::json(&Uuid::now_v7().to_string(), KIND, json.to_owned());
+    identity.failure(queue, &message, &Cause::new(KIND, problem.to_string()))
 }

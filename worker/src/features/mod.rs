@@ -5,6 +5,7 @@
 pub(crate) mod alerts;
 pub(crate) mod batches;
 pub(crate) mod commands;
+pub(crate) mod enqueue;
 pub(crate) mod failures;
 pub(crate) mod limits;
 pub(crate) mod logs;
@@ -12,9 +13,11 @@ pub(crate) mod overview;
 pub(crate) mod remote;
 pub(crate) mod sagas;
 pub(crate) mod schedules;
+pub(crate) mod sources;
 pub(crate) mod streams;
 pub(crate) mod timeouts;
 
+pub(crate) mod drain;
 pub(crate) mod integration;
 pub(crate) mod message_json;
 pub(crate) mod parts;

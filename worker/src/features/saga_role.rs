@@ -1,5 +1,7 @@
 //! A handler's part in a saga. The settings of remote handlers state it too.
 
+use std::fmt;
+
 use ackwell_messages::{
     flow,
     sagas::{MAX_NAME_BYTES, Pointer},
@@ -7,6 +9,7 @@ use ackwell_messages::{
 };
 use bytes::Bytes;
 use serde::Deserialize;
+use uuid::Uuid;
 
 use crate::support::setting::{keyword, optional_count};
 
@@ -39,7 +42,32 @@ pub enum NotFound {
 }
 
 /// What a saga's remote handler gets in the place of the message's body. It is kept in the run's context.
-pub(crate) struct SagaInput(pub Bytes);
+pub(crate) struct SagaInput {
+    pub body: Bytes,
+    pub memo: SagaMemo,
+}
+
+/// What a remote handler's lease says about its saga, for whichever worker applies its receipt. The store does not have the
+/// id of a saga that is only starting, nor the version of the handler.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct SagaMemo {
+    pub id: Uuid,
+    pub version: u32,
+}
+
+impl SagaMemo {
+    /// Among the parts of a lease.
+    pub fn find(memo: &str) -> Option<Self> {
+        let (id, version) = memo.split('.').find_map(|part| part.strip_prefix('s'))?.split_once('v')?;
+        Some(Self { id: id.parse().ok()?, version: version.parse().ok()? })
+    }
+}
+
+impl fmt::Display for SagaMemo {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, ".s{}v{}", self.id.simple(), self.version)
+    }
+}
 
 impl SagaRole {
     pub fn pointer(&self) -> Pointer<'_> {

@@ -7,7 +7,7 @@ use ackwell_store::Options;
 
 use super::Values;
 use crate::{
-    features::{limits, queues::Queues, remote, sagas},
+    features::{limits, queues::Queues, remote, sagas, sources},
     support::setting::{SettingsError, at_least, between},
 };
 
@@ -30,6 +30,7 @@ impl Values {
         self.check_effects()?;
         limits::declared(&self.limits)?;
         self.declared_schedules(Vec::new())?;
+        sources::declared(&self.sources, &self.queues)?;
         remote::check(&self.handlers)?;
         self.check_sagas(&[])?;
         Ok(self)
@@ -47,6 +48,8 @@ impl Values {
             ("events.exchange", &self.events.exchange),
         ];
         names.extend(self.errors.extra_queues.iter().map(|queue| ("errors.extra_queues", queue)));
+        let source_keys = Vec::from_iter((0..self.sources.len()).map(|index| format!("sources[{index}].queue")));
+        names.extend(source_keys.iter().zip(&self.sources).map(|(key, source)| (key.as_str(), &source.queue)));
         // The reports of another fleet may well go to a queue that has the name of this one's.
         let report_to = self.sagas.report_to.iter().filter(|queue| **queue != queues.reports);
         names.extend(report_to.map(|queue| ("sagas.report_to", queue)));

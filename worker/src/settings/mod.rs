@@ -27,6 +27,7 @@ use crate::{
         saga_role::{self, SagaRole},
         sagas::SagaSettings,
         schedules::{self, Declared, Schedule, ScheduleSettings},
+        sources::SourceSettings,
         timeouts::TimeoutSettings,
     },
     http::{HttpSettings, access::AuthSettings},
@@ -62,6 +63,7 @@ pub(crate) struct Values {
     pub limits: Vec<LimitSettings>,
     pub handlers: Vec<RemoteHandler>,
     pub schedules: Vec<ScheduleSettings>,
+    pub sources: Vec<SourceSettings>,
 }
 
 /// A worker's settings, read and checked. Only the two URLs are required; `docs/settings.md` lists the rest.
@@ -146,6 +148,7 @@ impl Default for Values {
             limits: Vec::new(),
             handlers: Vec::new(),
             schedules: Vec::new(),
+            sources: Vec::new(),
         }
     }
 }

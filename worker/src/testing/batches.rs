@@ -103,7 +103,7 @@ impl Batches {
     /// The error is the one with which a worker's commit would refuse a run's notes.
     pub fn check(&self, notes: &[Note]) -> Result<(), Cause> {
         let (mut started, mut added) = (HashSet::new(), HashMap::<String, usize>::new());
-        for Addition { id, start, members } in additions(notes) {
+        for Addition { id, start, members, .. } in additions(notes) {
             let counts = self.by_id.get(&id).map(|batch| batch.counts);
             let added = added.entry(id.clone()).or_default();
             *added += members.len();
@@ -122,7 +122,7 @@ impl Batches {
     }
 
     pub fn write(&mut self, notes: &[Note]) {
-        for Addition { id, start, members } in additions(notes) {
+        for Addition { id, start, members, .. } in additions(notes) {
             let batch = self.by_id.entry(id.clone()).or_default();
             if let Some(start) = start {
                 (batch.then, batch.on_failure) = (start.then.map(Entry::from), start.on_failure.map(Entry::from));

@@ -4,6 +4,7 @@ use std::{collections::BTreeMap, ops::Deref, time::Duration};
 
 use ackwell_engine::handler::{Effects, Problem, RefusalKind, Sender, decode_event};
 use ackwell_messages::{
+    Outgoing,
     command::{self, aggregate_at},
     flow::Expiry,
     json, names, text,
@@ -195,8 +196,10 @@ pub struct Sent {
     pub id: String,
     /// Its type.
     pub message_type: String,
-    /// Its queue. `None` is for a command to this fleet.
+    /// Its queue. `None` is for a command to this fleet, and for a message to an exchange.
     pub queue: Option<String>,
+    /// The exchange that it is published to, and its routing key.
+    pub exchange: Option<(String, String)>,
     /// Whether it goes to this fleet's heavy queue.
     pub heavy: bool,
     /// Its aggregate, from the envelope or by its handler's pointer.
@@ -223,11 +226,12 @@ pub struct Sent {
 
 impl Sent {
     pub(super) fn new(entry: &Entry, sender: &Sender) -> Self {
-        let (message, queue) = (&entry.outgoing.message, &entry.outgoing.route.routing_key);
+        let Outgoing { message, route } = &entry.outgoing;
+        let queue = route.queue_name();
         let read = command::Command::decode(message);
         let mut read = read.unwrap_or_else(|cause| panic!("a message that was sent is not valid: {}", cause.message));
-        let (message_type, heavy) = (read.types.swap_remove(0), *queue == sender.heavy_queue);
-        let is_own = heavy || *queue == sender.commands_queue;
+        let (message_type, heavy) = (read.types.swap_remove(0), queue == Some(&sender.heavy_queue));
+        let is_own = heavy || queue == Some(&sender.commands_queue);
         let routing = sender.routings.get(&message_type).filter(|_| is_own);
         let sent_at = message.headers.text(names::TIME_SENT).and_then(|at| time::parse(&at).ok());
         let until = |at: DateTime<Utc>| sent_at.and_then(|sent_at| (at - sent_at).to_std().ok());
@@ -250,7 +254,8 @@ impl Sent {
             max_delay: read.flow.key.as_ref().and_then(|key| key.max_delay),
             key: read.flow.key.map(|key| key.name),
             id: read.id,
-            queue: (!is_own).then(|| queue.clone()),
+            queue: queue.filter(|_| !is_own).cloned(),
+            exchange: queue.is_none().then(|| (route.exchange.clone(), route.routing_key.clone())),
             heavy,
             aggregate: read
                 .aggregate

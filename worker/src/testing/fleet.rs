@@ -158,8 +158,8 @@ impl Fleet {
     }
 
     fn send(&mut self, entry: &Entry) {
-        let queue = &entry.outgoing.route.routing_key;
-        if ![&self.sender.commands_queue, &self.sender.heavy_queue].contains(&queue) {
+        let queue = entry.outgoing.route.queue_name();
+        if ![Some(&self.sender.commands_queue), Some(&self.sender.heavy_queue)].contains(&queue) {
             return self.undeliverable.push(entry.clone());
         }
         let mut arrival = Arrival::new(entry, &self.sender, Origin::Fleet);

@@ -122,7 +122,7 @@ impl TestWorker {
     /// # Panics
     /// When awaited, if the message is not valid or the worker has no handler for its type.
     pub fn run(&self, command: impl Into<Envelope>) -> Run<'_> {
-        Run::new(self, Input::New(command.into()))
+        Run::new(self, Input::New(Box::new(command.into())))
     }
 
     /// Prepares another run of a command that did not complete, as a retry or an operator's replay would. It is still

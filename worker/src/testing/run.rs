@@ -35,7 +35,7 @@ pub struct Run<'a> {
 
 #[derive(Debug)]
 pub(super) enum Input {
-    New(Envelope),
+    New(Box<Envelope>),
     Recorded(Box<Arrival>),
 }
 
@@ -58,7 +58,7 @@ impl<'a> Run<'a> {
         let (worker, sender) = (self.worker, &self.worker.environment.sender);
         let arrival = match self.input {
             Input::New(envelope) => {
-                let entry = sender.seal(envelope, &[], None).unwrap_or_else(|problem| panic!("{problem}"));
+                let entry = sender.seal(*envelope, &[], None).unwrap_or_else(|problem| panic!("{problem}"));
                 Arrival::new(&entry, sender, Origin::Test)
             }
             Input::Recorded(arrival) => *arrival,

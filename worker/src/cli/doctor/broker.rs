@@ -68,6 +68,7 @@ pub(super) async fn examine(found: &mut Findings, broker: &Broker, settings: &Va
             found.problem("queue", format!("cannot examine `{name}`: {error}"), remedy);
         }
     }
+    super::sources::examine(found, &topology, settings, known).await;
     topology.close().await;
 }
 

@@ -4,6 +4,7 @@ mod broker;
 mod database;
 mod findings;
 mod fleet;
+mod sources;
 
 use std::{fmt::Write, io::stdout};
 

@@ -6,7 +6,7 @@ mod wait;
 
 use std::{path::PathBuf, time::Duration};
 
-use ackwell_messages::{MAX_BODY_BYTES, Message, command::Command, names, text, time};
+use ackwell_messages::{MAX_BODY_BYTES, Message, Route, command::Command, names, text, time};
 use chrono::{DateTime, Utc};
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
@@ -55,6 +55,12 @@ pub(super) struct Args {
     /// Send to the heavy queue
     #[arg(long)]
     heavy: bool,
+    /// Publish to this exchange, in place of the fleet's queue
+    #[arg(long, value_parser = clap::builder::NonEmptyStringValueParser::new(), conflicts_with_all = ["heavy", "wait"])]
+    exchange: Option<String>,
+    /// With --exchange, the routing key [default: the type]
+    #[arg(long, value_name = "KEY", requires = "exchange")]
+    routing_key: Option<String>,
     /// Run it this much later, such as 90s or 2h
     #[arg(long, value_name = "DURATION", value_parser = when::duration)]
     delay: Option<Duration>,
@@ -100,7 +106,9 @@ pub(super) async fn run(target: &Target, args: Args) -> CliResult {
     // The worker's own rule, so that it has nothing to refuse.
     let read = Command::decode(&args.message(&id, Body::json("{}")));
     let read = read.map_err(|cause| Exit::BadInput.because(cause.message))?;
-    let mut outlet = Outlet::new(&found.settings, args.heavy)?;
+    let routing_key = args.routing_key.as_deref().unwrap_or(args.command_type.trim());
+    let exchange = args.exchange.as_ref().map(|exchange| Route::event(exchange, routing_key));
+    let mut outlet = Outlet::new(&found.settings, args.heavy, exchange)?;
     let waiter = client.as_ref().map(|client| wait::Waiter::new(client, read, args.timeout, args.remote.json));
 
     let Some(path) = &args.jsonl else {
@@ -186,7 +194,7 @@ impl Args {
         message.properties.content_type = Some(content_type.to_owned().into());
         let own = [
             (names::CONTENT_TYPE, content_type.to_owned()),
-            (names::MESSAGE_INTENT, "Send".into()),
+            (names::MESSAGE_INTENT, if self.exchange.is_some() { "Publish" } else { "Send" }.into()),
             (names::TIME_SENT, time::to_wire(Utc::now())),
         ];
         message.headers.extend(own.into_iter().chain(self.option_headers()));

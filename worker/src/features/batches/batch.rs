@@ -7,7 +7,7 @@ use futures_util::future::BoxFuture;
 use serde::de::DeserializeOwned;
 use uuid::Uuid;
 
-use super::commit::{Addition, Callback, MAX_MEMBERS, Member, PARTICIPANT, Start};
+use super::commit::{Addition, Admitted, Callback, MAX_MEMBERS, Member, PARTICIPANT, Start};
 
 const MAX_ID_BYTES: usize = 255;
 const MAX_CALLBACK_BYTES: usize = 256 * 1024;
@@ -170,8 +170,10 @@ fn add(context: &Context, id: String, start: Option<Start>, commands: Vec<Envelo
     // Nothing is buffered until all are known to be valid, as the handler may go on after an error.
     let (mut entries, mut members) = (Vec::with_capacity(commands.len()), Vec::with_capacity(commands.len()));
     for command in commands {
-        if command.has_queue() {
-            return Err(invalid("a member of a batch is a command to this fleet, so it has no `queue`".into()));
+        if command.leaves_fleet() {
+            return Err(invalid(
+                "a member of a batch is a command to this fleet, so it has no `queue` or `exchange`".into(),
+            ));
         }
         let member = Uuid::now_v7();
         let command = command.only_header(names::BATCH, &id).only_header(names::BATCH_MEMBER, &member.to_string());
@@ -182,7 +184,8 @@ fn add(context: &Context, id: String, start: Option<Start>, commands: Vec<Envelo
         members.push(Member(member, command_id, command_type));
         entries.push(entry);
     }
+    let is_admitted = context.local::<Admitted>().is_some();
     // With the note first, an ignored error leaves a batch that lacks members and stays open, and not one that ends early.
-    context.add_note(Note::new(PARTICIPANT, &Addition { id, start, members }))?;
+    context.add_note(Note::new(PARTICIPANT, &Addition { id, start, members, is_admitted }))?;
     entries.into_iter().try_for_each(|entry| context.effects().add_message(entry))
 }

@@ -25,7 +25,12 @@ pub(crate) struct Addition {
     /// Set if the batch is new.
     pub start: Option<Start>,
     pub members: Vec<Member>,
+    /// Whether `ackwell.complete` has checked it, and has created the batch if that is new. It cannot be refused then.
+    pub is_admitted: bool,
 }
+
+/// Marks a run whose [`Addition`] is admitted.
+pub(super) struct Admitted;
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Start {
@@ -41,20 +46,22 @@ pub(crate) struct Member(pub Uuid, pub String, pub String);
 /// A message that is ready to be sent. It is stored as JSON.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Callback {
-    queue: String,
+    exchange: String,
+    routing_key: String,
     pub message: Message,
     due: Due,
 }
 
 impl From<Entry> for Callback {
     fn from(Entry { outgoing: Outgoing { route, message }, due, .. }: Entry) -> Self {
-        Self { queue: route.routing_key, message, due }
+        Self { exchange: route.exchange, routing_key: route.routing_key, message, due }
     }
 }
 
 impl From<Callback> for Entry {
-    fn from(Callback { queue, message, due }: Callback) -> Self {
-        Self { due, ..Self::new(Outgoing { route: Route::queue(&queue), message }, Purpose::Message) }
+    fn from(Callback { exchange, routing_key, message, due }: Callback) -> Self {
+        let route = if exchange.is_empty() { Route::queue(routing_key) } else { Route::event(exchange, routing_key) };
+        Self { due, ..Self::new(Outgoing { route, message }, Purpose::Message) }
     }
 }
 
@@ -97,11 +104,12 @@ async fn write(db: &mut Db, notes: &[&Note]) -> Result<Written> {
     let mut created = create(db, &additions).await?;
     let mut open = batches::open(db, &Vec::from_iter(additions.iter().map(|addition| addition.id.as_str()))).await?;
     let (mut refused, mut numbers, mut members) = (Vec::new(), Vec::new(), Vec::new());
-    for (index, Addition { id, start, members: added }) in additions.iter().enumerate() {
+    for (index, Addition { id, start, members: added, is_admitted }) in additions.iter().enumerate() {
         let refusal = match open.get_mut(id) {
-            _ if start.is_some() && !created.remove(id) => Refusal::IdInUse,
+            _ if start.is_some() && !is_admitted && !created.remove(id) => Refusal::IdInUse,
+            None if *is_admitted => continue,
             None => Refusal::NotOpen,
-            Some(batch) if batch.total + added.len() as i64 > MAX_MEMBERS => Refusal::TooLarge,
+            Some(batch) if !is_admitted && batch.total + added.len() as i64 > MAX_MEMBERS => Refusal::TooLarge,
             Some(batch) => {
                 batch.total += added.len() as i64;
                 numbers.push(batch.number);
@@ -125,16 +133,15 @@ async fn write(db: &mut Db, notes: &[&Note]) -> Result<Written> {
 /// Returns the ids that were free.
 async fn create(db: &mut Db, additions: &[Addition]) -> Result<HashSet<String>> {
     let json = |callback: &Option<Callback>| callback.as_ref().map(|it| serde_json::to_string(it).expect("it is JSON"));
-    let starts = additions.iter().filter_map(|addition| Some((&addition.id, addition.start.as_ref()?)));
-    let mut starts =
-        Vec::from_iter(starts.map(|(id, start)| (id, &start.parent_id, json(&start.then), json(&start.on_failure))));
+    let starts = additions.iter().filter_map(|addition| Some((addition, addition.start.as_ref()?)));
+    let mut new = Vec::from_iter(starts.map(|(addition, start)| NewBatch {
+        id: &addition.id,
+        parent_id: &start.parent_id,
+        then_callback: json(&start.then),
+        failure_callback: json(&start.on_failure),
+        is_reserved: addition.is_admitted,
+    }));
     // Two transactions that take the same ids must take them in the same order.
-    starts.sort_by_key(|(id, ..)| *id);
-    let new = starts.iter().map(|(id, parent_id, then, on_failure)| NewBatch {
-        id,
-        parent_id,
-        then_callback: then.as_deref(),
-        failure_callback: on_failure.as_deref(),
-    });
-    batches::create(db, &Vec::from_iter(new)).await
+    new.sort_by_key(|batch| batch.id);
+    batches::create(db, &new).await
 }

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use uuid::Uuid;
 
-use super::{Batch, escaped::unescape};
+use super::{Batch, commit::Admitted, escaped::unescape};
 use crate::features::message_json::{MessageJson, Text, malformed};
 
 #[derive(Deserialize)]
@@ -19,6 +19,12 @@ struct Effect<'a> {
     then: Option<MessageJson<'a>>,
     #[serde(borrow)]
     on_failure: Option<MessageJson<'a>>,
+}
+
+/// For the effect in a receipt, which nothing may refuse any more.
+pub(crate) fn apply_admitted(effect: &RawValue, context: &Context) -> HandlerResult {
+    context.set_local(Admitted);
+    apply(effect, context)
 }
 
 /// A member adds to its own batch by naming no callback, and that batch or none. Anything else starts a batch.

@@ -28,6 +28,9 @@ const LONGEST_WAIT: Duration = Duration::from_secs(60);
 /// How long a cancel waits for a command that was published a moment ago to be recorded.
 const RECORD_WAIT: Duration = Duration::from_secs(2);
 
+/// How long a cancel waits for a handler's transaction that is completing the command.
+const COMMIT_WAIT: Duration = Duration::from_secs(10);
+
 const VIEW: Permission = Permission::new("commands:view", Role::Reader);
 const MANAGE: Permission = Permission::new("commands:manage", Role::Writer);
 
@@ -139,13 +142,17 @@ fn unknown() -> ApiError {
 async fn wait_for(feature: &Commands, id: &str, stage: Stage, wait: Duration) -> ApiResult<()> {
     let began = Instant::now();
     while commands::stage(&mut *feature.store.query().await?, id).await? < Some(stage) {
-        let (waited, left) = (began.elapsed(), wait.saturating_sub(began.elapsed()));
+        let left = wait.saturating_sub(began.elapsed());
         if left.is_zero() || feature.stopping.is_cancelled() {
             break;
         }
-        sleep((waited / 4).clamp(Duration::from_millis(5), Duration::from_millis(250)).min(left)).await;
+        sleep(poll_pause(began).min(left)).await;
     }
     Ok(())
+}
+
+fn poll_pause(began: Instant) -> Duration {
+    (began.elapsed() / 4).clamp(Duration::from_millis(5), Duration::from_millis(250))
 }
 
 /// Cancels a command. A running handler is stopped, and nothing of it commits. If the command is not recorded
@@ -155,9 +162,22 @@ async fn wait_for(feature: &Commands, id: &str, stage: Stage, wait: Duration) ->
     responses((status = 202), (status = 404, body = ApiError), (status = 409, body = ApiError)))]
 async fn cancel(State(feature): Shared, caller: Caller, Id(id): Id) -> ApiResult<StatusCode> {
     wait_for(&feature, &id, Stage::Recorded, RECORD_WAIT).await?;
-    let mut tx = feature.store.begin_request().await?;
-    let refusal = match queue::cancel(&mut tx, &id).await? {
+    let began = Instant::now();
+    let (mut tx, canceling) = loop {
+        let mut tx = feature.store.begin_request().await?;
+        match queue::cancel(&mut tx, &id).await? {
+            Canceling::Contended(_) if began.elapsed() < COMMIT_WAIT => tx.rollback().await?,
+            canceling => break (tx, canceling),
+        }
+        sleep(poll_pause(began)).await;
+    };
+    let refusal = match canceling {
         Canceling::Unknown => return Err(unknown()),
+        Canceling::Contended(Some(session)) => Some(format!(
+            "its handler has called `ackwell.complete` in a transaction that is still open. To roll that back, run \
+             `select pg_terminate_backend({session})`, and cancel again"
+        )),
+        Canceling::Contended(None) => Some("its handler's transaction is committing; try again".into()),
         Canceling::Ended(status) if status != "Canceled" => Some(format!("the command has ended as {status}")),
         Canceling::Canceled | Canceling::Requested | Canceling::Ended(_) => None,
     };

@@ -159,7 +159,8 @@ impl CommandView {
         let runs =
             earlier_runs.map(|earlier| earlier.into_iter().map(Run::from).chain(last_run(&row, status)).collect());
         Self {
-            waiting_for: (status == Status::Waiting).then(|| WaitingFor::of(&row, exhausted)),
+            waiting_for: (row.completing_session.map(WaitingFor::transaction))
+                .or_else(|| (status == Status::Waiting).then(|| WaitingFor::of(&row, exhausted))),
             result: json(row.result.filter(|_| runs.is_some())),
             canceled_because: (status == Status::Canceled).then_some(match row.canceled_because.as_deref() {
                 Some("Handler") => CanceledBecause::Handler,

@@ -6,7 +6,7 @@ use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-/// Why a command is not running.
+/// Why a command is not running, or cannot end yet.
 #[derive(Serialize, Deserialize, ToSchema)]
 pub(crate) struct WaitingFor {
     pub reason: Reason,
@@ -23,6 +23,9 @@ pub(crate) struct WaitingFor {
     /// The tenant, aggregate or value whose count of that limit has no room.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub key: Option<String>,
+    /// The process id of the PostgreSQL session that it waits for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub session: Option<i32>,
 }
 
 #[derive(Serialize, Deserialize, ToSchema)]
@@ -43,6 +46,7 @@ pub(crate) enum Reason {
     Limit,
     Permit,
     Slot,
+    Transaction,
     /// What the command line reads a newer worker's reason as.
     #[serde(other, skip_serializing)]
     Unknown,
@@ -76,6 +80,12 @@ impl WaitingFor {
         Self { until: row.until, command_id: row.head_id.clone(), ..Self::new(reason, detail) }
     }
 
+    /// For a command whose handler has called `ackwell.complete`, and has not committed yet.
+    pub fn transaction(session: i32) -> Self {
+        let detail = format!("its handler's transaction to commit, in the PostgreSQL session {session}");
+        Self { session: Some(session), ..Self::new(Reason::Transaction, detail) }
+    }
+
     /// For a command that could start, given room.
     fn for_room(row: &CommandRow, exhausted: &[Exhausted]) -> Self {
         let own = row.blocked_on.clone().map(LimitKey::from).filter(|key| key.limit() != KEYS);
@@ -103,6 +113,6 @@ impl WaitingFor {
     }
 
     fn new(reason: Reason, detail: String) -> Self {
-        Self { reason, detail, until: None, command_id: None, limit: None, key: None }
+        Self { reason, detail, until: None, command_id: None, limit: None, key: None, session: None }
     }
 }

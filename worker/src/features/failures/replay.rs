@@ -1,7 +1,7 @@
 //! Puts replays in the outbox, in the transaction that has their failures locked, so that each is sent once.
 
 use ackwell_messages::{
-    Outgoing, Route,
+    Message, Outgoing, Route,
     command::{Command, aggregate_at},
     failure::{
         Status,
@@ -50,7 +50,7 @@ pub(super) async fn unchanged(
         (replay.job_id, replay.job_position) = place.unzip();
         match destination(feature, &failed, queue) {
             Ok(route) => {
-                let outgoing = sender.marks(&replay, &route).unchanged(&failed.message, route);
+                let outgoing = sender.marks(&replay, &route, &failed).unchanged(&failed.message, route);
                 entries.push(sender.routed(issue(record, &mut replay, outgoing), &failed));
                 handled.push(Handled::sent(replay.id));
                 events.extend((record.status == Status::Resolved).then(|| record.clone()));
@@ -102,13 +102,13 @@ pub(super) async fn edited(
     let mut replay = Replay { edited: true, ..new_replay(&record, actor, fleet::now(db).await?) };
     let sender = Sender::new(feature, db).await?;
     let outgoing = destination(feature, &failed, queue).map_err(EditRefusal::NoDestination).and_then(|route| {
-        sender.marks(&replay, &route).edited(&failed.message, edit, route).map_err(EditRefusal::Invalid)
+        sender.marks(&replay, &route, &failed).edited(&failed.message, edit, route).map_err(EditRefusal::Invalid)
     });
     let entry = match outgoing {
         Ok(outgoing) => sender.routed(issue(&mut record, &mut replay, outgoing), &failed),
         Err(refusal) => return Ok(Err(refusal)),
     };
-    let comes_back = sender.runs_commands(&entry.outgoing.route);
+    let comes_back = sender.runs_commands(&entry.outgoing.route, &failed.message);
     let (id, records) = (replay.id, [Record { edited_as: Some(replay.id), ..record }]);
     failures::save(db, &records).await?;
     if !comes_back {
@@ -154,14 +154,16 @@ impl<'a> Sender<'a> {
         })
     }
 
-    fn runs_commands(&self, route: &Route) -> bool {
+    /// Whether the message becomes a command of this fleet if it is sent there.
+    fn runs_commands(&self, route: &Route, message: &Message) -> bool {
         let queues = &self.feature.queues;
-        route.exchange.is_empty() && [&queues.commands, &queues.heavy].contains(&&route.routing_key)
+        route.queue_name().is_some_and(|queue| [&queues.commands, &queues.heavy].contains(&queue))
+            || is_to_its_source(route, message)
     }
 
     /// Other endpoints are sure to be allowed to publish to the error queue, so they answer there if the fleet reads it.
-    fn marks(&self, replay: &Replay, route: &Route) -> replay::Replay<'_> {
-        let is_shared = self.reads_error_queue && !self.runs_commands(route);
+    fn marks(&self, replay: &Replay, route: &Route, failed: &Stored) -> replay::Replay<'_> {
+        let is_shared = self.reads_error_queue && !self.runs_commands(route, &failed.message);
         let error_queue = if is_shared { &self.feature.queues.error } else { &self.failures_queue };
         replay::Replay {
             id: replay.id,
@@ -173,7 +175,7 @@ impl<'a> Sender<'a> {
 
     /// The fleet's own queues take no notice of a routing key.
     fn routed(&self, mut entry: Entry, failed: &Stored) -> Entry {
-        if !self.runs_commands(&entry.outgoing.route) {
+        if !self.runs_commands(&entry.outgoing.route, &failed.message) {
             let exchange = ackwell_amqp::replay_exchange(&self.feature.fleet);
             replay::keep_routing_key(&mut entry.outgoing, &failed.message, &exchange);
         }
@@ -197,14 +199,16 @@ fn issue(record: &mut Record, replay: &mut Replay, outgoing: Outgoing) -> Entry 
 /// this fleet, the one that ingestion will find in its body.
 async fn send(feature: &Failures, db: &mut Db, entries: Vec<Entry>) -> Result<()> {
     let own = Route::queue(&feature.queues.commands);
-    let command = |entry: &Entry| (entry.outgoing.route == own).then(|| Command::decode(&entry.outgoing.message).ok());
+    let command = |Entry { outgoing: Outgoing { route, message }, .. }: &Entry| {
+        (*route == own || is_to_its_source(route, message)).then(|| Command::decode(message).ok())
+    };
     let commands: Vec<_> = entries.iter().map(|entry| command(entry).flatten()).collect();
     let types: Vec<_> = commands.iter().flatten().flat_map(|command| &command.types).map(String::as_str).collect();
     let routings = queue::routings(db, &types).await?;
     let pointed_at = |command: &Command| {
         let routing = command.types.iter().find_map(|name| routings.iter().find(|routing| routing.name == *name))?;
         let pointer = routing.aggregate_pointer.as_ref()?;
-        aggregate_at(&command.message.decoded_body().ok()?, pointer).ok()?
+        aggregate_at(&command.message.payload().ok()?, pointer).ok()?
     };
     let in_order = |(entry, command): (Entry, &Option<Command>)| {
         let aggregate = match command {
@@ -218,6 +222,10 @@ async fn send(feature: &Failures, db: &mut Db, entries: Vec<Entry>) -> Result<()
     };
     let entries: Vec<_> = entries.into_iter().zip(&commands).map(in_order).collect();
     outbox::add(db, &entries).await
+}
+
+fn is_to_its_source(route: &Route, message: &Message) -> bool {
+    route.queue_name().is_some_and(|queue| message.source().as_deref() == Some(queue))
 }
 
 fn destination(feature: &Failures, failed: &Stored, queue: Option<&str>) -> Result<Route, String> {

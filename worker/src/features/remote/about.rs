@@ -2,18 +2,24 @@
 
 use std::{borrow::Cow, fmt::Write};
 
-use ackwell_engine::handler::Context;
+use ackwell_engine::handler::{Context, HandlerResult, Problem};
 use ackwell_messages::{HeaderValue, Message, names, text};
 use bytes::Bytes;
 use reqwest::header::{self, HeaderMap, HeaderName};
 
+use super::revisions::Revisions;
 use crate::features::saga_role::SagaInput;
 
-/// Common servers refuse a request with more than 100 headers.
-const HTTP_ROOM: Room = Room { count: 80, bytes: 32 * 1024 };
+/// Tomcat and Jetty refuse a request whose line and headers have more than 8 KiB, and nginx and gunicorn one such header.
+pub(super) const DEFAULT_HEADER_BYTES: u32 = 7 * 1024;
+
+/// Common servers refuse a request with more than 100 headers, and proxies add some.
+const MAX_HEADERS: usize = 90;
 
 /// Linux starts no program that has a variable of over 128 KiB, which would look like an outage of the handler.
 const VARIABLE_ROOM: Room = Room { count: usize::MAX, bytes: 120 * 1024 };
+
+const MAX_TRACE_BYTES: usize = 512;
 
 struct Room {
     count: usize,
@@ -37,67 +43,113 @@ impl Room {
     }
 }
 
-/// The body of the request to an HTTP handler, or a program's input.
-pub(super) fn body(context: &Context) -> Bytes {
-    context.local::<SagaInput>().map_or_else(|| context.message().body.clone(), |input| input.0.clone())
+/// What one run tells its handler.
+pub(super) struct About<'a> {
+    context: &'a Context,
+    /// The body of the request to an HTTP handler, or a program's input.
+    pub body: Bytes,
+    content_type: Cow<'a, str>,
+    /// The body's compression.
+    encoding: Option<&'static str>,
+    /// For `ackwell.complete`, which explains its form.
+    pub lease: String,
+    /// That of the stream which has the name of the command's aggregate.
+    revision: Option<i64>,
 }
 
-/// The headers of the request to an HTTP handler.
-pub(super) fn headers(context: &Context) -> HeaderMap {
-    let message = context.message();
-    let mut own: Vec<_> = own_headers(message)
-        .filter_map(|(name, value)| {
+impl<'a> About<'a> {
+    pub async fn new(context: &'a Context, revisions: &Revisions) -> HandlerResult<Self> {
+        let (message, saga) = (context.message(), context.local::<SagaInput>());
+        let content_type = message.payload_type().map_or("application/json".into(), text::identifier);
+        let (body, content_type, encoding) = match &saga {
+            Some(input) => (input.body.clone(), "application/json".into(), None),
+            None if message.source().is_some() => {
+                (message.payload().map_err(|cause| Problem::GaveUp(cause).into_error())?, content_type, None)
+            }
+            None => (message.body.clone(), content_type, message.content_coding()),
+        };
+        let revision = match context.aggregate().filter(|_| saga.is_none()) {
+            Some(stream) => Some(revisions.of(stream, context).await?),
+            None => None,
+        };
+        let mut lease = context.lend_lease().unwrap_or_default();
+        lease.extend(context.reply_queue().map(|_| ".r"));
+        lease.extend(saga.map(|input| input.memo.to_string()));
+        Ok(Self { context, body, content_type, encoding, lease, revision })
+    }
+
+    /// The headers of the request to an HTTP handler. With `configured`, they take up to `max_bytes`.
+    pub fn headers(&self, configured: &HeaderMap, max_bytes: usize) -> HeaderMap {
+        let context = self.context;
+        let facts: [(&str, Option<Cow<'_, str>>); _] = [
+            ("ackwell-command-id", Some(context.id().into())),
+            ("ackwell-command-type", Some(context.command_type().into())),
+            ("ackwell-attempt", Some(context.attempt().to_string().into())),
+            ("ackwell-lease", Some(self.lease.as_str().into())),
+            ("ackwell-aggregate", context.aggregate().map(Cow::from)),
+            ("ackwell-revision", self.revision.map(|revision| revision.to_string().into())),
+            (names::TENANT, context.tenant().map(text::identifier)),
+            ("idempotency-key", Some(context.id().into())),
+            (names::TRACEPARENT, context.traceparent().filter(|it| it.len() <= MAX_TRACE_BYTES).map(Cow::from)),
+            (names::TRACESTATE, context.tracestate().filter(|it| it.len() <= MAX_TRACE_BYTES).map(Cow::from)),
+            ("content-type", Some(self.content_type.as_ref().into())),
+            ("content-encoding", self.encoding.map(Cow::from)),
+        ];
+        let fact = |(name, value): (&str, Option<Cow<'_, str>>)| {
+            Some((name.to_owned(), shortened(header_value(&value?), max_bytes / 7)))
+        };
+        let mut facts = Vec::from_iter(facts.into_iter().filter_map(fact));
+        let mut own = Vec::from_iter(own_headers(context.message()).filter_map(|(name, value)| {
             let value = value.bytes().map(text::identifier).or_else(|| value.text())?;
             Some((format!("ackwell-header-{}", header_name(name)), header_value(&value)))
-        })
-        .collect();
-    let omitted = HTTP_ROOM.fit(&mut own);
-    let content_type = message.header_or(names::CONTENT_TYPE, &message.properties.content_type);
-    // Many clients put a character set in this property, which HTTP would take for a compression.
-    let is_compression = |encoding: &&[u8]| matches!(*encoding, b"gzip" | b"deflate" | b"br" | b"zstd");
-    let encoding = message.properties.content_encoding.as_deref().filter(is_compression);
-    let is_as_sent = context.local::<SagaInput>().is_none();
-    let (content_type, encoding) = (content_type.filter(|_| is_as_sent), encoding.filter(|_| is_as_sent));
-    let facts: [(&str, Option<Cow<'_, str>>); _] = [
-        ("ackwell-command-id", Some(context.id().into())),
-        ("ackwell-command-type", Some(context.command_type().into())),
-        ("ackwell-attempt", Some(context.attempt().to_string().into())),
-        ("ackwell-aggregate", context.aggregate().map(Cow::from)),
-        (names::TENANT, context.tenant().map(text::identifier)),
-        ("ackwell-omitted-headers", (omitted > 0).then(|| omitted.to_string().into())),
-        ("idempotency-key", Some(context.id().into())),
-        (names::TRACEPARENT, context.traceparent().map(Cow::from)),
-        (names::TRACESTATE, context.tracestate().map(Cow::from)),
-        ("content-type", Some(content_type.map_or("application/json".into(), text::identifier))),
-        ("content-encoding", encoding.map(text::identifier)),
-    ];
-    let facts = facts.into_iter().filter_map(|(name, value)| Some((name.to_owned(), header_value(&value?))));
-    // Escaping leaves nothing that HTTP refuses.
-    let parse = |(name, value): (String, String)| {
-        HeaderName::try_from(name).ok().zip(header::HeaderValue::try_from(value).ok())
-    };
-    facts.chain(own).filter_map(parse).collect()
+        }));
+        let sizes = facts.iter().map(|(name, value)| name.len() + value.len());
+        let sizes = sizes.chain(configured.iter().map(|(name, value)| name.as_str().len() + value.len()));
+        let room = sizes.fold(Room { count: MAX_HEADERS, bytes: max_bytes }, |room, size| Room {
+            count: room.count.saturating_sub(1),
+            bytes: room.bytes.saturating_sub(size + 4),
+        });
+        let omitted = room.fit(&mut own);
+        facts.extend((omitted > 0).then(|| ("ackwell-omitted-headers".to_owned(), omitted.to_string())));
+        // Escaping leaves nothing that HTTP refuses.
+        let parse = |(name, value): (String, String)| {
+            HeaderName::try_from(name).ok().zip(header::HeaderValue::try_from(value).ok())
+        };
+        facts.into_iter().chain(own).filter_map(parse).collect()
+    }
+
+    /// The variables of a program's run. `None` is for one that must not be set.
+    pub fn variables(&self) -> [(&'static str, Option<String>); 13] {
+        let (context, quoted) = (self.context, |text: &str| serde_json::Value::from(text).to_string());
+        let mut own: Vec<_> = own_headers(context.message())
+            .filter_map(|(name, value)| Some((quoted(&text::identifier(name)), quoted(&value.text()?))))
+            .collect();
+        let omitted = VARIABLE_ROOM.fit(&mut own);
+        let members: Vec<_> = own.iter().map(|(name, value)| format!("{name}:{value}")).collect();
+        [
+            ("COMMAND_ID", Some(context.id().to_owned())),
+            ("COMMAND_TYPE", Some(context.command_type().to_owned())),
+            ("COMMAND_ATTEMPT", Some(context.attempt().to_string())),
+            ("COMMAND_LEASE", Some(self.lease.clone())),
+            ("COMMAND_AGGREGATE", Some(context.aggregate().unwrap_or_default().to_owned())),
+            ("COMMAND_REVISION", Some(self.revision.map(|revision| revision.to_string()).unwrap_or_default())),
+            ("COMMAND_TENANT", Some(context.tenant().unwrap_or_default().to_owned())),
+            ("COMMAND_CONTENT_TYPE", Some(text::truncate(&self.content_type, 1024).to_owned())),
+            ("COMMAND_CONTENT_ENCODING", Some(self.encoding.unwrap_or_default().to_owned())),
+            ("COMMAND_HEADERS", Some(format!("{{{}}}", members.join(",")))),
+            ("COMMAND_OMITTED_HEADERS", (omitted > 0).then(|| omitted.to_string())),
+            ("TRACEPARENT", context.traceparent().filter(|traceparent| traceparent.len() <= MAX_TRACE_BYTES)),
+            ("TRACESTATE", context.tracestate()),
+        ]
+    }
 }
 
-/// The variables of a program's run. `None` is for one that must not be set.
-pub(super) fn variables(context: &Context) -> [(&'static str, Option<String>); 9] {
-    let quoted = |text: &str| serde_json::Value::from(text).to_string();
-    let mut own: Vec<_> = own_headers(context.message())
-        .filter_map(|(name, value)| Some((quoted(&text::identifier(name)), quoted(&value.text()?))))
-        .collect();
-    let omitted = VARIABLE_ROOM.fit(&mut own);
-    let members: Vec<_> = own.iter().map(|(name, value)| format!("{name}:{value}")).collect();
-    [
-        ("COMMAND_ID", Some(context.id().to_owned())),
-        ("COMMAND_TYPE", Some(context.command_type().to_owned())),
-        ("COMMAND_ATTEMPT", Some(context.attempt().to_string())),
-        ("COMMAND_AGGREGATE", Some(context.aggregate().unwrap_or_default().to_owned())),
-        ("COMMAND_TENANT", Some(context.tenant().unwrap_or_default().to_owned())),
-        ("COMMAND_HEADERS", Some(format!("{{{}}}", members.join(",")))),
-        ("COMMAND_OMITTED_HEADERS", (omitted > 0).then(|| omitted.to_string())),
-        ("TRACEPARENT", context.traceparent().filter(|traceparent| traceparent.len() <= 512)),
-        ("TRACESTATE", context.tracestate()),
-    ]
+/// A value that is too long ends in a hash of the whole, so that different ids stay different.
+fn shortened(value: String, max_bytes: usize) -> String {
+    match value.len() > max_bytes {
+        true => format!("{}...{}", text::truncate(&value, max_bytes - 35), text::key(&value).simple()),
+        false => value,
+    }
 }
 
 /// Those that the sender wrote.

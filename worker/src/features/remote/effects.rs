@@ -19,7 +19,7 @@ pub(super) const MAX_BYTES: usize = MAX_BODY_BYTES + 2 * 1024 * 1024;
 /// About what a message or an event takes beyond its JSON, mostly for its headers.
 const OVERHEAD_BYTES: usize = 1024;
 
-const KEYS: [&str; 7] = ["send", "append", "result", "reject", "cancel", "saga", "batch"];
+const KEYS: [&str; 8] = ["send", "reply", "append", "result", "reject", "cancel", "saga", "batch"];
 
 /// The effects that other features read and apply.
 pub(crate) struct FeatureEffects {
@@ -31,7 +31,12 @@ pub(crate) struct FeatureEffects {
 pub(super) struct Effects<'a> {
     #[serde(borrow)]
     send: Option<Vec<MessageJson<'a>>>,
-    append: Option<Append>,
+    /// It counts only with a message's shape.
+    #[serde(borrow)]
+    reply: Option<&'a RawValue>,
+    /// One [`Append`], or a list of them.
+    #[serde(borrow)]
+    append: Option<&'a RawValue>,
     #[serde(borrow)]
     result: Option<&'a RawValue>,
     /// It counts only as text, since an existing service may have a key of this name.
@@ -76,6 +81,7 @@ impl<'a> Effects<'a> {
         }
         let mut effects: Self = json::decode(json.get().as_bytes()).map_err(malformed)?;
         effects.saga.take_if(|_| !is_saga);
+        effects.reply.take_if(|reply| !near_miss::is_reply(reply));
         if effects.batch.take_if(|batch| !near_miss::is_batch(batch)).is_some_and(near_miss::lists_batch) {
             return Err(malformed("`batch` must be one object, and not a list"));
         }
@@ -88,7 +94,7 @@ impl<'a> Effects<'a> {
         }
         let any = effects.send.is_some()
             || effects.append.is_some()
-            || effects.result.or(effects.saga).or(effects.batch).is_some();
+            || effects.result.or(effects.reply).or(effects.saga).or(effects.batch).is_some();
         Ok((any || effects.rejection().is_some() || !effects.keys_to_cancel().is_empty()).then_some(effects))
     }
 
@@ -125,6 +131,21 @@ impl<'a> Effects<'a> {
         self.cancel.and_then(near_miss::keys_to_cancel).unwrap_or_default()
     }
 
+    fn appends(&self) -> HandlerResult<Vec<Append>> {
+        #[derive(Deserialize)]
+        struct Effect<T> {
+            append: T,
+        }
+        let Some(append) = self.append.map(RawValue::get) else { return Ok(Vec::new()) };
+        // Under its key again, so that an error has the whole path.
+        let effect = format!(r#"{{"append":{append}}}"#);
+        let appends = match append.starts_with('[') {
+            true => json::decode(effect.as_bytes()).map(|Effect { append }| append),
+            false => json::decode(effect.as_bytes()).map(|Effect { append }| vec![append]),
+        };
+        appends.map_err(malformed)
+    }
+
     fn rejection(&self) -> Option<String> {
         let raw = self.reject?.get();
         // A lone surrogate is no text, but the handler has still said no.
@@ -136,7 +157,8 @@ impl<'a> Effects<'a> {
         if let Some(reason) = self.rejection() {
             return Err(HandlerError::reject(reason));
         }
-        let count = self.send.as_ref().map_or(0, Vec::len) + self.append.as_ref().map_or(0, |it| it.events.len());
+        let appends = self.appends()?;
+        let count = self.send.as_ref().map_or(0, Vec::len) + appends.iter().map(|it| it.events.len()).sum::<usize>();
         let count = count + self.batch.map_or(0, near_miss::batch_size);
         let reservation = memory.effects.reserve(size + count * OVERHEAD_BYTES, context).await;
         context.effects().memory = reservation.permit;
@@ -144,14 +166,22 @@ impl<'a> Effects<'a> {
         for (index, message) in self.send.into_iter().flatten().enumerate() {
             context.send(message.into_effect(format_args!("send[{index}]"))?)?;
         }
+        self.reply.map_or(Ok(()), |message| reply(message, context))?;
         let features = context.state::<FeatureEffects>()?;
         self.saga.map_or(Ok(()), |saga| (features.saga)(saga, context))?;
         self.batch.map_or(Ok(()), |batch| (features.batch)(batch, context))?;
-        if let Some(Append { stream, expected_revision, events }) = self.append {
+        for Append { stream, expected_revision, events } in appends {
             context.append(&stream, expected_revision, events)?;
         }
         result_json(&self.result)
     }
+}
+
+/// Buffers the effect `reply`.
+pub(super) fn reply(message: &RawValue, context: &Context) -> HandlerResult {
+    let message: MessageJson<'_> =
+        json::decode(message.get().as_bytes()).map_err(|error| malformed(format!("`reply`: {error}")))?;
+    context.reply(message.into_effect(format_args!("reply"))?)
 }
 
 pub(super) fn too_large(what: &str) -> HandlerError {

@@ -1,9 +1,6 @@
 //! A handler behind a URL.
 
-use std::{
-    collections::BTreeMap,
-    time::{Duration, SystemTime},
-};
+use std::time::{Duration, SystemTime};
 
 use ackwell_engine::handler::{Conflict, Context, Handler, HandlerError, HandlerResult, Problem, RefusalKind};
 use ackwell_messages::{failure::Cause, text, time::MAX_DURATION};
@@ -17,11 +14,14 @@ use tokio::time::{Instant, timeout_at};
 use url::Url;
 
 use super::{
-    about, described,
+    about::{About, DEFAULT_HEADER_BYTES},
+    described,
     mask::Mask,
     memory::Memory,
     reply::{History, Reply},
     retry_after,
+    revisions::Revisions,
+    settings::RemoteHandler,
 };
 use crate::support::{
     http_client,
@@ -45,10 +45,11 @@ const EXPLAIN_WITHIN: Duration = Duration::from_secs(5);
 pub(super) struct Target {
     url: Url,
     headers: HeaderMap,
+    max_header_bytes: usize,
 }
 
 impl Target {
-    pub fn new(key: &str, url: &Secret, headers: &BTreeMap<String, Secret>) -> Result<Self, SettingsError> {
+    pub fn new(key: &str, url: &Secret, settings: &RemoteHandler) -> Result<Self, SettingsError> {
         let url = Url::parse(url.expose()).ok().filter(|url| ["http", "https"].contains(&url.scheme()));
         let url = url.ok_or_else(|| {
             SettingsError::of(&format!("{key}.url"), "expected a URL such as http://renderer:8080/render")
@@ -64,7 +65,8 @@ impl Target {
             value.set_sensitive(true);
             Ok((name, value))
         };
-        Ok(Self { url, headers: headers.iter().map(parse).collect::<Result<_, _>>()? })
+        let max_header_bytes = settings.max_header_bytes.unwrap_or(DEFAULT_HEADER_BYTES) as usize;
+        Ok(Self { url, headers: settings.headers.iter().map(parse).collect::<Result<_, _>>()?, max_header_bytes })
     }
 }
 
@@ -77,6 +79,7 @@ pub(super) struct HttpHandler {
     timeout: Duration,
     history: History,
     memory: Memory,
+    revisions: Revisions,
 }
 
 impl HttpHandler {
@@ -86,6 +89,7 @@ impl HttpHandler {
         timeout: Duration,
         store: ackwell_store::Store,
         memory: Memory,
+        revisions: Revisions,
     ) -> Result<Self, SettingsError> {
         let mut builder = http_client::builder_for(&target.url)
             // A proxy for the internet would get the commands, and its own answers would pass for the handler's.
@@ -102,20 +106,23 @@ impl HttpHandler {
             builder.build().map_err(|error| SettingsError::of(&format!("{key}.url"), http_client::describe(error)))?;
         let (origin, mask) =
             (target.url.origin().ascii_serialization(), Mask::of_request(&target.url, &target.headers));
-        Ok(Self { client, target, origin, mask, timeout, history: History::new(store), memory })
+        Ok(Self { client, target, origin, mask, timeout, history: History::new(store), memory, revisions })
     }
 
     async fn post(&self, context: &Context) -> HandlerResult<Option<String>> {
+        let about = About::new(context, &self.revisions).await?;
         // The wait for an error's body must not turn that error into a timeout.
-        let latest = Instant::now() + self.timeout.min(MAX_DURATION).mul_f64(0.9);
-        let request = self.client.post(self.target.url.clone()).headers(about::headers(context));
+        let timeout = context.message().time_limit().unwrap_or(self.timeout);
+        let latest = Instant::now() + timeout.min(MAX_DURATION).mul_f64(0.9);
+        let headers = about.headers(&self.target.headers, self.target.max_header_bytes);
+        let request = self.client.post(self.target.url.clone()).headers(headers);
         let request = request.header(header::ACCEPT_ENCODING, "identity").headers(self.target.headers.clone());
-        let body = about::body(context);
+        let body = about.body;
         // Some servers refuse an empty POST that does not state its length.
         let request = request.header(header::CONTENT_LENGTH, body.len()).body(body);
         let mut response = request.send().await.map_err(|error| self.unanswered(error).into_error())?;
         if !response.status().is_success() {
-            return Err(self.problem(response, latest, &self.mask.with_message(context.message())).await.into_error());
+            return Err(self.problem(response, latest, &self.mask.with_run(context)).await.into_error());
         }
         let mut reply = Reply::new(&response);
         reply.read_whole(&mut response, &self.memory, context).await.map_err(|error| {
@@ -178,8 +185,6 @@ impl HttpHandler {
 
 impl Handler for HttpHandler {
     fn call(&self, context: Context) -> BoxFuture<'_, HandlerResult<Option<String>>> {
-        Box::pin(async move {
-            self.post(&context).await.map_err(|error| self.mask.with_message(context.message()).error(error))
-        })
+        Box::pin(async move { self.post(&context).await.map_err(|error| self.mask.with_run(&context).error(error)) })
     }
 }

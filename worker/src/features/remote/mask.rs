@@ -1,7 +1,7 @@
 //! Keeps the secrets that a handler is given out of what it says, as error pages and stack traces quote them.
 
-use ackwell_engine::handler::HandlerError;
-use ackwell_messages::{Message, failure::credentials};
+use ackwell_engine::handler::{Context, HandlerError};
+use ackwell_messages::failure::credentials;
 use base64::{Engine, prelude::BASE64_STANDARD_NO_PAD};
 use percent_encoding::percent_decode_str;
 use reqwest::header::HeaderMap;
@@ -54,10 +54,10 @@ impl Mask {
         Self::new(in_url.chain(basic(url)).chain(in_headers))
     }
 
-    /// With the credentials in a message's headers too, which its handler is given.
-    pub fn with_message(&self, message: &Message) -> Self {
-        let own = credentials::values(message).flat_map(|value| parts_of_header(&value));
-        Self::new(self.0.iter().cloned().chain(own))
+    /// With what one run gives its handler too: the credentials in the message's headers, and the lease.
+    pub fn with_run(&self, context: &Context) -> Self {
+        let own = credentials::values(context.message()).flat_map(|value| parts_of_header(&value));
+        Self::new(self.0.iter().cloned().chain(own).chain(context.lend_lease()))
     }
 
     /// The bytes of the longest secret.

@@ -1,7 +1,7 @@
 //! Handlers in other languages: a URL to post to, or a program to run.
 //!
 //! Both tell the handler [`about`] its command, turn its status into an outcome, and hand its [`effects`] to the same
-//! context that a Rust handler would use.
+//! context that a Rust handler would use. A handler that calls `ackwell.complete` states its effects in a [`receipt`].
 
 mod about;
 mod described;
@@ -12,8 +12,11 @@ mod mask;
 mod memory;
 mod near_miss;
 mod program;
+mod progress;
+mod receipt;
 mod reply;
 mod retry_after;
+mod revisions;
 mod settings;
 
 use std::time::Duration;
@@ -22,8 +25,13 @@ use ackwell_engine::handler::{HandlerOptions, HandlerSpec};
 use ackwell_store::Store;
 use tokio_util::sync::CancellationToken;
 
-pub(crate) use self::{effects::FeatureEffects, settings::RemoteHandler};
-use self::{http::HttpHandler, memory::Memory, program::ProgramHandler};
+pub(crate) use self::{effects::FeatureEffects, progress::routes, receipt::ReceiptEffects, settings::RemoteHandler};
+use self::{
+    http::HttpHandler,
+    memory::Memory,
+    program::{Program, ProgramHandler},
+    revisions::Revisions,
+};
 use crate::support::setting::SettingsError;
 
 /// The handlers that the settings list.
@@ -33,22 +41,27 @@ pub(crate) fn handler_specs(
     store: &Store,
     stopping: &CancellationToken,
 ) -> Result<Vec<HandlerSpec>, SettingsError> {
-    let memory = Memory::default();
+    let (memory, revisions) = (Memory::default(), Revisions::new(store.clone()));
     let spec = |(index, handler): (usize, &RemoteHandler)| {
         let (key, options) = (format!("handlers[{index}]"), options(handler));
         let timeout = handler.timeout.unwrap_or(default_timeout);
         Ok(match &handler.url {
             Some(url) => {
-                let target = http::Target::new(&key, url, &handler.headers)?;
+                let target = http::Target::new(&key, url, handler)?;
                 HandlerSpec::new(
                     &handler.command_type,
-                    HttpHandler::new(&key, target, timeout, store.clone(), memory.clone())?,
+                    HttpHandler::new(&key, target, timeout, store.clone(), memory.clone(), revisions.clone())?,
                     options,
                 )
             }
             None => HandlerSpec::new(
                 &handler.command_type,
-                ProgramHandler::new(&key, handler, stopping.clone(), memory.clone())?,
+                ProgramHandler {
+                    program: Program::new(&key, handler)?,
+                    worker_stopping: stopping.clone(),
+                    memory: memory.clone(),
+                    revisions: revisions.clone(),
+                },
                 options,
             ),
         })
@@ -62,8 +75,8 @@ pub(crate) fn check(handlers: &[RemoteHandler]) -> Result<(), SettingsError> {
         let key = format!("handlers[{index}]");
         handler.check(&key)?;
         match &handler.url {
-            Some(url) => drop(http::Target::new(&key, url, &handler.headers)?),
-            None => drop(ProgramHandler::new(&key, handler, CancellationToken::new(), Memory::default())?),
+            Some(url) => drop(http::Target::new(&key, url, handler)?),
+            None => drop(Program::new(&key, handler)?),
         }
         if handlers[..index].iter().any(|earlier| earlier.command_type == handler.command_type) {
             return Err(SettingsError::of(&format!("{key}.type"), "an earlier handler has this type"));

@@ -6,10 +6,12 @@ use std::collections::BTreeMap;
 
 use serde_json::value::RawValue;
 
-const MESSAGE_KEYS: [&str; 15] = [
+const MESSAGE_KEYS: [&str; 17] = [
     "type",
     "body",
     "queue",
+    "exchange",
+    "routing_key",
     "id",
     "aggregate",
     "delay",
@@ -27,9 +29,10 @@ const MESSAGE_KEYS: [&str; 15] = [
 type HasShape = fn(&RawValue) -> bool;
 
 /// `result` is not here, as any value has its shape.
-const EFFECTS: [(&str, HasShape); 6] = [
+const EFFECTS: [(&str, HasShape); 7] = [
     ("send", |value| each(value, is_message)),
     ("append", |value| each(value, is_append)),
+    ("reply", is_reply),
     ("reject", |value| value.get().starts_with('"')),
     ("cancel", |value| keys_to_cancel(value).is_some_and(|keys| !keys.is_empty())),
     ("saga", |value| saga_key(value).is_some()),
@@ -61,6 +64,7 @@ pub(super) fn buried(body: &[u8]) -> Option<&'static str> {
     let beginnings = [
         ("send", r#""send":[{""#),
         ("append", r#""append":{""#),
+        ("append", r#""append":[{""#),
         ("reject", r#"{"reject":""#),
         ("saga", r#""saga":{"state":"#),
     ];
@@ -87,6 +91,15 @@ pub(super) fn is_batch(value: &RawValue) -> bool {
             && members.keys().all(|key| ["id", "send"].contains(&key.as_str()))
     };
     members(value).is_some_and(|members| is_empty_batch(&members) || members.into_iter().any(is_part))
+}
+
+/// Whether the value has the shape of the effect `reply`. A chat service may well answer `{"reply": {"type": "text"}}`, so
+/// it takes a `body` too, and no key that a message lacks.
+pub(super) fn is_reply(value: &RawValue) -> bool {
+    let is_whole = |keys: &[&str]| {
+        keys.contains(&"type") && keys.contains(&"body") && keys.iter().all(|key| MESSAGE_KEYS.contains(key))
+    };
+    value.get().starts_with('{') && each(value, is_whole)
 }
 
 /// Whether the value is a list with a batch in it.
@@ -153,6 +166,8 @@ mod tests {
             (r#"{"batches": 1, "Batch": {"id": 17, "then": "later"}}"#, None),
             (r#"{"sagas": {"complete": true}}"#, Some("saga")),
             (r#"{"Saga": "Beowulf"}"#, None),
+            (r#"{"Reply": {"type": "A", "body": 1}}"#, Some("reply")),
+            (r#"{"Reply": {"type": "text"}, "replay": {"type": "a", "body": "b", "by": "c"}}"#, None),
             ("[1]", None),
         ] {
             let found = |is_saga| find(serde_json::from_str(json).unwrap(), is_saga).map(|(_, name)| name);

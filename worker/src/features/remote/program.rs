@@ -24,11 +24,14 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    about, described,
+    about::About,
+    described,
     effects::{self, Effects},
     group::Group,
     mask::Mask,
     memory::{Memory, Reservation},
+    progress,
+    revisions::Revisions,
     settings::RemoteHandler,
 };
 use crate::{
@@ -73,24 +76,26 @@ const DRAIN_WITHIN: Duration = Duration::from_millis(100);
 const SHARED_SIGNAL_WITHIN: Duration = Duration::from_millis(250);
 
 const EFFECTS_FILE: &str = "effects.json";
+const PROGRESS_FILE: &str = "progress.jsonl";
 
-pub(super) struct ProgramHandler {
+/// What to start, from the settings.
+pub(super) struct Program {
     program: String,
     arguments: Vec<String>,
     env: Vec<(String, Secret)>,
     pass_env: Vec<String>,
     mask: Mask,
-    worker_stopping: CancellationToken,
-    memory: Memory,
 }
 
-impl ProgramHandler {
-    pub fn new(
-        key: &str,
-        settings: &RemoteHandler,
-        worker_stopping: CancellationToken,
-        memory: Memory,
-    ) -> Result<Self, SettingsError> {
+pub(super) struct ProgramHandler {
+    pub program: Program,
+    pub worker_stopping: CancellationToken,
+    pub memory: Memory,
+    pub revisions: Revisions,
+}
+
+impl Program {
+    pub fn new(key: &str, settings: &RemoteHandler) -> Result<Self, SettingsError> {
         let exec = settings.exec.as_deref().unwrap_or_default();
         let is_sound = |(program, _): &(&String, _)| !program.is_empty() && !exec.concat().contains('\0');
         let (program, arguments) = exec.split_first().filter(is_sound).ok_or_else(|| {
@@ -110,8 +115,6 @@ impl ProgramHandler {
             arguments: arguments.to_vec(),
             env: settings.env.clone().into_iter().collect(),
             pass_env: settings.pass_env.clone(),
-            worker_stopping,
-            memory,
         })
     }
 
@@ -121,7 +124,7 @@ impl ProgramHandler {
         })
     }
 
-    fn start(&self, context: &Context) -> io::Result<(TempDir, Group)> {
+    fn start(&self, about: &About<'_>) -> io::Result<(TempDir, Group)> {
         let private = Permissions::from_mode(0o700);
         let folder = tempfile::Builder::new().prefix("ackwell-run-").permissions(private).tempdir()?;
         let mut command = Command::new(&self.program);
@@ -130,20 +133,27 @@ impl ProgramHandler {
             command.env_remove(name);
         }
         command.args(&self.arguments).envs(self.env.iter().map(|(name, value)| (name, value.expose())));
-        command.envs(about::variables(context).into_iter().filter_map(|(name, value)| Some((name, value?))));
+        command.envs(about.variables().into_iter().filter_map(|(name, value)| Some((name, value?))));
         command.env("COMMAND_EFFECTS_FILE", folder.path().join(EFFECTS_FILE));
+        command.env("COMMAND_PROGRESS_FILE", folder.path().join(PROGRESS_FILE));
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let group = Group::start(&mut command, folder.path())?;
         Ok((folder, group))
     }
+}
 
+impl ProgramHandler {
     async fn run(&self, context: &Context, mask: &Mask) -> HandlerResult<Option<String>> {
-        let name = text::printable(text::truncate(&self.program, 150));
-        let (folder, mut group) = self
-            .start(context)
+        let name = text::printable(text::truncate(&self.program.program, 150));
+        let about = About::new(context, &self.revisions).await?;
+        let (folder, mut group) = (self.program.start(&about))
             .map_err(|error| HandlerError::unavailable(format!("cannot start `{name}`: {error}")))?;
         let (mut stdout, mut stderr) = (Vec::new(), Vec::new());
-        let status = converse(&mut group, context, &mut stdout, &mut stderr).await;
+        let progress_file = folder.path().join(PROGRESS_FILE);
+        let status = tokio::select! {
+            status = converse(&mut group, &about.body, context, &mut stdout, &mut stderr) => status,
+            never = progress::follow(&progress_file, context) => match never {},
+        };
         let (stdout, stderr) = (masked(&stdout, mask), masked(&stderr, mask));
         let (stdout, stderr) = (end_of(stdout.trim(), KEPT_BYTES), end_of(stderr.trim(), KEPT_BYTES));
         if !stdout.is_empty() || !stderr.is_empty() {
@@ -201,7 +211,7 @@ fn was_told_to_stop(status: ExitStatus) -> bool {
 impl Handler for ProgramHandler {
     fn call(&self, context: Context) -> BoxFuture<'_, HandlerResult<Option<String>>> {
         Box::pin(async move {
-            let mask = self.mask.with_message(context.message());
+            let mask = self.program.mask.with_run(&context);
             self.run(&context, &mask).await.map_err(|error| mask.error(error))
         })
     }
@@ -211,6 +221,7 @@ impl Handler for ProgramHandler {
 /// was stopped. The program's end decides, and not that of its pipes, which a child may hold.
 async fn converse(
     group: &mut Group,
+    body: &[u8],
     context: &Context,
     stdout: &mut Vec<u8>,
     stderr: &mut Vec<u8>,
@@ -222,7 +233,7 @@ async fn converse(
     let feeding = async {
         if let Some(mut input) = input {
             // A program is free to leave its input unread.
-            let _ = input.write_all(&about::body(context)).await;
+            let _ = input.write_all(body).await;
         }
     };
     let piping = async {

@@ -21,6 +21,8 @@ pub(crate) struct RemoteHandler {
     pub exec: Option<Vec<String>>,
     #[serde(default)]
     pub headers: BTreeMap<String, Secret>,
+    #[serde(default, deserialize_with = "optional_count")]
+    pub max_header_bytes: Option<u32>,
     #[serde(default)]
     pub env: BTreeMap<String, Secret>,
     /// Variables of the worker's own that the program gets too.
@@ -56,6 +58,7 @@ impl RemoteHandler {
             return Err(SettingsError::of(&format!("{key}.tenant"), "expected a JSON pointer, such as /customer"));
         }
         between(&format!("{key}.max_attempts"), self.max_attempts.unwrap_or(1), 1..=1_000_000)?;
+        between(&format!("{key}.max_header_bytes"), self.max_header_bytes.unwrap_or(4096), 4096..=1 << 20)?;
         at_least(&format!("{key}.timeout"), self.timeout.unwrap_or(Duration::MAX), Duration::from_millis(1))?;
         let problem = match (&self.url, &self.exec) {
             _ if self.saga.is_some() && (self.heavy || self.aggregate.is_some()) => HandlerOptions::SAGA_HAS_OWN_ORDER,
@@ -63,6 +66,7 @@ impl RemoteHandler {
             (Some(_), None) if !self.env.is_empty() => "`env` goes with `exec`; a `url` takes `headers`",
             (Some(_), None) if !self.pass_env.is_empty() => "`pass_env` goes with `exec`",
             (None, Some(_)) if !self.headers.is_empty() => "`headers` goes with `url`; `exec` takes `env`",
+            (None, Some(_)) if self.max_header_bytes.is_some() => "`max_header_bytes` goes with `url`",
             (None, Some(exec)) if exec.is_empty() => "`exec` needs a program, such as [\"python3\", \"handler.py\"]",
             _ => return Ok(()),
         };

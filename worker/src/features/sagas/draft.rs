@@ -5,7 +5,8 @@ use ackwell_messages::{
     command::Command,
     flow, names,
     sagas::{
-        Changes, MAX_NAME_BYTES, MAX_STATE_BYTES, MAX_TIMEOUT_BYTES, MAX_TIMEOUTS, NewTimeout, Pointer, SagaName, State,
+        Changes, MAX_NAME_BYTES, MAX_STATE_BYTES, MAX_TIMEOUT_BYTES, MAX_TIMEOUTS, NewTimeout, Pointer, SagaName,
+        State, Timers, Trigger,
     },
     text,
     time::Due,
@@ -28,6 +29,11 @@ pub(super) fn invalid(problem: String) -> HandlerError {
 }
 
 impl Draft {
+    pub fn new(saga: SagaName, stored: Option<State>, version: u32, timers: Timers, fired: Option<Trigger>) -> Self {
+        let pending = timers.0.into_iter().filter(|timer| Some(timer.trigger) != fired).map(|timer| timer.name);
+        Self { saga, stored, version, pending: pending.collect(), changes: Changes::default() }
+    }
+
     pub fn set_state(&mut self, json: String) -> HandlerResult {
         if json.len() > MAX_STATE_BYTES {
             return Err(invalid(format!("the saga's state has {} bytes; the limit is {MAX_STATE_BYTES}", json.len())));
@@ -54,8 +60,8 @@ impl Draft {
         if !self.has_timeout(&name) && self.timeouts().count() >= MAX_TIMEOUTS {
             return Err(refusal(&format!("a saga may have {MAX_TIMEOUTS} pending timeouts")));
         }
-        if envelope.names_queue() {
-            return Err(refusal("it goes to its own saga, so it has no `queue` and is not `heavy`"));
+        if envelope.names_destination() {
+            return Err(refusal("it goes to its own saga, so it has no `queue` or `exchange` and is not `heavy`"));
         }
         let mut message = context.seal(envelope)?.outgoing.message;
         let Command { types, due, flow, aggregate, .. } =

@@ -97,10 +97,7 @@ impl SagaHandler {
         };
 
         let name = |id| SagaName { id, saga_type: saga_type.clone(), key: key.to_owned() };
-        let note = |id, outcome, changes| {
-            let (command_id, command_type) = (context.id().to_owned(), context.command_type().to_owned());
-            Note::new(PARTICIPANT, &Handled { saga: name(id), command_id, command_type, outcome, fired, changes })
-        };
+        let note = |id, outcome| note(&context, name(id), outcome, fired, Changes::default());
         let ignore = |reason: Ignored, words: &str| {
             reason.count(&runtime.ignored, saga_type, 1);
             result_json(&serde_json::json!({ "ignored": words }))
@@ -109,11 +106,11 @@ impl SagaHandler {
             let problem = format!("the saga `{saga_type}` with the key `{}` {words}", text::truncate(key, 255));
             Err(Problem::TooEarly(wait, Cause::new("Ackwell.SagaNotFound", problem)).into_error())
         };
-        let (id, stored, timers, outcome) = match judge(role, found, fired) {
-            Verdict::Start => (Uuid::now_v7(), None, Timers::default(), Outcome::Started),
-            Verdict::Handle(id, state, timers) => (id, Some(state), timers, Outcome::Handled),
+        let (id, stored, timers) = match judge(role, found, fired) {
+            Verdict::Start => (Uuid::now_v7(), None, Timers::default()),
+            Verdict::Handle(id, state, timers) => (id, Some(state), timers),
             Verdict::Late(id) => {
-                context.add_note(note(id, Outcome::Ignored, Changes::default()))?;
+                context.add_note(note(id, Outcome::Ignored))?;
                 return ignore(Ignored::Completed, "its saga has completed");
             }
             Verdict::Stale => return ignore(Ignored::StaleTimeout, "its timeout is no longer pending"),
@@ -131,20 +128,45 @@ impl SagaHandler {
                 let problem = format!("its saga's state has version {newer}, and this worker knows only {version}");
                 return Err(Problem::Unfit(problem).into_error());
             }
-            Some(_) => context.set_local(IfRejected(note(id, Outcome::Rejected, Changes::default()))),
-            // The messages that have waited for the start go in front of those behind it.
-            None => context.end_turn(),
+            Some(_) => context.set_local(IfRejected(note(id, Outcome::Rejected))),
+            None => {}
         }
-        let pending =
-            timers.0.into_iter().filter(|timer| Some(timer.trigger) != fired).map(|timer| timer.name).collect();
-        let draft = Draft { saga: name(id), stored, version, pending, changes: Changes::default() };
-        let (mut changes, result) = self.body.call(draft, context.clone()).await?;
-        if outcome == Outcome::Started {
-            changes.state.get_or_insert_with(|| State { json: "null".into(), version });
-        }
-        context.add_note(note(id, outcome, changes))?;
+        let draft = Draft::new(name(id), stored, version, timers, fired);
+        let handling = Handling::of(&draft, fired);
+        let (changes, result) = self.body.call(draft, context.clone()).await?;
+        handling.note(changes, &context)?;
         Ok(result)
     }
+}
+
+/// A message that its saga's handler takes.
+pub(super) struct Handling {
+    saga: SagaName,
+    starts: bool,
+    version: u32,
+    fired: Option<Trigger>,
+}
+
+impl Handling {
+    pub fn of(draft: &Draft, fired: Option<Trigger>) -> Self {
+        Self { saga: draft.saga.clone(), starts: draft.stored.is_none(), version: draft.version, fired }
+    }
+
+    /// Has the handler's changes commit with its command.
+    pub fn note(self, mut changes: Changes, context: &Context) -> HandlerResult {
+        if self.starts {
+            changes.state.get_or_insert_with(|| State { json: "null".into(), version: self.version });
+            // The messages that have waited for the start go in front of those behind it.
+            context.end_turn();
+        }
+        let outcome = if self.starts { Outcome::Started } else { Outcome::Handled };
+        context.add_note(note(context, self.saga, outcome, self.fired, changes))
+    }
+}
+
+fn note(context: &Context, saga: SagaName, outcome: Outcome, fired: Option<Trigger>, changes: Changes) -> Note {
+    let (command_id, command_type) = (context.id().to_owned(), context.command_type().to_owned());
+    Note::new(PARTICIPANT, &Handled { saga, command_id, command_type, outcome, fired, changes })
 }
 
 #[cfg(test)]

@@ -3,24 +3,35 @@
 use std::{
     collections::BTreeMap,
     sync::{Arc, Mutex},
+    time::Duration,
 };
 
 use ackwell_engine::{
     base::lock,
     handler::{Context, Handler, HandlerResult, HandlerSpec, Problem},
 };
-use ackwell_messages::{failure::Cause, json, sagas::Changes, text};
+use ackwell_messages::{
+    failure::Cause,
+    json, names,
+    sagas::{Changes, Pointer, SagaName, Timers},
+    text,
+};
+use ackwell_store::{
+    Store,
+    sagas::{self, Found},
+    within,
+};
 use futures_util::future::BoxFuture;
 use serde::{Deserialize, Deserializer, de::IgnoredAny};
 use serde_json::value::RawValue;
 
 use super::{
     draft::Draft,
-    handler::{self, Body},
+    handler::{self, Body, Handling},
 };
 use crate::features::{
     message_json::{MessageJson, malformed},
-    saga_role::{SagaInput, SagaRole},
+    saga_role::{SagaInput, SagaMemo, SagaRole},
 };
 
 /// Makes a remote handler one of a saga's.
@@ -40,7 +51,10 @@ impl Body for Remote {
     fn call(&self, draft: Draft, context: Context) -> BoxFuture<'_, HandlerResult<(Changes, Option<String>)>> {
         Box::pin(async move {
             let input = self.input(&draft, &context).map_err(|cause| Problem::GaveUp(cause).into_error())?;
-            context.set_local(SagaInput(input.into()));
+            context.set_local(SagaInput {
+                body: input.into(),
+                memo: SagaMemo { id: draft.saga.id, version: draft.version },
+            });
             context.set_local(Mutex::new(draft));
             let result = self.handler.call(context.clone()).await?;
             let changes = std::mem::take(&mut lock(&*draft_of(&context)?).changes);
@@ -55,7 +69,7 @@ fn draft_of(context: &Context) -> HandlerResult<Arc<Mutex<Draft>>> {
 
 impl Remote {
     fn input(&self, Draft { saga, stored, version, .. }: &Draft, context: &Context) -> Result<String, Cause> {
-        let body = context.message().decoded_body()?;
+        let body = context.message().payload()?;
         let message: &RawValue = json::decode(&body)
             .map_err(|error| Cause::invalid(format!("the body of a saga's message must be JSON: {error}")))?;
         let (state, version) = stored.as_ref().map_or(("null", *version), |state| (&state.json, state.version));
@@ -90,6 +104,35 @@ struct Effect<'a> {
 
 fn also_null<'de, D: Deserializer<'de>>(from: D) -> Result<Option<&'de RawValue>, D::Error> {
     <&RawValue>::deserialize(from).map(Some)
+}
+
+/// Notes a message as handled whose handler has completed it with `ackwell.complete`. The saga is as that handler saw it,
+/// since its command is still the head of the aggregate.
+pub(crate) fn resume<'a>(
+    store: &'a Store,
+    SagaMemo { id, version }: SagaMemo,
+    effect: Option<&'a RawValue>,
+    context: &'a Context,
+) -> BoxFuture<'a, HandlerResult> {
+    Box::pin(async move {
+        let aggregate = context.aggregate().unwrap_or_default();
+        let pointer = Pointer::parse(aggregate).ok_or_else(|| malformed("the command belongs to no saga"))?;
+        let find = async { sagas::find(&mut *store.connection().await?, &[aggregate.to_owned()]).await };
+        let found = within(Duration::from_secs(15), find).await;
+        let found = found.map_err(|error| Problem::Outage(error.to_string()).into_error())?.pop().flatten();
+        let (id, stored, timers) = match found {
+            Some(Found { id, state: state @ Some(_), timers }) => (id, state, timers),
+            _ => (id, None, Timers::default()),
+        };
+        let saga = SagaName { id, saga_type: pointer.saga_type.into(), key: pointer.key.unwrap_or_default().into() };
+        let fired = pointer.trigger_of(context.message(), context.header(names::AGGREGATE).as_deref());
+        let draft = Draft::new(saga, stored, version, timers, fired);
+        let handling = Handling::of(&draft, fired);
+        context.set_local(Mutex::new(draft));
+        let applied = effect.map_or(Ok(()), |effect| apply(effect, context));
+        let changes = std::mem::take(&mut lock(&*draft_of(context)?).changes);
+        handling.note(changes, context).and(applied)
+    })
 }
 
 /// Applies the effect `saga` of a saga's handler.
