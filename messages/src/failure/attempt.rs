@@ -1,9 +1,10 @@
 //! What arrives in an error queue: a failed attempt, or word that a replay worked. Reading never fails.
 
 use chrono::{DateTime, SubsecRound, Utc};
+use sha2::{Digest, Sha256};
 use uuid::Uuid;
 
-use super::{Cause, Class, Details, details::time_in, deterministic_id, identity::Identity};
+use super::{Cause, Class, details::time_in, deterministic_id, formats, identity::Identity};
 use crate::{Headers, Message, names, text};
 
 /// Names the saga timeout that a message fires.
@@ -86,14 +87,19 @@ impl Attempt {
     /// Reads a message that was taken from the queue `source` at `now`.
     pub fn read(message: &Message, source: &str, now: DateTime<Utc>) -> Self {
         let (headers, now) = (&message.headers, now.trunc_subsecs(6));
-        let details = Details::read(message, source);
-        let named = unique_id(headers);
-        let identity = Identity::of(message, source);
+        let (format, details) = formats::read(message, source);
+        let stable = format.stable(message);
+        let identity = Identity::new(message, &Sha256::digest(&message.body), &details, stable.as_ref());
+        let details = details.completed(message, source);
+        // Some frameworks hand back the marks of a replay inside the body.
+        let marks = stable.as_ref().map_or(headers, |stable| &stable.headers);
+        let named = unique_id(headers).or_else(|| unique_id(marks));
+        let id = details.message_id.clone().or_else(|| message.id().map(text::storable));
         let failure = named.unwrap_or_else(|| identity.usual_id());
         // Other times are missing or too coarse to tell two attempts apart.
         let key = time_in(headers, names::TIME_OF_FAILURE)
             .map_or_else(|| identity.fingerprint.as_u64_pair().0.cast_signed(), |time| time.timestamp_micros());
-        let uuid = |name| headers.text(name).and_then(|id| id.parse().ok());
+        let uuid = |headers: &Headers, name| headers.text(name).and_then(|id| id.parse().ok());
         Self {
             failure,
             key,
@@ -102,12 +108,12 @@ impl Attempt {
             received_at: now,
             failed_at: details.failed_at.unwrap_or(now),
             sent_at: details.sent_at,
-            message_id: message.id().map_or_else(|| failure.to_string(), |id| text::storable(id).into_owned()),
+            message_id: id.map_or_else(|| failure.to_string(), Into::into),
             summary: details.summary().to_owned(),
             class: Class::of(&details, headers),
             trigger_key: headers.text(SAGA_TIMEOUT_ID).map(|id| text::key(&id)),
-            token: uuid(names::FAILURE_TOKEN),
-            edit_of: uuid(names::EDIT_OF),
+            token: uuid(headers, names::FAILURE_TOKEN),
+            edit_of: uuid(marks, names::EDIT_OF),
             named,
             redelivered: false,
             possible_duplicate_of: None,

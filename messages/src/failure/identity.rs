@@ -8,7 +8,7 @@ use std::collections::{HashMap, HashSet};
 use sha2::{Digest, Sha256};
 use uuid::Uuid;
 
-use super::{Attempt, Details, deterministic_id, replay::is_delivery_count};
+use super::{Attempt, Details, deterministic_id, formats, replay::is_delivery_count};
 use crate::{Message, names};
 
 /// What tells one failed message from another.
@@ -28,18 +28,25 @@ pub struct Identity {
 impl Identity {
     /// For a message that was taken from the queue `source`.
     pub fn of(message: &Message, source: &str) -> Self {
-        Self::with_digest(message, source, &Sha256::digest(&message.body))
+        let (format, details) = formats::read(message, source);
+        Self::new(message, &Sha256::digest(&message.body), &details, format.stable(message).as_ref())
     }
 
-    /// For a message of whose body only the SHA-256 is at hand.
+    /// For a message of whose body only the SHA-256 is at hand, unless [`Details::needs_body`] holds for it.
     pub fn with_digest(message: &Message, source: &str, body_digest: &[u8]) -> Self {
-        let details = Details::read(message, source);
+        Self::new(message, body_digest, &formats::read(message, source).1, None)
+    }
+
+    /// `details` and `stable` are as the message's format gives them.
+    pub(super) fn new(message: &Message, body_digest: &[u8], details: &Details<'_>, stable: Option<&Message>) -> Self {
+        let stable_digest = stable.map(|stable| Sha256::digest(&stable.body));
+        let kind = details.message_type.as_deref().map(str::as_bytes).or(message.types()).unwrap_or_default();
         Self {
-            message_id: message.id().map(<[u8]>::to_vec),
-            content: deterministic_id(&[body_digest, message.types().unwrap_or_default()]),
+            message_id: details.message_id.as_deref().map(str::as_bytes).or(message.id()).map(<[u8]>::to_vec),
+            content: deterministic_id(&[stable_digest.as_ref().map_or(body_digest, |digest| digest), kind]),
             fingerprint: deterministic_id(&[body_digest, &stable_properties(message)]),
-            endpoint: details.endpoint.map(Into::into),
-            queue: details.queue.map(Into::into),
+            endpoint: details.endpoint.as_deref().map(Into::into),
+            queue: details.queue.as_deref().map(Into::into),
             is_nservicebus: message.headers.text(names::FAILED_QUEUE).is_some(),
         }
     }

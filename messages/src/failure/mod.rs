@@ -1,9 +1,10 @@
-//! Failed messages, in the form that NServiceBus and ServiceControl share.
+//! Failed messages, in the form that NServiceBus and ServiceControl share, and in those of other frameworks.
 
 mod attempt;
 mod copy;
 pub mod credentials;
 mod details;
+mod formats;
 mod groups;
 mod headline;
 pub mod identity;

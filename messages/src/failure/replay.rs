@@ -8,13 +8,14 @@ use uuid::Uuid;
 use super::{
     Details,
     credentials::{self, MASK},
-    details::{DEATHS, dead_letter_key, time_in},
+    details::time_in,
+    formats::{self, DEATHS, Sending},
     is_failure_header,
 };
 use crate::{Headers, Message, Outgoing, Route, names, text};
 
 /// Makes each replay of a message differ, where nothing else would tell a second failure from the first.
-const REPLAY_ID: &str = "ackwell-replay";
+pub(super) const REPLAY_ID: &str = "ackwell-replay";
 
 /// Headers that an edit cannot change: ServiceControl's list, the token of a failed command, and its place in a batch.
 pub const LOCKED_HEADERS: [&str; 26] = [
@@ -50,22 +51,29 @@ pub const LOCKED_HEADERS: [&str; 26] = [
 pub fn origin(message: &Message, source: &str) -> Option<Route> {
     match message.headers.text(names::EXCHANGE) {
         Some(exchange) => Some(Route::event(exchange, message.headers.text(names::ROUTING_KEY).unwrap_or_default())),
-        None => Details::read(message, source).queue.map(Route::queue),
+        None => {
+            let Details { queue, published_to, .. } = formats::read(message, source).1;
+            let to_exchange = |(exchange, key)| Route { mandatory: true, ..Route::event(exchange, key) };
+            queue.map(Route::queue).or_else(|| published_to.map(to_exchange))
+        }
     }
 }
 
-/// Sends the replay of a dead letter under the routing key that it had, through `exchange`, which routes by the header
+/// Sends a replay to a queue under the routing key that it had, through `exchange`, which routes by the header
 /// [`names::REPLAY_QUEUE`] alone. The default exchange would put the queue's name in the key's place, and a dead-letter
 /// exchange that routes by key would then drop the message when it fails again.
 pub fn keep_routing_key(replay: &mut Outgoing, failed: &Message, exchange: &str) {
-    let Some(key) = dead_letter_key(&failed.headers).filter(|_| replay.route.exchange.is_empty()) else { return };
+    if !replay.route.exchange.is_empty() {
+        return;
+    }
+    let Some(key) = formats::read(failed, "").0.routing_key(failed) else { return };
     if key != replay.route.routing_key {
         let headers = &mut replay.message.headers;
         headers.set(names::REPLAY_QUEUE, &replay.route.routing_key);
         if let Some(further_keys) = failed.headers.get("CC") {
             headers.set_value(b"CC", further_keys);
         }
-        replay.route = Route { exchange: exchange.to_owned(), routing_key: key.to_owned(), mandatory: true };
+        replay.route = Route { exchange: exchange.to_owned(), routing_key: key, mandatory: true };
     }
 }
 
@@ -105,33 +113,47 @@ pub struct Replay<'a> {
 impl Replay<'_> {
     /// The message as it was before it failed, marked so that its success or next failure can be told.
     ///
-    /// An event is not marked: each subscriber that fails on it has a failure of its own.
+    /// An event of the fleet's own is not marked: each subscriber that fails on it has a failure of its own.
     pub fn unchanged(&self, failed: &Message, route: Route) -> Outgoing {
-        let mut message = self.cleaned(failed.clone(), false);
+        let (format, details) = formats::read(failed, "");
+        let mut message = self.cleaned(format.unwrapped(failed).unwrap_or_else(|| failed.clone()), false);
         let (failure, replay) = (self.failure.to_string(), self.id.to_string());
         // NServiceBus takes no message without this property.
         if message.properties.message_id.as_ref().is_none_or(Bytes::is_empty) {
-            message.properties.message_id = Some(Bytes::copy_from_slice(failed.id().unwrap_or(failure.as_bytes())));
+            let id = details.message_id.as_deref().map(str::as_bytes).or(failed.id());
+            message.properties.message_id = Some(Bytes::copy_from_slice(id.unwrap_or(failure.as_bytes())));
         }
-        if route.exchange.is_empty() {
+        if route.exchange.is_empty() || route.mandatory {
             let undated = time_in(&failed.headers, names::TIME_OF_FAILURE).is_none();
             let marks = [(names::UNIQUE_MESSAGE_ID, &*failure), (names::ACKNOWLEDGEMENT_QUEUE, self.error_queue)];
             let needs_id = undated || failed.headers.get(REPLAY_ID).is_some();
             message.headers.extend(marks.into_iter().chain(needs_id.then_some((REPLAY_ID, &*replay))));
         }
+        format.reset(&mut message, self.sending(false, &route));
         Outgoing { route, message }
     }
 
     /// The edited message under a new id, so that nobody takes it for a duplicate.
     pub fn edited(&self, failed: &Message, edit: &Edit, route: Route) -> Result<Outgoing, EditError> {
+        let format = formats::read(failed, "").0;
         let mut message = failed.clone();
-        if let Some(body) = &edit.body {
-            message.replace_body(body.clone());
-        }
         if let Some(wanted) = &edit.headers {
             edit_headers(&mut message.headers, wanted)?;
         }
-        let changed = |name| message.headers.get(name) != failed.headers.get(name);
+        // Where the failed message is a wrapper, the new body is either an edited wrapper or the body to put inside.
+        let rewrapped = edit.body.clone().and_then(|body| format.unwrapped(&Message { body, ..message.clone() }));
+        let mut message = rewrapped.unwrap_or_else(|| {
+            let mut message = format.unwrapped(&message).unwrap_or(message);
+            if let Some(body) = &edit.body {
+                message.replace_body(body.clone());
+            }
+            message
+        });
+        let original = format.unwrapped(failed);
+        let changed = |name| message.headers.get(name) != original.as_ref().unwrap_or(failed).headers.get(name);
+        if let Some(name) = LOCKED_HEADERS.into_iter().find(|name| original.is_some() && changed(name)) {
+            return Err(EditError::Locked(name.to_owned()));
+        }
         // Clients that know nothing of NServiceBus read the properties.
         if changed(names::CONTENT_TYPE) {
             message.properties.content_type = message.header_or(names::CONTENT_TYPE, &None).map(Bytes::copy_from_slice);
@@ -145,7 +167,12 @@ impl Replay<'_> {
             (names::ACKNOWLEDGEMENT_QUEUE, self.error_queue),
         ]);
         message.properties.message_id = Some(id.into());
+        format.reset(&mut message, self.sending(true, &route));
         Ok(Outgoing { route, message })
+    }
+
+    fn sending<'r>(&self, is_edit: bool, route: &'r Route) -> Sending<'r> {
+        Sending { id: self.id, is_edit, queue: route.exchange.is_empty().then_some(&route.routing_key) }
     }
 
     /// Takes off the last failure's traces, and what would make the broker refuse, drop or copy the message.
