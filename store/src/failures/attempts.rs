@@ -2,13 +2,19 @@
 
 use std::collections::{HashMap, HashSet};
 
-use ackwell_messages::{Message, failure::Attempt};
+use ackwell_messages::{
+    Message,
+    failure::{Attempt, Details},
+};
 use chrono::{DateTime, Utc};
 use sqlx::FromRow;
 use uuid::Uuid;
 
 use super::{Record, search};
 use crate::{Db, Result, column};
+
+/// How much [`read_whole`] holds at a time. The attempt that crosses the bound still goes.
+const STEP_BYTES: i64 = 4 << 20;
 
 /// One attempt, as it was stored.
 #[derive(Clone, Debug)]
@@ -21,6 +27,18 @@ pub struct Stored {
     /// Its body is empty unless it was asked for.
     pub message: Message,
     pub body_size: i32,
+    /// Set if the body was left out, but has the details.
+    details_in_body: Option<Box<Details<'static>>>,
+}
+
+impl Stored {
+    /// What it says about its failure, whether or not its body was asked for.
+    pub fn details(&self) -> Details<'_> {
+        match &self.details_in_body {
+            Some(details) => Details::clone(details),
+            None => Details::read(&self.message, &self.source),
+        }
+    }
 }
 
 #[derive(FromRow)]
@@ -39,8 +57,54 @@ impl Row {
     fn decode(self) -> Result<Stored> {
         let Self { failure_id, key, failed_at, received_at, source, properties, body, body_size } = self;
         let message = crate::message(properties, body)?;
-        Ok(Stored { failure_id, key, failed_at, received_at, source, message, body_size })
+        Ok(Stored { failure_id, key, failed_at, received_at, source, message, body_size, details_in_body: None })
     }
+}
+
+/// Decodes rows that have whole bodies, or else only the start of each, which shows whether the details are in it.
+async fn decode_all(db: &mut Db, rows: Vec<Row>, bodies: bool) -> Result<Vec<Stored>> {
+    let mut attempts = rows.into_iter().map(Row::decode).collect::<Result<Vec<_>>>()?;
+    if bodies {
+        return Ok(attempts);
+    }
+    let mut wanted = Vec::new();
+    for attempt in &mut attempts {
+        if Details::needs_body(&attempt.message) {
+            wanted.push((attempt.failure_id, attempt.key, attempt.body_size));
+        }
+        attempt.message.body.clear();
+    }
+    let mut found = read_whole(db, &wanted, owned_details).await?;
+    for attempt in &mut attempts {
+        attempt.details_in_body = found.remove(&(attempt.failure_id, attempt.key)).map(Box::new);
+    }
+    Ok(attempts)
+}
+
+fn owned_details(message: &Message, source: &str) -> Details<'static> {
+    Details::read(message, source).into_owned()
+}
+
+/// What `read` makes of each attempt's whole message and its source. Each is given by failure, key and size of body.
+pub(super) async fn read_whole<T>(
+    db: &mut Db,
+    wanted: &[(Uuid, i64, i32)],
+    read: fn(&Message, &str) -> T,
+) -> Result<HashMap<(Uuid, i64), T>> {
+    let (mut found, mut keys, mut bytes) = (HashMap::new(), Vec::new(), 0);
+    for (index, &(failure, key, size)) in wanted.iter().enumerate() {
+        keys.push((failure, key));
+        bytes += i64::from(size);
+        if bytes >= STEP_BYTES || index + 1 == wanted.len() {
+            for row in rows_by_keys(db, &keys, true).await? {
+                let attempt = row.decode()?;
+                found.insert((attempt.failure_id, attempt.key), read(&attempt.message, &attempt.source));
+            }
+            keys.clear();
+            bytes = 0;
+        }
+    }
+    Ok(found)
 }
 
 /// Stores attempts, and returns the failure and key of each that was not known. Pass them sorted by those two.
@@ -82,34 +146,41 @@ pub async fn whole_attempts(db: &mut Db, keys: &[(Uuid, i64)]) -> Result<Vec<Sto
 }
 
 async fn by_keys(db: &mut Db, keys: &[(Uuid, i64)], bodies: bool) -> Result<Vec<Stored>> {
+    let rows = rows_by_keys(db, keys, bodies).await?;
+    decode_all(db, rows, bodies).await
+}
+
+async fn rows_by_keys(db: &mut Db, keys: &[(Uuid, i64)], bodies: bool) -> Result<Vec<Row>> {
     let rows: Vec<Row> = sqlx::query_as(
         "select a.* from unnest($1::uuid[], $2::bigint[]) as wanted (id, key), lateral (
              select failure_id, key, failed_at, received_at, source, properties, octet_length(body) as body_size,
-                    case when $3 then body else '' end as body
+                    case when $3 then body else substr(body, 1, $4) end as body
              from ackwell.failure_attempts where failure_id = wanted.id and key = wanted.key limit 1) a",
     )
     .bind(column(keys, |(id, _)| *id))
     .bind(column(keys, |(_, key)| *key))
     .bind(bodies)
+    .bind(Details::BODY_START_BYTES as i32)
     .fetch_all(db)
     .await?;
-    rows.into_iter().map(Row::decode).collect()
+    Ok(rows)
 }
 
 /// Every attempt of each failure, oldest first and the latest last, by the failure's id.
 pub async fn attempts_of(db: &mut Db, records: &[&Record], bodies: bool) -> Result<HashMap<Uuid, Vec<Stored>>> {
     let rows: Vec<Row> = sqlx::query_as(
         "select failure_id, key, failed_at, received_at, source, properties, octet_length(body) as body_size,
-                case when $2 then body else '' end as body
+                case when $2 then body else substr(body, 1, $3) end as body
          from ackwell.failure_attempts where failure_id = any($1)",
     )
     .bind(column(records, |record| record.id))
     .bind(bodies)
-    .fetch_all(db)
+    .bind(Details::BODY_START_BYTES as i32)
+    .fetch_all(&mut *db)
     .await?;
     let mut attempts: HashMap<Uuid, Vec<Stored>> = HashMap::new();
-    for row in rows {
-        attempts.entry(row.failure_id).or_default().push(row.decode()?);
+    for attempt in decode_all(db, rows, bodies).await? {
+        attempts.entry(attempt.failure_id).or_default().push(attempt);
     }
     for record in records {
         if let Some(attempts) = attempts.get_mut(&record.id) {

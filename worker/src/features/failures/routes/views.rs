@@ -98,7 +98,7 @@ pub(crate) struct FailureEndpoint {
 
 impl FailureView {
     pub fn new(record: &Record, latest: &Stored, holds: &Holds) -> Self {
-        let (details, headers) = (Details::read(&latest.message, &latest.source), &latest.message.headers);
+        let (details, headers) = (latest.details(), &latest.message.headers);
         let endpoint = |name: Option<&str>, host: Option<&str>, id_header| {
             let host_id = headers.text(id_header).and_then(|id| id.parse().ok());
             Some(FailureEndpoint { name: name?.to_owned(), host: host.map(str::to_owned), host_id })
@@ -107,7 +107,7 @@ impl FailureView {
             (headers.text(names::ORIGINATING_ENDPOINT), headers.text("NServiceBus.OriginatingMachine"));
         Self {
             id: record.id,
-            message_id: message_id(latest),
+            message_id: shown_id(latest, &details),
             is_system_message: headers.get("NServiceBus.ControlMessage").is_some(),
             time_sent: details.sent_at,
             time_of_failure: record.failed_at,
@@ -143,7 +143,15 @@ impl FailureException {
 }
 
 pub(super) fn message_id(attempt: &Stored) -> String {
-    attempt.message.id().map_or_else(|| attempt.failure_id.to_string(), |id| text::storable(id).into_owned())
+    shown_id(attempt, &attempt.details())
+}
+
+fn shown_id(attempt: &Stored, details: &Details<'_>) -> String {
+    match (&details.message_id, attempt.message.id()) {
+        (Some(id), _) => id.to_string(),
+        (None, Some(id)) => text::storable(id).into_owned(),
+        (None, None) => attempt.failure_id.to_string(),
+    }
 }
 
 /// A failure with its whole history, and all that a list shows of it.
@@ -217,12 +225,12 @@ impl FailureDetail {
 
 impl FailureAttempt {
     fn new(attempt: &Stored) -> Self {
-        let (details, headers) = (Details::read(&attempt.message, &attempt.source), &attempt.message.headers);
+        let (details, headers) = (attempt.details(), &attempt.message.headers);
         Self {
             attempted_at: attempt.failed_at,
             received_at: attempt.received_at,
             received_from: attempt.source.clone(),
-            message_id: message_id(attempt),
+            message_id: shown_id(attempt, &details),
             headers: shown_headers(headers),
             properties: shown_properties(&attempt.message),
             body_size: attempt.body_size,
