@@ -16,7 +16,7 @@ use chrono::{DateTime, Utc};
 use uuid::Uuid;
 
 /// Those that have a meaning, which random names would never hit.
-const NAMES: [&str; 20] = [
+const NAMES: [&str; 38] = [
     names::MESSAGE_ID,
     names::MESSAGE_TYPES,
     names::AGGREGATE,
@@ -37,13 +37,35 @@ const NAMES: [&str; 20] = [
     "MT-Fault-InputAddress",
     "MT-Fault-Timestamp",
     "MT-Fault-MessageType",
+    "x-original-exchange",
+    "x-original-routingKey",
+    "x-exception-message",
+    "x-exception-stacktrace",
+    "rbs2-error-details",
+    "rbs2-source-queue",
+    "rbs2-msg-id",
+    "rbs2-msg-type",
+    "exception-type",
+    "failed-at",
+    "original-destination",
+    "attempts",
+    "sent-at",
+    r"X-Message-Stamp-Symfony\Component\Messenger\Stamp\SentToFailureTransportStamp",
+    r"X-Message-Stamp-Symfony\Component\Messenger\Stamp\ErrorDetailsStamp",
+    r"X-Message-Stamp-Symfony\Component\Messenger\Stamp\RedeliveryStamp",
+    "type",
+    names::REPLAY_QUEUE,
 ];
+
+/// A list of deaths with one entry, for the queue `q`.
+const DEATHS: &[u8] = b"F\0\0\0\x0c\x05queueS\0\0\0\x01q";
 
 const NOW: DateTime<Utc> = DateTime::UNIX_EPOCH;
 
-libfuzzer_sys::fuzz_target!(|input: (Vec<(u8, u8, &[u8])>, &[u8])| {
-    let (named, encoded) = input;
+libfuzzer_sys::fuzz_target!(|input: (Vec<(u8, u8, &[u8])>, u8, &[u8], &[u8])| {
+    let (named, framework, content, encoded) = input;
     let mut message = Message::decode(Bytes::copy_from_slice(encoded), Bytes::new()).unwrap_or_default();
+    put_in_body(&mut message, framework, content);
     for (name, kind, content) in named.into_iter().take(NAMES.len()) {
         let name = NAMES[usize::from(name) % NAMES.len()];
         let value = HeaderValue::new(kind, content).or(HeaderValue::new(b'S', content)).unwrap();
@@ -58,6 +80,27 @@ libfuzzer_sys::fuzz_target!(|input: (Vec<(u8, u8, &[u8])>, &[u8])| {
     as_command(&message);
     as_failure(&message);
 });
+
+/// EasyNetQ, Dramatiq and Symfony write a failure into the body, in a frame that random bytes would never hit.
+fn put_in_body(message: &mut Message, framework: u8, content: &[u8]) {
+    let (before, after) = match framework % 4 {
+        1 => {
+            message.properties.kind = Some("EasyNetQ.SystemMessages.Error, EasyNetQ".into());
+            (r#"{"Queue":"q","Message":"{}","BasicProperties":{"Headers":{"h":"#, "}}}")
+        }
+        2 => {
+            message.headers.set_value(b"x-death", HeaderValue::new(b'A', DEATHS).unwrap());
+            let before = r#"{"queue_name":"q","actor_name":"a","args":[],"kwargs":{},"options":{"traceback":"#;
+            (before, r#"},"message_id":"1","message_timestamp":1}"#)
+        }
+        3 => {
+            message.headers.set_value(b"x-death", HeaderValue::new(b'A', DEATHS).unwrap());
+            (r#"O:36:\"Symfony\\Component\\Messenger\\Envelope\":2:{s:6:\"stamps\";a:1:{"#, "}")
+        }
+        _ => ("", ""),
+    };
+    message.body = [before.as_bytes(), content, after.as_bytes()].concat().into();
+}
 
 fn stored(message: &Message) -> Message {
     Message::decode(message.encode_properties().into(), message.body.clone()).unwrap()

@@ -4,11 +4,6 @@ use ackwell_messages::Route;
 
 use super::*;
 
-async fn bind(stage: &Stage, queue: &str, exchange: &str, key: &str) {
-    let (channel, (options, arguments)) = (stage.channel().await, Default::default());
-    channel.queue_bind(queue.into(), exchange.into(), key.into(), options, arguments).await.unwrap();
-}
-
 #[tokio::test]
 async fn a_replay_keeps_its_routing_key_so_it_comes_back_and_no_other_queue_gets_a_copy() {
     let stage = Stage::new().await;

@@ -3,6 +3,7 @@
 mod captured;
 mod content;
 mod edits;
+mod frameworks;
 mod identity;
 mod intake;
 mod jobs;
@@ -158,6 +159,11 @@ impl Client {
         let entries = self.array("/api/audit").await;
         entries.iter().rev().map(|entry| format!("{} {}", text(&entry["action"]), text(&entry["outcome"]))).collect()
     }
+}
+
+async fn bind(stage: &Stage, queue: &str, exchange: &str, key: &str) {
+    let (channel, (options, arguments)) = (stage.channel().await, Default::default());
+    channel.queue_bind(queue.into(), exchange.into(), key.into(), options, arguments).await.unwrap();
 }
 
 fn job_path(reply: Reply) -> String {
