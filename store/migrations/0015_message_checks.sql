@@ -30,7 +30,7 @@ begin
     if written ~ '(^|[^a-zA-Z])M($|[^a-zA-Z])' or written !~* '^( *[0-9]{1,20}([.][0-9]{1,9})? *[a-zµ]+)+$' then
         return written = '0';
     end if;
-    return (select sum(part[1]::numeric * case
+    return (select coalesce(sum(part[1]::numeric * case
                 when part[2] ~ '^(nanos|nsec|ns)$' then 1e-9
                 when part[2] ~ '^(usec|us|µs)$' then 1e-6
                 when part[2] ~ '^(millis|msec|ms)$' then 1e-3
@@ -41,7 +41,7 @@ begin
                 when part[2] ~ '^(weeks?|wks?|w)$' then 604800
                 when part[2] ~ '^months?$' then 2630016
                 when part[2] ~ '^(years?|yrs?|y)$' then 31557600
-                else 'NaN'::numeric end) <= 3153600000
+                else 'NaN'::numeric end) <= 3153600000, false)
             from regexp_matches(lower(written), '([0-9.]+) *([a-zµ]+)', 'g') as part);
 end $$;
 
@@ -159,7 +159,8 @@ begin
             then '`tenant` may have at most 255 bytes, and no control character'
         when m.key <> '' and not ackwell.is_name(m.key, 1024)
             then '`key` may have at most 1024 bytes, and no control character'
-        when lower(btrim(m.priority)) not in ('high', 'normal', 'low', '') then '`priority` must be high, normal or low'
+        when m.priority <> '' and lower(btrim(m.priority)) not in ('high', 'normal', 'low')
+            then '`priority` must be high, normal or low'
         when m.expires <> '' and not (ackwell.is_duration(m.expires) or ackwell.is_time(m.expires))
             then '`expires` must be a duration such as 90s, or a time such as 2027-03-06T12:00:00Z'
         when m.max_delay <> '' and not ackwell.is_duration(m.max_delay) then '`max_delay` must be a duration such as 90s'

@@ -53,6 +53,13 @@ impl Stage {
         declared.unwrap_or_else(|error| panic!("declaring the queue {name}: {error}"));
     }
 
+    /// Binds a queue to an exchange. Both must exist.
+    pub async fn bind(&self, queue: &str, exchange: &str, key: &str) {
+        let (channel, (options, arguments)) = (self.channel().await, Default::default());
+        let bound = channel.queue_bind(queue.into(), exchange.into(), key.into(), options, arguments).await;
+        bound.unwrap_or_else(|error| panic!("binding the queue {queue}: {error}"));
+    }
+
     /// Deletes a queue with its messages.
     pub async fn delete_queue(&self, name: &str) {
         let deleted = self.channel().await.queue_delete(name.into(), Default::default()).await;

@@ -18,7 +18,7 @@ use chrono::{DateTime, Utc};
 use serde::Deserialize;
 
 pub use self::mapping::{Mapping, Reading, Selector};
-use crate::{Message, Outgoing, failure::Cause, json, names, time};
+use crate::{HeaderValue, Message, Outgoing, failure::Cause, json, names, time};
 
 /// How the messages of a queue are written.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
@@ -102,6 +102,21 @@ impl Format {
             Self::MassTransit => masstransit::open(body),
             Self::CloudEvents => cloudevents::open(body),
         }
+    }
+
+    /// A message that could not be read, with the id and the type that its headers show, by which people find its failure.
+    pub fn labelled(self, mut message: Message) -> Message {
+        let (id, kind) = match self {
+            Self::Celery => ("id", "task"),
+            Self::CloudEvents => ("ce-id", "ce-type"),
+            Self::Ackwell | Self::MassTransit => return message,
+        };
+        let properties = &mut message.properties;
+        for (property, header) in [(&mut properties.message_id, id), (&mut properties.kind, kind)] {
+            let value = message.headers.get(header).and_then(HeaderValue::bytes).filter(|value| value.len() <= 255);
+            *property = property.take().or_else(|| value.map(Bytes::copy_from_slice));
+        }
+        message
     }
 
     /// The messages that follow from the end of a command: what its publisher waits for, and the next step of a chain.

@@ -5,6 +5,7 @@
 
 mod capacity;
 mod commands;
+mod enqueue;
 mod failures;
 mod fleet;
 mod floors;
@@ -50,6 +51,8 @@ enum Part {
     Flow,
     /// Sagas, 1,000,000 pending timeouts, and a batch of 100,000.
     OverTime,
+    /// An application's commits with and without `ackwell.enqueue`, from 32 clients.
+    Enqueue,
     /// A backlog of 1,000,000.
     Backlog,
     /// The memory for 200 messages of 10 MiB, on each queue.
@@ -71,7 +74,7 @@ struct Options {
     #[arg(
         long,
         value_delimiter = ',',
-        default_value = "rates,latency,heavy,fleet,flow,over-time,backlog,large,searches,steady"
+        default_value = "rates,latency,heavy,fleet,flow,over-time,enqueue,backlog,large,searches,steady"
     )]
     only: Vec<Part>,
     /// The rounds of which rates and latencies are the median.
@@ -144,6 +147,9 @@ async fn main() -> ExitCode {
         for (_, measure) in named(vec![over_time::PENDING_TIMEOUTS]) {
             results.add(measure(&rig).await);
         }
+    }
+    if has(Part::Enqueue) {
+        rig.race(&enqueue::contenders(), &mut results).await;
     }
     if has(Part::Backlog) {
         results.add(capacity::backlog(&rig).await);

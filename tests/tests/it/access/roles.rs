@@ -29,6 +29,10 @@ async fn every_route_but_health_asks_for_the_permission_that_it_declares() {
             let method: Method = method.to_uppercase().parse().unwrap();
             let route = format!("{method} {pattern}");
             let status = async |api: &Api| Api::send(api.request(method.clone(), &path)).await.status;
+            // A handler's lease is its credential, which `remote::facts` tests.
+            if route == "PUT /api/progress" {
+                continue;
+            }
             let Some(permission) = operation.get("x-permission") else {
                 let holds_data = (pattern.starts_with("/api") || pattern == "/metrics")
                     && pattern != "/api/authentication/configuration";

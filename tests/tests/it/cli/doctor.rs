@@ -165,3 +165,28 @@ async fn the_permissions_in_the_manual_are_enough_and_that_on_the_default_exchan
     shell.run(&["doctor"]).await.exits(0);
     management.delete(&format!("/api/users/{name}")).await.expect(204);
 }
+
+#[tokio::test]
+async fn each_source_is_checked_and_another_consumer_is_named() {
+    let stage = Stage::new().await;
+    let settings = stage.settings("sources = [{ queue = 'celery', format = 'celery' }]");
+    let shell = Shell::with_settings(&settings);
+    shell.run(&["doctor"]).await.exits(0).prints("`celery` does not exist yet");
+    let unbound = Shell::with_settings(&stage.settings("sources = [{ queue = 'orders', exchange = 'shop' }]"));
+    assert!(
+        finding(&unbound.run(&["doctor", "--json"]).await.exits(1), "source.exchange").to_string().contains("`shop`")
+    );
+
+    stage.declare_queue_with("celery", json!({})).await;
+    stage.publish("celery", &ackwell_messages::Message::default()).await;
+    finding(&shell.run(&["doctor", "--json"]).await.exits(0), "source.backlog");
+    let worker = WorkerProcess::spawn(PROGRAM, &settings);
+    worker.ready().await;
+    ackwell_tests::until("a consumer", async || stage.consumers("celery").await == 1).await;
+    assert!(!shell.run(&["doctor", "--json"]).await.json().to_string().contains("source."));
+
+    let channel = stage.channel().await;
+    let _other =
+        channel.basic_consume("celery".into(), "".into(), Default::default(), Default::default()).await.unwrap();
+    finding(&shell.run(&["doctor", "--json"]).await, "source.consumers");
+}

@@ -17,6 +17,7 @@ use uuid::Uuid;
 
 use super::{
     World,
+    completer::COMPLETING,
     endpoint::due_time,
     fairness, keys, limits,
     outcomes::{self, Stored},
@@ -111,7 +112,7 @@ fn commands(world: &World, stored: &Stored, [mark_count, event_count]: [usize; 2
     let committed: HashSet<Uuid> = marks.iter().chain(&rows).chain(&event_marks).map(|mark| mark.run).collect();
     let runs = overlap::runs(world.rig.notes(), |mark| committed.contains(&mark.run));
     let of = |run: &Run| sent[&*run.mark.command];
-    for run in runs.iter().filter(|run| run.attempt > of(run).task.fail + 1) {
+    for run in runs.iter().filter(|run| run.attempt > of(run).task.fail + 1 && of(run).command_type != COMPLETING) {
         findings.broken.push(format!("promise 3: {run:?} follows only {} failures", of(run).task.fail));
     }
     for run in runs.iter().filter(|run| committed.contains(&run.mark.run) && run.attempt <= of(run).task.fail) {
@@ -139,6 +140,8 @@ fn commands(world: &World, stored: &Stored, [mark_count, event_count]: [usize; 2
     let of_flow = flow(&ledger, stored, &Vec::from_iter(runs.iter().map(|run| (run, of(run)))), findings);
 
     let endpoint = world.endpoint.borrow();
+    let of_completer =
+        |status| sent.values().filter(|it| it.command_type == COMPLETING && stored.status(&it.id) == status).count();
     let figures = [
         ("commands", sent.len()),
         ("runs", runs.len()),
@@ -148,6 +151,9 @@ fn commands(world: &World, stored: &Stored, [mark_count, event_count]: [usize; 2
         ("of them behind a running head", ledger.follower_cancels),
         ("pauses", ledger.pauses),
         ("broken replies", ledger.broken_replies),
+        ("completed in SQL", of_completer("Completed")),
+        ("of that type canceled", of_completer("Canceled")),
+        ("faults of its handler", world.rig.completer.faults.get()),
         ("heavy at once", heavy.len()),
         ("reports", endpoint.reports),
         ("operations", endpoint.answered.len()),

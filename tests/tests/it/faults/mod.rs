@@ -4,6 +4,7 @@
 //! A seed fixes the [`plan`] of faults and the [`traffic`], but not how the processes interleave.
 
 mod check;
+mod completer;
 mod endpoint;
 mod fairness;
 mod keys;
@@ -81,6 +82,7 @@ async fn run(world: &World, seed: u64, count: usize) -> Findings {
     let plan = plan::draw(&mut random, count);
     let [for_traffic, for_endpoint, for_reports, for_operator, for_steering] = [(); 5].map(|()| random.fork());
     let [for_tenants, for_fairness, for_limits, for_time] = [(); 4].map(|()| random.fork());
+    let for_completer = random.fork();
     let background = async {
         tokio::join!(
             traffic::witness(world),
@@ -106,6 +108,7 @@ async fn run(world: &World, seed: u64, count: usize) -> Findings {
             traffic::publish(world, for_traffic),
             tenants::publish(world, for_tenants),
             backlog,
+            completer::work(world, for_completer),
             over_time::publish(world, for_time),
             endpoint::live(world, for_endpoint),
             steering::work(world, for_steering)

@@ -21,10 +21,12 @@ use tokio::{
 };
 
 use super::{
+    completer::Completer,
     endpoint,
     link::Link,
     plan::{Blow, Break, Fault, GRACE, Step, WORKERS},
     service::REMOTE,
+    traffic::SOURCE,
 };
 use crate::timeouts::sample::SATELLITE;
 
@@ -37,6 +39,7 @@ pub struct Rig {
     pub journal: Journal,
     /// Where the workers call the HTTP handler.
     pub service: TcpListener,
+    pub completer: Completer,
     /// The journal and the workers' logs.
     folder: PathBuf,
     /// What workers did wrong as processes.
@@ -66,6 +69,8 @@ impl Rig {
         };
         let service = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let service_address = service.local_addr().unwrap();
+        let completer = Completer::start(&stage.database_url(), folder.join("journal")).await;
+        let completing = completer.setting();
         let mut seats: Vec<Seat> = Vec::new();
         for worker in 0..WORKERS {
             // With few connections, handlers hand theirs on to each other.
@@ -80,7 +85,8 @@ impl Rig {
                  {connections}
                  log.level = 'info,ackwell::commands=debug'
                  heavy = {{ cluster_limit = {HEAVY_LIMIT}, queued_limit = 4 }}
-                 handlers = [{{ type = '{REMOTE}', url = 'http://{service_address}' }}]
+                 handlers = [{{ type = '{REMOTE}', url = 'http://{service_address}' }}, {completing}]
+                 sources = [{{ queue = '{SOURCE}' }}]
                  [commands]
                  grace = '{GRACE:?}'
                  shutdown_timeout = '500ms'
@@ -92,11 +98,11 @@ impl Rig {
             seats.push(Seat { process: spawn(&settings, &folder).into(), settings, database: vec![database], broker });
         }
         let journal = Journal::open(&folder.join("journal"));
-        let rig = Self { seats, brokers, journal, service, folder, complaints: RefCell::default(), stage };
+        let rig = Self { seats, brokers, journal, service, completer, folder, complaints: RefCell::default(), stage };
         for worker in 0..WORKERS {
             rig.process(worker).ready().await;
         }
-        rig.link().declare(&[witness::QUEUE, SATELLITE, endpoint::QUEUE], "ackwell.events", "Counted").await;
+        rig.link().declare(&[witness::QUEUE, SATELLITE, endpoint::QUEUE, SOURCE], "ackwell.events", "Counted").await;
         rig
     }
 

@@ -9,13 +9,14 @@ use tokio::time::{sleep, timeout};
 
 use super::{
     World,
+    completer::COMPLETING,
     operator::ask,
     plan::WORKERS,
     service::REMOTE,
     traffic::{COMMANDS, Publisher},
 };
 
-const TYPES: [&str; 4] = [STEP, HEAVY, QUICK, REMOTE];
+const TYPES: [&str; 5] = [STEP, HEAVY, QUICK, REMOTE, COMPLETING];
 
 /// How often a run must cancel a follower that was claimed with a head that is still running.
 pub const LEAST_FOLLOWER_CANCELS: usize = 5;

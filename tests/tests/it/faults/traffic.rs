@@ -6,10 +6,14 @@ use std::{
 };
 
 use ackwell_messages::{Message, names, time};
-use ackwell_tests::witness::{self, Counted, HEAVY, Mark, QUICK, Row, STEP, Task};
+use ackwell_tests::{
+    until,
+    witness::{self, Counted, HEAVY, Mark, QUICK, Row, STEP, Task},
+};
 use bytes::Bytes;
 use chrono::Utc;
 use fastrand::Rng;
+use serde_json::json;
 use tokio::time::sleep;
 
 use super::{
@@ -18,6 +22,9 @@ use super::{
 
 pub const COMMANDS: &str = "ackwell.commands";
 const HEAVY_QUEUE: &str = "ackwell.heavy";
+pub const SOURCE: &str = "source";
+/// Stands for a queue, where a command is given to `ackwell.enqueue`.
+const ENQUEUE: &str = "";
 const AGGREGATES: usize = 12;
 
 /// What the publisher and the consumer know by themselves.
@@ -110,7 +117,10 @@ impl<'a> Publisher<'a> {
         let aggregate = format!("a{}", self.random.usize(..AGGREGATES));
         let (lane, task) = (Some(aggregate.as_str()), self.task());
         match self.random.u8(..100) {
-            0..34 => _ = self.command(COMMANDS, STEP, lane, task).await,
+            0..22 => _ = self.command(COMMANDS, STEP, lane, task).await,
+            // Each way in has an order of its own.
+            22..28 => _ = self.command(SOURCE, STEP, Some(&format!("s{}", self.count % 3)), task).await,
+            28..34 => _ = self.command(ENQUEUE, STEP, Some(&format!("e{}", self.count % 3)), task).await,
             34..46 => {
                 let task = Task { child: task.child, fail: self.random.u32(..=2), ..Task::default() };
                 let lane = lane.filter(|_| self.random.bool());
@@ -205,6 +215,8 @@ impl<'a> Publisher<'a> {
         let mut message = Message::json(&id, command_type, serde_json::to_vec(&task).unwrap());
         message.headers.extend(aggregate.map(|aggregate| (names::AGGREGATE, aggregate)));
         flow.write_to(&mut message);
+        let enqueued = json!({"type": command_type, "id": id, "aggregate": aggregate, "body": task});
+        let id = if queue == SOURCE { format!("{SOURCE}:{id}") } else { id };
         {
             let mut ledger = self.world.ledger.borrow_mut();
             ledger.to_replay.extend(task.needs_replay.then(|| id.clone()));
@@ -213,8 +225,17 @@ impl<'a> Publisher<'a> {
             let lane = aggregate.filter(|_| !heavy).map(str::to_owned);
             ledger.commands.push(Sent { id: id.clone(), command_type, lane, parent: None, heavy, task, flow });
         }
-        self.send(queue, message).await;
+        match queue {
+            ENQUEUE => self.enqueue(&enqueued.to_string()).await,
+            _ => self.send(queue, message).await,
+        }
         id
+    }
+
+    /// Tries until a commit is confirmed, so it may enqueue the message twice.
+    async fn enqueue(&self, message: &str) {
+        let call = || sqlx::query("select ackwell.enqueue($1)").bind(message).execute(self.world.rig.stage.db());
+        until("the database to take a message", async || call().await.is_ok()).await;
     }
 
     async fn bad_message(&mut self) {

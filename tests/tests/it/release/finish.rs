@@ -14,7 +14,7 @@ use super::{
 use crate::timeouts::sample::{SATELLITE, Sample};
 
 pub async fn all(stage: &Stage) {
-    for queue in ["Sales", SATELLITE, "mail", "listener"] {
+    for queue in ["Sales", SATELLITE, "mail", "listener", "client"] {
         stage.declare_queue(queue).await;
     }
     let (channel, durable) = (stage.channel().await, ExchangeDeclareOptions { durable: true, ..Default::default() });
@@ -22,10 +22,17 @@ pub async fn all(stage: &Stage) {
     let (options, arguments) = Default::default();
     channel.queue_bind("listener".into(), "ackwell.events".into(), "Logged".into(), options, arguments).await.unwrap();
 
+    // 0.1.0 had neither sources nor `ackwell.enqueue`.
+    let has_enqueued = sqlx::query_scalar("select exists (select from ackwell.enqueued)").fetch_one(stage.db());
+    let has_enqueued: bool = has_enqueued.await.unwrap();
     let worker = stage.start(shop::worker(true), SETTINGS).await;
     let api = &worker.api;
     tokio::join!(commands(stage, api), flow(api), timeouts(stage, api), failures(stage, api), streams(stage, api));
     tokio::join!(schedules(api), super::over_time::finish(stage, api));
+    if has_enqueued {
+        assert_eq!(once(api, "commands/enqueued", "/status", "Completed").await["result"], 1);
+        assert_eq!(serde_json::from_slice::<Value>(&stage.receive("client").await.body).unwrap()["status"], "REVOKED");
+    }
 
     let fall_due = "update ackwell.command_queue set queued_at = now(), due_at = now() where state = 'delayed'";
     assert_eq!(sqlx::query(fall_due).execute(stage.db()).await.unwrap().rows_affected(), 1);

@@ -2,7 +2,12 @@
 //!
 //! [`finish`](super::finish) expects the same of every release's dump, so only add to this.
 
-use ackwell_messages::{Message, failure::acknowledgement, names};
+use ackwell_messages::{
+    Message,
+    failure::acknowledgement,
+    formats::{Format, Mapping},
+    names,
+};
 use ackwell_tests::{Api, Stage, eventually, until};
 use chrono::Utc;
 use reqwest::Method;
@@ -33,6 +38,7 @@ pub async fn dump() -> (String, Contents) {
          heavy.cluster_limit = 1
          alerts = {{ webhook_url = '{webhook}', webhook_secret = 'a-secret-of-some-length' }}"
     );
+    leave_acknowledgements(&stage, &settings).await;
     let worker = stage.start(shop::worker(false), &settings).await;
     // A worker that has come and gone.
     stage.start(ackwell::Worker::new(), &settings).await.running.stop().await.unwrap();
@@ -59,6 +65,16 @@ pub async fn dump() -> (String, Contents) {
     sqlx::query(restore).execute(&mut *snapshot).await.unwrap();
     let contents = Contents::of(&mut snapshot).await;
     (contents.to_sql(), contents)
+}
+
+/// A worker that stops notes how far the broker has the acknowledgements of messages with no id.
+async fn leave_acknowledgements(stage: &Stage, settings: &str) {
+    let (worker, mut nameless) = (stage.start(shop::worker(false), settings).await, Message::default());
+    nameless.headers.extend([(names::MESSAGE_TYPES, "Credit"), (names::EXPIRES, "2020-01-01T00:00:00Z")]);
+    nameless.body = json!({"account": "nameless", "cents": 1}).to_string().into();
+    stage.publish(COMMANDS, &nameless).await;
+    worker.api.all_ended(1).await;
+    worker.running.stop().await.unwrap();
 }
 
 struct Work<'a> {
@@ -232,6 +248,15 @@ impl Work<'_> {
         self.act("timeouts/actions", json!({"action": "cancel", "filter": {"q": "in-a-job"}})).await;
         self.append("account-1", "Credited", r#"{"cents":100}"#).await;
         self.append("log-1", "Logged", ODD_JSON).await;
+
+        let enqueued = json!({"type": "Credit", "id": "enqueued", "body": {"account": "11", "cents": 1}});
+        sqlx::query("select ackwell.enqueue($1)").bind(enqueued.to_string()).execute(self.stage.db()).await.unwrap();
+        let mut task = Message { body: r#"[[], {}]"#.into(), ..Message::default() };
+        task.headers.extend([("task", "Unhandled"), ("id", "task"), ("expires", "2020-01-01T00:00:00Z")]);
+        task.properties.reply_to = Some("client".into());
+        let celery = Mapping { queue: "celery".into(), format: Format::Celery, ..Mapping::default() };
+        self.stage.publish(COMMANDS, &celery.read(&task).unwrap().message).await;
+        self.until("exists (select from ackwell.answers)").await;
 
         // Any worker would apply a receipt within a moment.
         let keep = "create function keep() returns trigger language plpgsql as 'begin raise ''kept''; end';

@@ -1,7 +1,10 @@
 //! Handlers in other languages.
 
 mod batches;
+mod complete;
+mod desk;
 mod effects;
+mod facts;
 mod flow;
 mod http;
 mod lifetime;

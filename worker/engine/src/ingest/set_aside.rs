@@ -25,8 +25,9 @@ pub(super) async fn keep(
     refused: &[(Message, Cause)],
     format: impl Fn(&Message) -> Format,
 ) -> Result<()> {
+    let labelled = |message: &Message| format(message).labelled(message.clone());
     let mut copies =
-        Vec::from_iter(refused.iter().map(|(message, cause)| copy(identity, queue, message.clone(), cause)));
+        Vec::from_iter(refused.iter().map(|(message, cause)| copy(identity, queue, labelled(message), cause)));
     queue::set_members_aside(db, &copies).await?;
     for (message, cause) in refused {
         let answers = format(message).answers(message, queue, &Ended::SetAside(cause.clone()), Utc::now());

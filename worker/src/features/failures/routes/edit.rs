@@ -52,7 +52,7 @@ async fn edit_rules() -> Json<EditRules> {
 #[derive(Debug, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 struct EditRequest {
-    /// The new body as text. It is never parsed, and is compressed if the old one was.
+    /// The new body as text. It is compressed if the old one was.
     message_body: Option<String>,
     /// The new body, if it is not text.
     message_body_base64: Option<String>,

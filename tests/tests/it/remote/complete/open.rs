@@ -1,0 +1,100 @@
+//! A transaction that has called `ackwell.complete`, and is still open when its run ends.
+
+use ackwell_messages::names;
+use ackwell_tests::{Api, Stage};
+use serde_json::Value;
+use sqlx::PgConnection;
+
+use super::{complete, end, pages, prepare, writing};
+use crate::remote::{QUEUE, desk::Call, error, job, summary};
+
+async fn leave_open(stage: &Stage, call: &Call) -> PgConnection {
+    let mut db = writing(stage, "read committed", "open").await;
+    complete(&mut db, &call.lease, r#"{"result": "own"}"#).await.unwrap();
+    db
+}
+
+async fn waiting(api: &Api, id: &str) -> Value {
+    api.command_when(id, "to wait for the transaction", |it| it["waiting_for"]["reason"] == "Transaction").await
+}
+
+#[tokio::test]
+async fn it_holds_up_its_own_aggregate_alone_and_counts_when_it_commits() {
+    let stage = Stage::new().await;
+    let (worker, mut desk) = prepare(&stage, "timeout = '1s'").await;
+    let mut commands = [job("a", "{}"), job("behind", "{}")];
+    commands.iter_mut().for_each(|command| command.headers.set(names::AGGREGATE, "doc"));
+    stage.publish_all(QUEUE, commands).await;
+    let call = desk.call("a").await;
+    let mut db = leave_open(&stage, &call).await;
+    let session: i32 = sqlx::query_scalar("select pg_backend_pid()").fetch_one(&mut db).await.unwrap();
+    assert_eq!(waiting(&worker.api, "a").await["waiting_for"]["session"], session);
+
+    // The cancel takes longer to be refused than the run to time out.
+    let cancel = worker.api.post_empty("/api/commands/a/cancel");
+    let others = async {
+        stage.publish(QUEUE, &job("other", "{}")).await;
+        desk.call("other").await.answer(200, "");
+        worker.api.ended("other").await
+    };
+    let (refused, other) = tokio::join!(cancel, others);
+    assert!(refused.expect(409).text().contains(&session.to_string()));
+    assert!(other["status"] == "Completed" && desk.has_no_call());
+
+    end(db, "commit").await;
+    let ended = worker.api.ended("a").await;
+    assert_eq!((summary(&ended), &ended["result"]), ("Completed 1 0".into(), &"own".into()));
+    desk.call("behind").await;
+}
+
+#[tokio::test]
+async fn a_success_that_is_then_rolled_back_is_a_failed_attempt() {
+    let stage = Stage::new().await;
+    let (worker, mut desk) = prepare(&stage, "max_attempts = 1").await;
+    stage.publish(QUEUE, &job("a", "{}")).await;
+    let call = desk.call("a").await;
+    let db = leave_open(&stage, &call).await;
+    call.answer(200, "");
+    let asked = "select count(*) > 0 from pg_stat_activity where datname = current_database()
+                 and application_name like 'ackwell%' and state = 'idle' and query like 'select pid from%pg_locks%'";
+    let has_asked = async || sqlx::query_scalar(asked).fetch_one(stage.db()).await.unwrap();
+    ackwell_tests::until("the worker to ask after the transaction", has_asked).await;
+    end(db, "rollback").await;
+    let ended = worker.api.ended("a").await;
+    assert!(summary(&ended) == "Failed 1 0" && error(&ended).contains("rolled back"), "{ended}");
+    assert_eq!(pages(&stage).await, [""; 0]);
+}
+
+#[tokio::test]
+async fn after_a_rollback_the_same_lease_can_be_used_again() {
+    let stage = Stage::new().await;
+    let (worker, mut desk) = prepare(&stage, "").await;
+    stage.publish(QUEUE, &job("a", "{}")).await;
+    let call = desk.call("a").await;
+    end(leave_open(&stage, &call).await, "rollback").await;
+    end(leave_open(&stage, &call).await, "commit").await;
+    call.answer(200, "");
+    assert_eq!((summary(&worker.api.ended("a").await), pages(&stage).await.len()), ("Completed 1 0".into(), 1));
+}
+
+#[tokio::test]
+async fn a_stopping_worker_does_not_wait_for_it_and_another_applies_it() {
+    let (stage, mut desk) = (Stage::new().await, crate::remote::desk::Desk::open().await);
+    sqlx::query("create table pages (name text)").execute(stage.db()).await.unwrap();
+    let settings = format!(
+        "commands.shutdown_timeout = '100ms'\ncommands.grace = '2s'\n{}",
+        crate::remote::settings(&desk.setting)
+    );
+    let first = stage.start(ackwell::Worker::new(), &settings).await;
+    stage.publish(QUEUE, &job("a", "{}")).await;
+    let call = desk.call("a").await;
+    let db = leave_open(&stage, &call).await;
+    first.running.stop().await.unwrap();
+
+    let second = stage.start(ackwell::Worker::new(), &settings).await;
+    stage.publish(QUEUE, &job("other", "{}")).await;
+    desk.call("other").await.answer(200, "");
+    end(db, "commit").await;
+    assert_eq!(summary(&second.api.ended("a").await), "Completed 1 0");
+    assert!(desk.has_no_call());
+}
