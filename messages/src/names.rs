@@ -55,6 +55,8 @@ pub const EXCHANGE: &str = "ackwell-exchange";
 pub const ROUTING_KEY: &str = "ackwell-routing-key";
 /// On a failure's copy: what the original had in `CC`, where the broker would have obeyed it.
 pub const ORIGINAL_CC: &str = "ackwell-cc";
+/// Makes each replay of a message differ, where nothing else would tell a second failure from the first.
+pub const REPLAY_ID: &str = "ackwell-replay";
 /// On a replay that keeps its routing key: the one queue that it is for.
 pub const REPLAY_QUEUE: &str = "ackwell-replay-queue";
 /// On a message that was published anew before it could reach its delivery limit: the queue that it was in.

@@ -90,9 +90,12 @@ create index events_id on ackwell.events (stream, id);
 
 -- Appends in the caller's transaction, and returns the revision of the last event. An event that the stream has already
 -- is not appended again. `cause` is the id of the command that appends, if there is one.
-create function ackwell.append_events(stream text, expected_revision bigint, events jsonb, cause text) returns bigint
+create function ackwell.append_events(stream text, expected_revision bigint, written json, cause text) returns bigint
 language plpgsql as $$
 declare
+    events jsonb := written;
+    -- The places of the events that are new.
+    fresh bigint[];
     head ackwell.streams;
     problem text;
     repeated_at bigint;
@@ -127,11 +130,11 @@ begin
     on conflict (key) do update set revision = s.revision returning * into head;
 
     -- Each event is compared with the first that has its id: in the stream, or else in this append.
-    select coalesce(jsonb_agg(event order by place) filter (where is_new), '[]'), max(known.revision),
+    select coalesce(array_agg(place order by place) filter (where is_new), '{}'), max(known.revision),
            min(event ->> 'id') filter (where not is_new and (
                event ->> 'type' <> coalesce(known.type, earliest ->> 'type')
                or coalesce(event -> 'data', '{}') <> coalesce(known.data::jsonb, earliest -> 'data', '{}')))
-    into events, repeated_at, problem
+    into fresh, repeated_at, problem
     from (select event, place, first_value(event) over same_id as earliest, row_number() over same_id as nth
           from jsonb_array_elements(events) with ordinality as given (event, place)
           window same_id as (partition by event ->> 'id' order by place)) numbered
@@ -141,7 +144,7 @@ begin
     if problem is not null then
         raise unique_violation using
             message = format('the event id `%s` is in use for another type or other data', problem);
-    elsif events = '[]' and repeated_at is not null then
+    elsif fresh = '{}' and repeated_at is not null then
         return repeated_at;
     end if;
 
@@ -152,16 +155,16 @@ begin
     end if;
 
     insert into ackwell.events (stream, revision, id, type, command_id, data, metadata)
-    select head.key, head.revision + place, coalesce(event ->> 'id', gen_random_uuid()::text), event ->> 'type', cause,
-           coalesce(event -> 'data', '{}')::json, coalesce(event ->> 'metadata', '{}')::json
-    from jsonb_array_elements(events) with ordinality as given (event, place);
+    select head.key, head.revision + nth, coalesce(event ->> 'id', gen_random_uuid()::text), event ->> 'type', cause,
+           coalesce(event -> 'data', '{}'), coalesce(event ->> 'metadata', '{}')::json
+    from json_array_elements(written) with ordinality as given (event, place)
+    join unnest(fresh) with ordinality as kept (place, nth) using (place) order by nth;
     if found then
-        update ackwell.streams s set revision = s.revision + jsonb_array_length(events) where s.key = head.key;
+        update ackwell.streams s set revision = s.revision + cardinality(fresh) where s.key = head.key;
         insert into ackwell.stream_backlog (key, kind) values (head.key, head.kind)
         on conflict (key) do update set stamp = excluded.stamp;
-        perform pg_notify('ackwell', 'streams');
     end if;
-    return head.revision + jsonb_array_length(events);
+    return head.revision + cardinality(fresh);
 end $$;
 revoke execute on function ackwell.append_events from public;
 
@@ -169,5 +172,6 @@ revoke execute on function ackwell.append_events from public;
 create or replace function ackwell.append(stream text, expected_revision bigint, events jsonb) returns bigint
 language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
 begin
-    return ackwell.append_events(stream, expected_revision, events, null);
+    perform pg_notify('ackwell', 'streams');
+    return ackwell.append_events(stream, expected_revision, events::json, null);
 end $$;

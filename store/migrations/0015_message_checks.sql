@@ -30,7 +30,11 @@ begin
     if written ~ '(^|[^a-zA-Z])M($|[^a-zA-Z])' or written !~* '^( *[0-9]{1,20}([.][0-9]{1,9})? *[a-zµ]+)+$' then
         return written = '0';
     end if;
-    return (select coalesce(sum(part[1]::numeric * case
+    -- A fraction must come to whole nanoseconds, and from hours on to whole seconds.
+    return (select coalesce(sum(part[1]::numeric * unit) <= 3153600000 and bool_and(case
+                when unit = 1e-9 then strpos(part[1], '.') = 0
+                else part[1]::numeric * unit % case when unit < 3600 then 1e-9 else 1 end = 0 end), false)
+            from regexp_matches(lower(written), '([0-9.]+) *([a-zµ]+)', 'g') as part, lateral (select case
                 when part[2] ~ '^(nanos|nsec|ns)$' then 1e-9
                 when part[2] ~ '^(usec|us|µs)$' then 1e-6
                 when part[2] ~ '^(millis|msec|ms)$' then 1e-3
@@ -41,8 +45,7 @@ begin
                 when part[2] ~ '^(weeks?|wks?|w)$' then 604800
                 when part[2] ~ '^months?$' then 2630016
                 when part[2] ~ '^(years?|yrs?|y)$' then 31557600
-                else 'NaN'::numeric end) <= 3153600000, false)
-            from regexp_matches(lower(written), '([0-9.]+) *([a-zµ]+)', 'g') as part);
+                else 'NaN'::numeric end) as known (unit));
 end $$;
 
 -- The forms of `time::parse` in ackwell-messages.
@@ -51,7 +54,7 @@ declare
     part text[] := regexp_match(upper(btrim(written, E' \t\r\n')),
         '^([0-9]{4})-(0?[1-9]|1[0-2])-([0-9]{1,2})[T ](?:[01]?[0-9]|2[0-3]):[0-5][0-9](?:'
         '(?::(?:[0-5][0-9]|60)(?:[.][0-9]+)?)?(?: ?(?:Z|UTC|[+-](?:[01][0-9]|2[0-3])(?::?[0-5][0-9])?))?'
-        '|:[0-5][0-9]:[0-9]{6} Z)$');
+        '|(?<= [0-9][0-9]:[0-9][0-9]):[0-5][0-9]:[0-9]{6} Z)$');
 begin
     -- The calendar repeats every 400 years, and PostgreSQL has no year 0.
     return coalesce(extract(day from make_date(part[1]::int + 400, part[2]::int, 1) + (part[3]::int - 1)) = part[3]::int,

@@ -26,7 +26,7 @@ begin
     if problem is not null then
         raise invalid_parameter_value using message = 'the message cannot be enqueued: ' || problem;
     end if;
-    message_id := coalesce(readable ->> 'id', gen_random_uuid()::text);
+    message_id := coalesce(readable #>> '{headers,NServiceBus.MessageId}', readable ->> 'id', gen_random_uuid()::text);
     insert into ackwell.enqueued (id, message) values (message_id, message::text);
     return message_id;
 end $$;
@@ -70,6 +70,24 @@ begin
         end if;
     end if;
     return null;
+end $$;
+
+-- For workers. Returns whether the id was free, or null while a transaction that may stay open for long has taken it.
+create function ackwell.create_batch(batch_id text, parent text, then_message text, failure_message text, is_reserved bool)
+returns boolean language plpgsql set lock_timeout = '50ms' as $$
+begin
+    if is_reserved then
+        update ackwell.batches set then_callback = then_message, failure_callback = failure_message
+        where key = ackwell.key(batch_id);
+        return true;
+    end if;
+    begin
+        insert into ackwell.batches (key, id, parent_id, then_callback, failure_callback)
+        values (ackwell.key(batch_id), batch_id, parent, then_message, failure_message) on conflict (key) do nothing;
+        return found;
+    exception when lock_not_available then
+        return null;
+    end;
 end $$;
 
 -- Does all that could refuse these effects of a command: it checks them, appends their events and reserves their batch.
@@ -142,7 +160,7 @@ begin
     -- Workers lock streams in this order too.
     for one in select value from json_array_elements(appends) order by ackwell.key(value ->> 'stream') loop
         perform ackwell.append_events(
-            one ->> 'stream', (one ->> 'expected_revision')::bigint, (one -> 'events')::jsonb, command.id);
+            one ->> 'stream', (one ->> 'expected_revision')::bigint, one -> 'events', command.id);
     end loop;
 end $$;
 

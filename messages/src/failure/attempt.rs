@@ -4,7 +4,11 @@ use chrono::{DateTime, SubsecRound, Utc};
 use sha2::{Digest, Sha256};
 use uuid::Uuid;
 
-use super::{Cause, Class, details::time_in, deterministic_id, formats, identity::Identity};
+use super::{
+    Cause, Class, deterministic_id,
+    formats::{self, time_in},
+    identity::Identity,
+};
 use crate::{Headers, Message, names, text};
 
 /// Names the saga timeout that a message fires.

@@ -3,10 +3,8 @@
 mod attempt;
 mod copy;
 pub mod credentials;
-mod details;
 mod formats;
 mod groups;
-mod headline;
 pub mod identity;
 mod normalise;
 pub mod replay;
@@ -14,6 +12,6 @@ mod status;
 
 pub use attempt::{Acknowledgement, Arrival, Attempt};
 pub use copy::{Cause, Failed, acknowledgement, deterministic_id, is_failure_header};
-pub use details::Details;
+pub use formats::Details;
 pub use groups::{Class, Classifier};
 pub use status::{Standing, Status, UnknownStatus};

@@ -8,14 +8,14 @@ use uuid::Uuid;
 use super::{
     Details,
     credentials::{self, MASK},
-    details::time_in,
-    formats::{self, DEATHS, Sending},
+    formats::{self, DEATHS, Sending, time_in},
     is_failure_header,
 };
-use crate::{Headers, Message, Outgoing, Route, names, text};
-
-/// Makes each replay of a message differ, where nothing else would tell a second failure from the first.
-pub(super) const REPLAY_ID: &str = "ackwell-replay";
+use crate::{
+    Headers, Message, Outgoing, Route,
+    names::{self, REPLAY_ID},
+    text,
+};
 
 /// Headers that an edit cannot change: ServiceControl's list, the token of a failed command, and its place in a batch.
 pub const LOCKED_HEADERS: [&str; 26] = [

@@ -6,7 +6,7 @@ use base64::{Engine, engine::general_purpose::STANDARD};
 use bytes::Bytes;
 use serde_json::value::RawValue;
 
-use super::{Description, Format};
+use super::{Format, terms::Description};
 use crate::{Message, failure::Cause, flow::quoted, json, names, text};
 
 const STRUCTURED: &str = "application/cloudevents+json";
@@ -56,6 +56,10 @@ pub(super) fn describe(message: &Message, body: &[u8]) -> Result<Description, Ca
     let version = required("specversion")?;
     if !version.starts_with("1.") && version != "0.3" {
         return Err(invalid(format!("its `specversion` is `{}`, and not 1.0", quoted(&version))));
+    }
+    // These would make it a list of types, or a type and its assembly.
+    if required("type")?.contains([';', ',']) {
+        return Err(Cause::invalid("the event's `type` has a `;` or a `,`, which a command's type cannot have"));
     }
     let mut description = Description {
         id: Some(required("id")?.into()),

@@ -43,6 +43,9 @@ pub struct Reading {
 const MARKS: [&str; 6] =
     [names::SOURCE, names::FORMAT, names::BODY_POINTER, names::ID_SCOPE, names::TIME_LIMIT, names::AWAITED];
 
+/// What an envelope may add to the headers, so that a failure's copy still fits a frame.
+const MAX_ADDED_BYTES: usize = 32 * 1024;
+
 impl Mapping {
     /// The error names what does not fit the format or a selector.
     pub fn read(&self, delivered: &Message) -> Result<Reading, Cause> {
@@ -53,7 +56,20 @@ impl Mapping {
             masstransit::drop_copied_headers(&mut message.headers);
         }
         let body = message.decoded_body()?;
+        let expansion = if message.is_compressed() { body.len() } else { 0 };
         let description = self.format.describe(&message, &body)?;
+        if description.headers.iter().map(|(name, value)| name.len() + value.len()).sum::<usize>() > MAX_ADDED_BYTES {
+            return Err(Cause::invalid(format!(
+                "its attributes or its envelope's headers are over {MAX_ADDED_BYTES} bytes"
+            )));
+        }
+        let has = |name| delivered.headers.get(name).is_some();
+        if is_replay && has(names::FAILURE_TOKEN) && !has(names::EDIT_OF) {
+            // It restarts its command, so it must not get another type or aggregate from a mapping that has changed.
+            message.headers.retain(|name| !names::matches(name, names::BODY_POINTER));
+            message.headers.extend(self.body.as_ref().map(|pointer| (names::BODY_POINTER, pointer)));
+            return Ok(Reading { expansion, message });
+        }
         let envelope = if description.is_wrapped { self.format } else { Format::Ackwell };
         let inner = envelope.open(&body)?;
         message.headers.retain(|name| !MARKS.iter().any(|mark| names::matches(name, mark)));
@@ -88,7 +104,7 @@ impl Mapping {
         ];
         message.headers.extend(added.into_iter().filter_map(|(name, value)| Some((name, value?))));
         part_of(inner, self.body.as_deref())?;
-        Ok(Reading { expansion: if message.is_compressed() { body.len() } else { 0 }, message })
+        Ok(Reading { expansion, message })
     }
 }
 

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::Description;
+use super::terms::Description;
 use crate::{Headers, Message, failure::Cause, flow::quoted, json, names, time};
 
 const ENVELOPE: &str = "application/vnd.masstransit+json";

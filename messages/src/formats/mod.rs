@@ -8,6 +8,7 @@ mod celery;
 mod cloudevents;
 mod mapping;
 mod masstransit;
+mod terms;
 #[cfg(test)]
 mod tests;
 
@@ -17,7 +18,11 @@ use bytes::Bytes;
 use chrono::{DateTime, Utc};
 use serde::Deserialize;
 
-pub use self::mapping::{Mapping, Reading, Selector};
+use self::terms::Description;
+pub use self::{
+    mapping::{Mapping, Reading, Selector},
+    terms::Ended,
+};
 use crate::{HeaderValue, Message, Outgoing, failure::Cause, json, names, time};
 
 /// How the messages of a queue are written.
@@ -33,37 +38,6 @@ pub enum Format {
     MassTransit,
     /// CloudEvents, in the structured or the binary mode.
     CloudEvents,
-}
-
-/// What a format finds in a message.
-#[derive(Default)]
-struct Description {
-    id: Option<Vec<u8>>,
-    /// Most derived first, with `;` between them.
-    types: Option<Vec<u8>>,
-    /// Whether the body is an envelope.
-    is_wrapped: bool,
-    /// The headers to add.
-    headers: Vec<(String, String)>,
-}
-
-impl Description {
-    fn add(&mut self, name: &str, value: Option<impl Into<String>>) {
-        self.headers.extend(value.map(|value| (name.to_owned(), value.into())));
-    }
-}
-
-/// How a command has ended.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Ended {
-    /// With its result as JSON.
-    Completed(Option<String>),
-    /// It has failed for good, or was rejected.
-    Failed(Cause),
-    /// For this reason.
-    Canceled(String),
-    /// Its message was set aside before it became a command.
-    SetAside(Cause),
 }
 
 impl Format {

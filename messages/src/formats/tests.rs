@@ -20,8 +20,8 @@ fn message(content_type: &str, headers: &[(&str, &str)], body: impl ToString) ->
 }
 
 fn task(headers: &[(&str, &str)], canvas: Value) -> Message {
-    let headers = [&[("task", "shop.add"), ("id", "t1")], headers].concat();
-    let mut task = message("application/json", &headers, json!([[1], {"b": 2}, canvas]));
+    let mut task = message("application/json", &[("task", "shop.add"), ("id", "t1")], json!([[1], {"b": 2}, canvas]));
+    task.headers.extend(headers.iter().copied());
     task.properties.reply_to = Some("client".into());
     task
 }
@@ -128,12 +128,16 @@ fn what_does_not_fit_is_refused_with_its_field() {
         (task(&[], json!({"chord": {}})), "chord"),
         (chained(json!({"subtask_type": "chord"})), "chord"),
         (chained(json!({"subtask_type": "group"})), "`group`"),
+        (task(&[("task", "celery.starmap")], Value::Null), "`celery.starmap`"),
+        (chained(json!({"task": "celery.map"})), "`celery.map`"),
         (chained(json!({"kwargs": []})), "`kwargs`"),
         (chained(json!({"options": {"eta": "soon"}})), "soon"),
     ];
     let events = [
         (event(json!({"id": ""})), "`id`"),
         (event(json!({"source": {}})), "`source`"),
+        (event(json!({"type": "order.placed;v2"})), "`type`"),
+        (event(json!({"extension": "x".repeat(40_000)})), "32768 bytes"),
         (event(json!({"specversion": "2.0"})), "`specversion`"),
         (event(json!({"data_base64": "*"})), "`data_base64`"),
         (event(json!({"data": 1, "data_base64": ""})), "both"),
@@ -143,6 +147,7 @@ fn what_does_not_fit_is_refused_with_its_field() {
     let envelopes = [
         (envelope(json!({"message": {}})), "`messageType`"),
         (envelope(json!({"messageType": "a", "message": {}})), "`messageType`"),
+        (envelope(json!({"messageType": ["a"], "message": {}, "headers": {"a": "x".repeat(40_000)}})), "32768 bytes"),
         (envelope(json!({"messageType": ["a"]})), "`message`"),
         (envelope(json!({"messageType": ["a"], "message": {}, "expirationTime": "x"})), "`expirationTime`"),
     ];
@@ -215,6 +220,27 @@ fn the_end_of_a_task_answers_its_client_and_sends_what_follows() {
         [r#"client t1 "FAILURE""#, r#"in e ["t1",9]"#, r#"client b "FAILURE""#, r#"client c "FAILURE""#]
     );
     assert_eq!(of(Ended::Canceled("Expired".into())), ["t1", "b", "c"].map(|id| format!(r#"client {id} "REVOKED""#)));
+}
+
+#[test]
+fn a_step_may_have_one_callback_that_is_in_no_list() {
+    let step = signature("b", json!({"options": {"link": signature("l", json!({}))}}));
+    let (celery, done) = (mapping(Format::Celery), Ended::Completed(None));
+    let follow =
+        |task: &Message| Format::Celery.answers(&celery.read(task).unwrap().message, "in", &done, NOW).pop().unwrap();
+    let callback = follow(&follow(&task(&[], json!({"chain": [step]}))).message).message;
+    assert_eq!(callback.headers.text("id").unwrap(), "l");
+}
+
+#[test]
+fn the_replay_of_a_command_stays_that_command_whatever_the_mapping_is_now() {
+    let by = |at: &str| Some(Selector::Pointer(at.into()));
+    let mapped = |at| Mapping { command_type: by(at), aggregate: by(at), id: by(at), ..mapping(Format::Ackwell) };
+    let mut failed = mapped("/a").read(&message("application/json", &[], r#"{"a":"old","b":"new"}"#)).unwrap().message;
+    failed.headers.set(names::FAILURE_TOKEN, uuid::Uuid::nil().to_string());
+    assert!(read(&mapped("/b"), &failed).starts_with("in:old old old"));
+    failed.headers.extend([(names::EDIT_OF, uuid::Uuid::nil().to_string().as_str()), (names::MESSAGE_ID, "edit")]);
+    assert!(read(&mapped("/b"), &failed).starts_with("edit new new"));
 }
 
 proptest! {

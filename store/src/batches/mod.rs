@@ -2,10 +2,7 @@
 
 pub mod views;
 
-use std::{
-    collections::{HashMap, HashSet},
-    time::Duration,
-};
+use std::{collections::HashMap, time::Duration};
 
 use ackwell_messages::text;
 use sqlx::FromRow;
@@ -27,29 +24,23 @@ pub struct NewBatch<'a> {
     pub is_reserved: bool,
 }
 
-/// Adds the batches whose ids are free, and returns those ids. They have no members yet.
-pub async fn create(db: &mut Db, batches: &[NewBatch<'_>]) -> Result<HashSet<String>> {
+/// Adds the batches whose ids are free, with no members yet. Tells for each whether its id was free, or `None` if an open
+/// transaction has taken it.
+pub async fn create(db: &mut Db, batches: &[NewBatch<'_>]) -> Result<Vec<Option<bool>>> {
     if batches.is_empty() {
-        return Ok(HashSet::new());
+        return Ok(Vec::new());
     }
     let created = sqlx::query_scalar(
-        "with given as materialized (
-             select * from unnest($1::uuid[], $2::text[], $3::text[], $4::text[], $5::text[], $6::bool[])
-                      as given (key, id, parent_id, then_callback, failure_callback, is_reserved)
-         ), filled as (
-             update ackwell.batches b set then_callback = given.then_callback, failure_callback = given.failure_callback
-             from given where b.key between given.key and given.key and is_reserved)
-         insert into ackwell.batches (key, id, parent_id, then_callback, failure_callback)
-         select key, id, parent_id, then_callback, failure_callback from given
-         on conflict (key) do nothing returning id",
+        "select ackwell.create_batch(id, parent_id, then_callback, failure_callback, is_reserved)
+         from unnest($1::text[], $2::text[], $3::text[], $4::text[], $5::bool[])
+              as given (id, parent_id, then_callback, failure_callback, is_reserved)",
     )
-    .bind(column(batches, |batch| text::key(batch.id)))
     .bind(column(batches, |batch| batch.id))
     .bind(column(batches, |batch| batch.parent_id))
     .bind(column(batches, |batch| batch.then_callback.as_deref()))
     .bind(column(batches, |batch| batch.failure_callback.as_deref()))
     .bind(column(batches, |batch| batch.is_reserved));
-    Ok(created.fetch_all(db).await?.into_iter().collect())
+    Ok(created.fetch_all(db).await?)
 }
 
 /// The number under which a batch's members are stored.

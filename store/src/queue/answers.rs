@@ -39,6 +39,7 @@ pub async fn any(db: &mut Db) -> Result<bool> {
 
 #[derive(FromRow)]
 struct Row {
+    number: i64,
     status: String,
     result: Option<String>,
     error: Option<String>,
@@ -48,25 +49,23 @@ struct Row {
     body: Vec<u8>,
 }
 
-/// Removes the first ends, up to `limit` and about 8 MiB, and returns them in order, each with its command's message.
-pub async fn take(db: &mut Db, limit: i64) -> Result<Vec<(Message, Ended)>> {
+/// Locks the first ends, up to `limit` and about 8 MiB, and returns them in order, each with its number and its command's
+/// message.
+pub async fn first(db: &mut Db, limit: i64) -> Result<Vec<(i64, Message, Ended)>> {
     let rows: Vec<Row> = sqlx::query_as(
         "with first as materialized (
-             select number, coalesce(octet_length(result), 0) + coalesce(octet_length(error || stack), 0)
-                            + coalesce((select octet_length(body) from ackwell.commands where seq = a.seq), 0) as size
-             from ackwell.answers a order by number limit $1 for update
-         ), taken as (
-             delete from ackwell.answers where number = any(array(
-                 select number from (select number, sum(size) over (order by number) - size as before from first) sized
-                 where before < 8 * 1024 * 1024))
-             returning *)
-         select taken.*, c.properties, c.body
-         from taken cross join lateral (select * from ackwell.commands where seq = taken.seq limit 1) c order by number",
+             select *, coalesce(octet_length(result), 0) + coalesce(octet_length(error || stack), 0)
+                       + coalesce((select octet_length(body) from ackwell.commands where seq = a.seq), 0) as size
+             from ackwell.answers a order by number limit $1 for update)
+         select sized.*, coalesce(c.properties, '\\x0000') as properties, coalesce(c.body, '') as body
+         from (select *, sum(size) over (order by number) - size as before from first) sized
+         left join lateral (select * from ackwell.commands where seq = sized.seq limit 1) c on true
+         where before < 8 * 1024 * 1024 order by number",
     )
     .bind(limit)
     .fetch_all(db)
     .await?;
-    let answer = |Row { status, result, error, error_type, stack, properties, body }| {
+    let answer = |Row { number, status, result, error, error_type, stack, properties, body }| {
         let ended = match status.as_str() {
             "Completed" => Ended::Completed(result),
             "Canceled" => Ended::Canceled(error.unwrap_or_else(|| "Operator".into())),
@@ -75,7 +74,12 @@ pub async fn take(db: &mut Db, limit: i64) -> Result<Vec<(Message, Ended)>> {
                     .with_detail(&stack.unwrap_or_default()),
             ),
         };
-        Ok((crate::message(properties, body)?, ended))
+        Ok((number, crate::message(properties, body)?, ended))
     };
     rows.into_iter().map(answer).collect()
+}
+
+pub async fn remove(db: &mut Db, numbers: &[i64]) -> Result<()> {
+    sqlx::query("delete from ackwell.answers where number = any($1)").bind(numbers).execute(db).await?;
+    Ok(())
 }

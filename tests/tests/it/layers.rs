@@ -66,6 +66,7 @@ fn sources(folder: &str) -> BTreeMap<PathBuf, String> {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(folder);
     let read = |file: PathBuf| {
         let source = fs::read_to_string(&file).unwrap();
+        let source = source.replace("pub(super) mod tests", "mod tests");
         let product = source.split("#[cfg(test)]\nmod tests {").next().unwrap_or_default();
         let lines = product.lines().map(|line| if line.trim_start().starts_with("//") { "" } else { line });
         (file.strip_prefix(&folder).unwrap().to_owned(), lines.collect::<Vec<_>>().join("\n"))

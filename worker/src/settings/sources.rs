@@ -10,8 +10,17 @@ use crate::support::{setting::SettingsError, text_file};
 
 /// The settings outside any table. Not every variable that starts with `ACKWELL_` is a setting: the command line has
 /// some, and Kubernetes adds more.
-pub(super) const TOP_LEVEL: [&str; 8] =
-    ["fleet", "database_url", "database_connections", "amqp_url", "amqp_ca_file", "limits", "handlers", "schedules"];
+pub(super) const TOP_LEVEL: [&str; 9] = [
+    "fleet",
+    "database_url",
+    "database_connections",
+    "amqp_url",
+    "amqp_ca_file",
+    "limits",
+    "handlers",
+    "schedules",
+    "sources",
+];
 
 /// Tables whose keys are the user's own names.
 const VERBATIM: [&str; 2] = ["headers", "env"];

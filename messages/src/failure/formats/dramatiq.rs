@@ -8,11 +8,13 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
 
-use super::{DEATHS, Details, Format, MAX_TEXT_BYTES, Sending, class_and_text, dead_letter, shown, timestamp_millis};
+use super::{
+    DEATHS, Details, Format, MAX_TEXT_BYTES, Sending, class_and_text, dead_letter, headline::headline, shown,
+    timestamp_millis,
+};
 use crate::{
     Message,
-    failure::{headline::headline, replay::REPLAY_ID},
-    names,
+    names::{self, REPLAY_ID},
 };
 
 /// The option that has the marks.

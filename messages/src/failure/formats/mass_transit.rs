@@ -2,8 +2,8 @@
 
 use std::borrow::Cow;
 
-use super::{Details, Format};
-use crate::{Message, failure::details::time_in};
+use super::{Details, Format, time_in};
+use crate::Message;
 
 pub(super) struct MassTransit;
 

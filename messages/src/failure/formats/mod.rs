@@ -1,10 +1,13 @@
 //! The forms in which frameworks write a failed message. Each has a module, and a place in [`FORMATS`].
 
 mod dead_letter;
+mod details;
 mod dramatiq;
 mod easynetq;
+mod headline;
 mod mass_transit;
 mod nservicebus;
+mod php;
 mod rebus;
 mod spring;
 mod symfony;
@@ -15,8 +18,8 @@ use std::borrow::Cow;
 use chrono::{DateTime, SubsecRound, Utc};
 use uuid::Uuid;
 
-pub(super) use self::dead_letter::DEATHS;
-use super::Details;
+pub use self::details::Details;
+pub(super) use self::{dead_letter::DEATHS, details::time_in};
 use crate::{Message, names, text, time};
 
 /// The first that reads a message is its format. Any message can have been a dead letter once, so those come last.

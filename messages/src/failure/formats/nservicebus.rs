@@ -1,7 +1,7 @@
 //! NServiceBus's headers, which Ackwell writes too.
 
-use super::{Details, Format};
-use crate::{Headers, Message, failure::details::time_in, names};
+use super::{Details, Format, time_in};
+use crate::{Headers, Message, names};
 
 pub(super) struct NServiceBus;
 

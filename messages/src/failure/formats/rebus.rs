@@ -1,7 +1,7 @@
 //! Rebus's error queue.
 
-use super::{Details, Format, Sending, dotnet_exception, parse_time, remove_headers, shown};
-use crate::{Message, failure::details::time_in};
+use super::{Details, Format, Sending, dotnet_exception, parse_time, remove_headers, shown, time_in};
+use crate::Message;
 
 const ID: &str = "rbs2-msg-id";
 const QUEUE: &str = "rbs2-source-queue";

@@ -1,7 +1,7 @@
 //! Wolverine's dead-letter queue. By default Wolverine only rejects a message; it can be set to add the exception.
 
-use super::{Details, Format, Sending, dead_letter, remove_headers, shown, timestamp_millis};
-use crate::{Message, failure::details::time_in};
+use super::{Details, Format, Sending, dead_letter, remove_headers, shown, time_in, timestamp_millis};
+use crate::Message;
 
 const TYPE: &str = "exception-type";
 const MESSAGE: &str = "exception-message";

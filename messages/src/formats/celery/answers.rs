@@ -8,7 +8,7 @@ use super::{
     Body,
     canvas::{Canvas, Moment, Signature},
 };
-use crate::{HeaderValue, Message, Outgoing, Route, failure::Cause, formats::Ended, json, names, text};
+use crate::{HeaderValue, Message, Outgoing, Route, failure::Cause, formats::terms::Ended, json, names, text};
 
 /// A result goes to every step of a chain that will not run, so its error is cut.
 const MAX_LATER_ERROR_BYTES: usize = 1000;
@@ -114,6 +114,10 @@ impl Task<'_> {
         let mut message = json_message(&id, format!("[{args},{kwargs},{canvas}]"));
         (message.properties.reply_to, message.properties.priority) =
             (options.reply_to.map(Into::into), options.priority);
+
+        // These name it in the list of failures, if it reaches no queue.
+        message.properties.message_id = Some(id.clone().into());
+        message.properties.kind = Some(text::truncate(&task, 255).to_owned().into());
 
         let (own, headers) = (&self.message.headers, &mut message.headers);
         let inherited = [names::TENANT, names::TRACEPARENT, names::TRACESTATE];

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use chrono::{DateTime, TimeDelta, Utc};
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, de::Error};
 use serde_json::value::RawValue;
 
 use super::{check_arguments, invalid, unsupported};
@@ -58,7 +58,9 @@ pub(super) struct Options<'a> {
     pub soft_time_limit: Option<f64>,
     #[serde(borrow)]
     pub headers: Option<BTreeMap<String, &'a RawValue>>,
+    #[serde(deserialize_with = "one_or_several")]
     pub link: Signatures<'a>,
+    #[serde(deserialize_with = "one_or_several")]
     pub link_error: Signatures<'a>,
     chord: Option<&'a RawValue>,
 }
@@ -87,7 +89,23 @@ impl Moment {
     }
 }
 
-pub(super) fn chord() -> Cause {
+/// Refuses the built-in tasks that only Celery's worker can run.
+pub(super) fn check_name(task: &str) -> Result<(), Cause> {
+    match task {
+        "celery.chord" | "celery.chord_unlock" => Err(chord()),
+        "celery.map" | "celery.starmap" | "celery.chunks" => Err(unsupported(&format!("`{task}`"), "Use a group")),
+        _ => Ok(()),
+    }
+}
+
+fn one_or_several<'de: 'a, 'a, D: Deserializer<'de>>(deserializer: D) -> Result<Signatures<'a>, D::Error> {
+    match Option::<&RawValue>::deserialize(deserializer)? {
+        Some(one) if one.get().starts_with('{') => Ok(Some(vec![one])),
+        list => list.map(|list| serde_json::from_str(list.get())).transpose().map_err(D::Error::custom),
+    }
+}
+
+fn chord() -> Cause {
     unsupported("a chord", "Use a batch, which calls back once all its members have completed")
 }
 
@@ -101,10 +119,10 @@ impl<'a> Signature<'a> {
         match self.subtask_type.as_deref() {
             Some("chord") => return Err(chord()),
             None if options.chord.is_some() => return Err(chord()),
-            None => check_arguments(self.args, self.kwargs)?,
+            None => check_name(&self.task).and(check_arguments(self.args, self.kwargs))?,
             Some(other) => {
                 let what = format!("a `{}` within a chain or as a callback", quoted(other));
-                return Err(unsupported(&what, "Use plain tasks there, and have a handler start a batch"));
+                return Err(unsupported(&what, "Use a plain task there, whose handler sends the rest"));
             }
         }
         let names = [&options.task_id, &options.reply_to, &options.queue, &options.exchange, &options.routing_key];

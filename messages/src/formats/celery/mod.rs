@@ -11,7 +11,7 @@ use serde_json::value::RawValue;
 
 pub(super) use self::answers::answers;
 use self::canvas::Canvas;
-use super::Description;
+use super::terms::Description;
 use crate::{HeaderValue, Message, command::bad_header, failure::Cause, flow::quoted, json, names, time};
 
 /// The arguments, the keyword arguments, and what is to follow the task.
@@ -63,9 +63,7 @@ pub(super) fn describe(message: &Message, body: &[u8]) -> Result<Description, Ca
     if message.headers.get("compression").is_some_and(|value| value.kind() != b'V') && !message.is_compressed() {
         return Err(unsupported("its `compression`", "Use gzip, zlib or bzip2"));
     }
-    if task.starts_with("celery.chord") {
-        return Err(canvas::chord());
-    }
+    canvas::check_name(&task)?;
     let canvas = Body::decode(body)?.2.unwrap_or_default();
     canvas.check()?;
     let date = |name| {

@@ -185,7 +185,12 @@ async fn each_source_is_checked_and_another_consumer_is_named() {
     ackwell_tests::until("a consumer", async || stage.consumers("celery").await == 1).await;
     assert!(!shell.run(&["doctor", "--json"]).await.json().to_string().contains("source."));
 
-    let channel = stage.channel().await;
+    let (channel, topic) = (stage.channel().await, lapin::ExchangeKind::Topic);
+    channel
+        .exchange_declare("celery_delayed_delivery".into(), topic, Default::default(), Default::default())
+        .await
+        .unwrap();
+    finding(&shell.run(&["doctor", "--json"]).await, "source.delays");
     let _other =
         channel.basic_consume("celery".into(), "".into(), Default::default(), Default::default()).await.unwrap();
     finding(&shell.run(&["doctor", "--json"]).await, "source.consumers");

@@ -43,6 +43,8 @@ async fn a_message_is_sent_if_its_transaction_commits_with_only_that_grant() {
         assert_eq!(enqueue(&mut tx, json!({"type": STEP, "body": {"effect": "own"}, "id": 7})).await.unwrap(), "7");
         tx.commit().await.unwrap();
     }
+    let named = json!({"type": STEP, "body": {"effect": "own"}, "headers": {names::MESSAGE_ID: "7"}});
+    assert_eq!(enqueue(&mut db, named).await.unwrap(), "7");
     for id in &ids {
         ends_as(&worker.api, id, "Completed", 1).await;
     }

@@ -103,13 +103,16 @@ async fn a_cancel_that_waits_for_a_slow_commit_holds_up_no_other_command() {
     let worker = start(&stage, LONG_LEASES).await;
     linger_in_the_commit(&stage).await;
     let meanwhile = async {
-        until_at_least(&stage, 1, BLOCKED).await;
+        // A cancel that finds its command locked rolls back, and tries again.
+        let tried = "select count(*) from pg_stat_activity where datname = current_database() and query = 'ROLLBACK'";
+        until_at_least(&stage, 1, tried).await;
         stage.publish_all(QUEUE, [plain("follower", Some("a")), plain("unrelated", None)]).await;
         ends_as(&worker.api, "unrelated", "Completed", 1).await;
         open(&stage, "commit").await;
     };
     let (reply, ()) = tokio::join!(worker.api.post_empty("/api/commands/one/cancel"), meanwhile);
-    assert!(reply.expect(409).text().contains("Completed"));
+    reply.expect(409);
+    ends_as(&worker.api, "one", "Completed", 1).await;
 }
 
 /// Runs `one` in a worker that is behind the returned proxy. Its transaction commits, and the proxy holds back the reply.

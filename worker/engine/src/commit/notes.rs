@@ -16,7 +16,7 @@ pub(super) async fn write(participants: &[Arc<dyn Participant>], db: &mut Db, no
             continue;
         }
         let Written { refused, recalled } = participant.write(db, &own).await?;
-        all.refused.extend(refused.into_iter().map(|(index, cause)| (indexes[index], cause)));
+        all.refused.extend(refused.into_iter().map(|(index, problem)| (indexes[index], problem)));
         if !all.refused.is_empty() {
             return Ok(all);
         }

@@ -99,10 +99,10 @@ impl Receipts {
             if let Some((_, objection)) = objection {
                 return Ok(Err(objection));
             }
-            if let Some((_, cause)) =
+            if let Some((_, problem)) =
                 notes::write(participants, &mut own.tx, &Vec::from_iter(&notes)).await?.refused.pop()
             {
-                return Ok(Err(Objection::Problem(Problem::GaveUp(cause))));
+                return Ok(Err(Objection::Problem(problem)));
             }
             outbox::add(&mut own.tx, &messages).await?;
             queue::write_receipt(&mut own.tx, &self.store, lease, &step, &deferred).await.map(Ok)

@@ -17,7 +17,7 @@ use super::{
     notes,
 };
 use crate::{
-    handler::{Environment, Problem, Written},
+    handler::{Environment, Written},
     ingest::{Incoming, Recorder, Recording, set_aside},
 };
 
@@ -72,7 +72,7 @@ impl Writer {
         let (noted_at, noted): (Vec<_>, Vec<_>) = noted.unzip();
         let Written { refused, recalled } = notes::write(&self.environment.participants, &mut tx, &noted).await?;
         if !refused.is_empty() {
-            let refusal = |(index, cause)| (noted_at[index], Some(Refusal::Problem(Problem::GaveUp(cause))));
+            let refusal = |(index, problem)| (noted_at[index], Some(Refusal::Problem(problem)));
             return Ok(first_of_each(refused.into_iter().map(refusal)));
         }
 

@@ -5,7 +5,6 @@ use std::{
     sync::Arc,
 };
 
-use ackwell_messages::failure::Cause;
 use ackwell_store::{
     Db, Result, StoreError,
     queue::{Lane, Routing},
@@ -32,8 +31,8 @@ pub trait Participant: Send + Sync {
 
 #[derive(Debug, Default)]
 pub struct Written {
-    /// The indexes of the notes that cannot commit. Their commands fail.
-    pub refused: Vec<(usize, Cause)>,
+    /// The indexes of the notes that cannot commit, each with what that means for its command.
+    pub refused: Vec<(usize, super::Problem)>,
     /// The lanes whose parked commands go on. Their runs must have [ended their turns](Context::end_turn).
     pub recalled: Vec<Lane>,
 }

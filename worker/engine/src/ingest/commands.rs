@@ -58,7 +58,11 @@ impl CommandSink {
 
     /// The command, and the bytes that a run needs to decompress it.
     fn read(&self, message: &Message) -> Result<(Command, usize), Cause> {
-        let Some(mapping) = &self.mapping else { return Ok((Command::decode(message)?, 0)) };
+        let Some(mapping) = &self.mapping else {
+            // This also shows the batch how long a pointer will take. A body that cannot be read is the handler's affair.
+            let expansion = message.is_compressed().then(|| message.decoded_body().map_or(0, |body| body.len()));
+            return Ok((Command::decode(message)?, expansion.unwrap_or(0)));
+        };
         let Reading { message, expansion } = mapping.read(message)?;
         let mut command = Command::decode(&message)?;
         if message.id().is_none() {

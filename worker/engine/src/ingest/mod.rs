@@ -22,7 +22,7 @@ use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
 use self::{
     requeue::Requeue,
-    write::{Abandoned, Batch},
+    write::{Abandoned, Batch, Rest},
 };
 use crate::base::{
     Health, Identity, LeaderLease, LeaderLeases, Retry, ServiceError,
@@ -259,6 +259,7 @@ impl<S: Sink> Consumer<S> {
         let mut writes = FuturesOrdered::new();
         let mut end = None;
         let mut acknowledging = true;
+        let mut rest = Vec::new();
         // Batches under way are finished even when the channel is lost: to subscribe again while the database refuses
         // them would bring their messages nearer to the queue's delivery limit.
         while end.is_none() || !writes.is_empty() {
@@ -291,14 +292,23 @@ impl<S: Sink> Consumer<S> {
                         Err(error) => end = Some(End::Lost(error)),
                     }
                 },
-                taken = subscription.next_batch(MAX_BATCH_COUNT, MAX_BATCH_BYTES), if end.is_none() && writes.len() < at_once => {
+                taken = async {
+                    match rest.is_empty() {
+                        true => subscription.next_batch(MAX_BATCH_COUNT, MAX_BATCH_BYTES).await,
+                        false => Ok(std::mem::take(&mut rest)),
+                    }
+                }, if end.is_none() && writes.len() < at_once => {
                     self.sink.before_batch().await;
-                    match taken.map(|deliveries| Batch::decode(&self.sink, &self.source, deliveries)) {
-                        Ok((batch, full)) => {
+                    match taken {
+                        Ok(deliveries) => {
+                            let (batch, left) = Batch::take(self, deliveries).await;
                             if let Some(batch) = batch {
                                 writes.push_back(AbortOnDropHandle::new(tokio::spawn(batch.write(self.clone()))));
                             }
-                            end = full.then_some(End::Full);
+                            match left {
+                                Rest::Refused => end = Some(End::Full),
+                                Rest::Later(deliveries) => rest = deliveries,
+                            }
                         }
                         Err(error) => end = Some(End::Lost(error)),
                     }

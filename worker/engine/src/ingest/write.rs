@@ -1,6 +1,9 @@
 //! Gets one batch into the database: whole if it can, in halves if its data is refused, later if the database is down.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use ackwell_amqp::Delivery;
 use ackwell_messages::{Message, failure::Cause};
@@ -17,6 +20,9 @@ const STEP_ASIDE_AFTER: Duration = Duration::from_secs(3);
 /// A smaller batch is not worth two transactions.
 const SIDES_FROM: usize = 200;
 
+/// A batch ends once its bodies have taken this long to decompress, as its transaction may have to do that again.
+const MOST_DECOMPRESSING: Duration = Duration::from_millis(50);
+
 /// The batch was not written, or not all of it, and must not be acknowledged.
 pub(super) struct Abandoned;
 
@@ -28,12 +34,35 @@ pub(super) struct Batch<T> {
     invalid: Vec<(Message, Cause)>,
 }
 
-impl<T: Send + Sync> Batch<T> {
-    /// The deliveries for which the sink has room, if any, and whether it had none for the rest.
-    pub fn decode<S: Sink<Item = T>>(sink: &S, source: &Source, deliveries: Vec<Delivery>) -> (Option<Self>, bool) {
+/// What is not in a batch.
+pub(super) enum Rest {
+    /// The sink has no room for it.
+    Refused,
+    /// It is for the next batch.
+    Later(Vec<Delivery>),
+}
+
+impl<T: Send + Sync + 'static> Batch<T> {
+    /// The first of the deliveries as a batch, unless the sink has room for none.
+    pub async fn take<S: Sink<Item = T>>(
+        consumer: &Arc<Consumer<S>>,
+        deliveries: Vec<Delivery>,
+    ) -> (Option<Self>, Rest) {
+        if !deliveries.iter().any(|delivery| delivery.message.is_compressed()) {
+            return Self::decode(&consumer.sink, &consumer.source, deliveries);
+        }
+        let consumer = consumer.clone();
+        let decoding = tokio::task::spawn_blocking(move || Self::decode(&consumer.sink, &consumer.source, deliveries));
+        decoding.await.unwrap_or_else(|panic| panic!("decoding a batch: {panic}"))
+    }
+
+    fn decode<S: Sink<Item = T>>(sink: &S, source: &Source, deliveries: Vec<Delivery>) -> (Option<Self>, Rest) {
         let mut batch = Self { last_tag: 0, items: Vec::new(), messages: Vec::new(), invalid: Vec::new() };
-        let mut full = false;
-        for delivery in deliveries {
+        let (mut deliveries, mut decompressing) = (deliveries.into_iter(), Duration::ZERO);
+        while decompressing < MOST_DECOMPRESSING
+            && let Some(delivery) = deliveries.next()
+        {
+            let began = delivery.message.is_compressed().then(Instant::now);
             let (tag, redelivered, mut message) =
                 (delivery.tag, delivery.redelivered, source.with_routing_key(delivery));
             let was_requeued = !source.keeps_moved_from && message.take_moved_from().is_some();
@@ -50,14 +79,12 @@ impl<T: Send + Sync> Batch<T> {
                     batch.messages.push(message);
                 }
                 Decoded::Invalid(cause) => batch.invalid.push((message, cause)),
-                Decoded::Full => {
-                    full = true;
-                    break;
-                }
+                Decoded::Full => return ((batch.last_tag > 0).then_some(batch), Rest::Refused),
             }
+            decompressing += began.map_or(Duration::ZERO, |began| began.elapsed());
             batch.last_tag = tag;
         }
-        ((batch.last_tag > 0).then_some(batch), full)
+        ((batch.last_tag > 0).then_some(batch), Rest::Later(deliveries.collect()))
     }
 
     /// Returns the tag to acknowledge through.

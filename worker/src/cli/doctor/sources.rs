@@ -2,6 +2,7 @@
 
 use ackwell_amqp::{Binding, BrokerError, Topology};
 use ackwell_engine::ingest::Owner;
+use ackwell_messages::formats::Format;
 
 use super::findings::{Findings, Known, Level};
 use crate::{features::sources, settings::Values};
@@ -39,6 +40,17 @@ impl Visit<'_> {
                 "source.exchange",
                 summary,
                 "Have its publisher declare it, or give the source an `exchange_type`.",
+            );
+        }
+        if format == Format::Celery.name() && topology.has_exchange("celery_delayed_delivery").await? {
+            let summary = format!(
+                "Celery's clients may keep tasks that have a countdown in the broker. Those reach `{queue}` only by a binding \
+                 that Celery's worker makes"
+            );
+            found.advice(
+                "source.delays",
+                summary,
+                "If no Celery worker has ever consumed this queue, start one on it once.",
             );
         }
         let Some(state) = topology.queue(queue).await? else {

@@ -1,8 +1,8 @@
 //! Writes the batches that handlers start, and the members that they add.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 
-use ackwell_engine::handler::{Note, Participant, Written};
+use ackwell_engine::handler::{Conflict, Note, Participant, Problem, Written};
 use ackwell_messages::{Message, Outgoing, Route, failure::Cause, time::Due};
 use ackwell_store::{
     Db, Result,
@@ -101,12 +101,17 @@ impl Participant for Commit {
 
 async fn write(db: &mut Db, notes: &[&Note]) -> Result<Written> {
     let additions: Vec<Addition> = notes.iter().map(|note| note.read()).collect::<Result<_>>()?;
-    let mut created = create(db, &additions).await?;
+    let created = create(db, &additions).await?;
     let mut open = batches::open(db, &Vec::from_iter(additions.iter().map(|addition| addition.id.as_str()))).await?;
     let (mut refused, mut numbers, mut members) = (Vec::new(), Vec::new(), Vec::new());
-    for (index, Addition { id, start, members: added, is_admitted }) in additions.iter().enumerate() {
+    for (index, Addition { id, members: added, is_admitted, .. }) in additions.iter().enumerate() {
         let refusal = match open.get_mut(id) {
-            _ if start.is_some() && !is_admitted && !created.remove(id) => Refusal::IdInUse,
+            _ if created.get(&index) == Some(&Some(false)) => Refusal::IdInUse,
+            _ if created.get(&index) == Some(&None) => {
+                let note = format!("an open transaction is starting the batch `{id}`");
+                refused.push((index, Problem::Conflict(Conflict { note, stream: None })));
+                continue;
+            }
             None if *is_admitted => continue,
             None => Refusal::NotOpen,
             Some(batch) if !is_admitted && batch.total + added.len() as i64 > MAX_MEMBERS => Refusal::TooLarge,
@@ -122,7 +127,7 @@ async fn write(db: &mut Db, notes: &[&Note]) -> Result<Written> {
                 continue;
             }
         };
-        refused.push((index, refusal.cause(id)));
+        refused.push((index, Problem::GaveUp(refusal.cause(id))));
     }
     if refused.is_empty() {
         batches::add_members(db, &numbers, &members).await?;
@@ -130,18 +135,19 @@ async fn write(db: &mut Db, notes: &[&Note]) -> Result<Written> {
     Ok(Written { refused, recalled: Vec::new() })
 }
 
-/// Returns the ids that were free.
-async fn create(db: &mut Db, additions: &[Addition]) -> Result<HashSet<String>> {
+/// Returns what [`batches::create`] says of each addition that starts a batch, by its index.
+async fn create(db: &mut Db, additions: &[Addition]) -> Result<HashMap<usize, Option<bool>>> {
     let json = |callback: &Option<Callback>| callback.as_ref().map(|it| serde_json::to_string(it).expect("it is JSON"));
-    let starts = additions.iter().filter_map(|addition| Some((addition, addition.start.as_ref()?)));
-    let mut new = Vec::from_iter(starts.map(|(addition, start)| NewBatch {
+    let mut starts =
+        Vec::from_iter((0..).zip(additions).filter_map(|(index, it)| Some((index, it, it.start.as_ref()?))));
+    // Two transactions that take the same ids must take them in the same order.
+    starts.sort_by_key(|(_, addition, _)| &addition.id);
+    let new = Vec::from_iter(starts.iter().map(|(_, addition, start)| NewBatch {
         id: &addition.id,
         parent_id: &start.parent_id,
         then_callback: json(&start.then),
         failure_callback: json(&start.on_failure),
         is_reserved: addition.is_admitted,
     }));
-    // Two transactions that take the same ids must take them in the same order.
-    new.sort_by_key(|batch| batch.id);
-    batches::create(db, &new).await
+    Ok(starts.iter().map(|(index, ..)| *index).zip(batches::create(db, &new).await?).collect())
 }

@@ -173,11 +173,11 @@ async fn cancel(State(feature): Shared, caller: Caller, Id(id): Id) -> ApiResult
     };
     let refusal = match canceling {
         Canceling::Unknown => return Err(unknown()),
-        Canceling::Contended(Some(session)) => Some(format!(
+        Canceling::Contended(Some(session @ 1..)) => Some(format!(
             "its handler has called `ackwell.complete` in a transaction that is still open. To roll that back, run \
              `select pg_terminate_backend({session})`, and cancel again"
         )),
-        Canceling::Contended(None) => Some("its handler's transaction is committing; try again".into()),
+        Canceling::Contended(_) => Some("its handler's transaction is committing; try again".into()),
         Canceling::Ended(status) if status != "Canceled" => Some(format!("the command has ended as {status}")),
         Canceling::Canceled | Canceling::Requested | Canceling::Ended(_) => None,
     };

@@ -82,8 +82,11 @@ impl WaitingFor {
 
     /// For a command whose handler has called `ackwell.complete`, and has not committed yet.
     pub fn transaction(session: i32) -> Self {
-        let detail = format!("its handler's transaction to commit, in the PostgreSQL session {session}");
-        Self { session: Some(session), ..Self::new(Reason::Transaction, detail) }
+        let detail = match session {
+            0 => "its handler's prepared transaction to commit; see `pg_prepared_xacts`".into(),
+            _ => format!("its handler's transaction to commit, in the PostgreSQL session {session}"),
+        };
+        Self { session: Some(session).filter(|session| *session != 0), ..Self::new(Reason::Transaction, detail) }
     }
 
     /// For a command that could start, given room.

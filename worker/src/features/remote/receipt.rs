@@ -3,14 +3,18 @@
 //! That function has checked them and appended their events, and the handler has committed. So nothing here fails the
 //! command: an effect that cannot be buffered after all becomes a failure of its own.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use ackwell_engine::{
     base::Identity,
     handler::{Context, HandlerResult, Interpreter, Problem},
 };
 use ackwell_messages::json;
-use ackwell_store::Store;
+use ackwell_store::{
+    Store,
+    notify::{self, Topic},
+    within,
+};
 use futures_util::future::BoxFuture;
 use serde::Deserialize;
 use serde_json::value::RawValue;
@@ -38,6 +42,7 @@ struct Effects<'a> {
     result: Option<&'a RawValue>,
     send: Option<Vec<&'a RawValue>>,
     reply: Option<&'a RawValue>,
+    append: Option<&'a RawValue>,
     cancel: Option<Vec<String>>,
     saga: Option<&'a RawValue>,
     batch: Option<&'a RawValue>,
@@ -66,6 +71,11 @@ impl ReceiptEffects {
             keep(written, Err(malformed(error)));
             Effects::default()
         });
+        if effects.append.is_some() {
+            // The handler's transaction has not notified. If this fails, the next poll finds the events.
+            let announce = async { notify::send(&mut *self.store.connection().await?, Topic::Streams).await };
+            let _ = within(Duration::from_secs(1), announce).await;
+        }
         for key in effects.cancel.iter().flatten() {
             keep(key, context.cancel_key(key));
         }

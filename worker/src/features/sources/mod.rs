@@ -4,7 +4,10 @@
 
 mod settings;
 
-use std::sync::Arc;
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use ackwell_engine::{
     base::{LeaderLeases, Signals},
@@ -24,6 +27,9 @@ pub(crate) use self::settings::{SourceSettings, declared};
 use crate::features::{drain::Drain, parts::Parts};
 
 const ANSWERS_AT_ONCE: i64 = 500;
+
+/// A transaction takes no more answers after this long, as a small message can be large once it is decompressed.
+const MOST_TIME: Duration = Duration::from_millis(50);
 
 pub(crate) struct Sources {
     pub store: Store,
@@ -52,10 +58,16 @@ async fn answer(store: &Store, dispatcher: &Dispatcher) -> Result<bool> {
     if !answers::any(&mut *store.connection().await?).await? {
         return Ok(false);
     }
-    let (mut tx, mut entries) = (store.begin().await?, Vec::new());
-    for (message, ended) in answers::take(&mut tx, ANSWERS_AT_ONCE).await? {
+    let (mut tx, mut numbers, mut entries) = (store.begin().await?, Vec::new(), Vec::new());
+    let (ends, began) = (answers::first(&mut tx, ANSWERS_AT_ONCE).await?, Instant::now());
+    for (number, message, ended) in ends {
         let answers = message.envelope().answers(&message, &message.source().unwrap_or_default(), &ended, Utc::now());
         entries.extend(answers.into_iter().map(|answer| Entry::new(answer, Purpose::Message)));
+        numbers.push(number);
+        if began.elapsed() > MOST_TIME {
+            break;
+        }
     }
+    answers::remove(&mut tx, &numbers).await?;
     dispatcher.commit(tx, &entries).await.map(|()| true)
 }

@@ -7,6 +7,12 @@ fn error(toml: &str) -> String {
 }
 
 #[test]
+fn sources_can_be_given_in_a_variable() {
+    let list = "[{ queue = 'in', type = { header = '__TypeId__' } }]";
+    assert_eq!(with_variables(&[("ACKWELL_SOURCES", list)]).unwrap().sources[0].queue, "in");
+}
+
+#[test]
 fn the_environment_wins_and_other_variables_are_left_alone() {
     let variables = [
         ("ACKWELL_HEAVY__CLUSTER_LIMIT", "2"),

@@ -144,3 +144,28 @@ async fn messages_with_no_id_each_run_and_a_copied_id_is_not_their_own() {
     each_commits_once(&stage, &worker.api, 5).await;
     ends_as(&worker.api, "bus:m2", "Completed", 1).await;
 }
+
+/// Each takes long to decompress. In one batch they would outlast its transaction, again and again.
+#[tokio::test]
+async fn messages_that_expand_greatly_are_taken_a_few_at_a_time() {
+    let stage = scripted::stage().await;
+    declare_classic(&stage, "in").await;
+    start(&stage, "").await.running.stop().await.unwrap();
+    let body = bytes::Bytes::from(gzip(&vec![b' '; 1 << 20]).repeat(65));
+    let bomb = |n: u8| {
+        let mut message = Message::json(&n.to_string(), STEP, body.clone());
+        message.properties.content_encoding = Some("gzip".into());
+        message
+    };
+    stage.publish_all("in", (0..8).map(bomb).chain([writing("good", None)])).await;
+    let record = "create table writes (tx xid8);
+                  create function note() returns trigger language plpgsql as
+                      'begin insert into public.writes values (pg_current_xact_id()); return null; end';
+                  create trigger note after insert on ackwell.outbox for each row
+                      when (new.routing_key like '%failures') execute function note()";
+    super::sql(&stage, record).await;
+    let worker = start(&stage, "sources = [{ queue = 'in' }]").await;
+    ends_as(&worker.api, "in:good", "Completed", 1).await;
+    super::until_at_least(&stage, 8, "select count(*) from writes").await;
+    assert!(super::number(&stage, "select count(distinct tx) from writes").await >= 3);
+}

@@ -18,14 +18,18 @@ async fn every_kind_of_effect_commits_digit_for_digit() {
     reminder.headers.extend([(names::KEY, "k"), (names::DELAY, "1h")]);
     stage.publish_all(QUEUE, [reminder, command]).await;
     let (call, digits) = (desk.call("a").await, r#"{"x":10000000000000000001,"p":1.10,"e":1e400,"z":"\u0000\ud800"}"#);
+    let data = r#"{"z":1e2,"a":1.10,"b":-0}"#;
     let effects = format!(
         r#"{{"result": {digits}, "reply": {{"type": "Done", "body": {digits}}}, "cancel": ["k"],
-             "append": [{{"stream": "s1", "expected_revision": -1, "events": [{{"type": "E"}}]}},
+             "append": [{{"stream": "s1", "expected_revision": -1, "events": [{{"type": "E", "data": {data}}}]}},
                         {{"stream": "s2", "events": [{{"type": "E"}}, {{"type": "E"}}]}}],
              "batch": {{"id": "b", "send": [{{"type": "Job", "id": "member"}}], "then": {{"type": "Job", "id": "then"}}}}}}"#
     );
     commit(&stage, &call.lease, "a", effects).await.unwrap();
     assert_eq!(api.get("/api/streams/s2").await.json()["revision"], 1, "events commit with the transaction");
+    let stored =
+        sqlx::query_scalar::<_, String>("select data::text from ackwell.events where stream = ackwell.key('s1')");
+    assert_eq!(stored.fetch_one(stage.db()).await.unwrap(), data);
     call.answer(200, "");
     assert!(api.get("/api/commands/a?wait=30s").await.text().contains(&format!(r#""result":{digits}"#)));
     assert_eq!(stage.receive("answers").await.body, digits);
@@ -98,4 +102,27 @@ async fn a_saga_changes_with_its_handlers_transaction() {
     let status = async || worker.api.get("/api/sagas?status=All").await.json()[0]["status"] == "Completed";
     until("the saga to complete", status).await;
     assert_eq!(pages(&stage).await, ["due", "placed"]);
+}
+
+/// A transaction that notifies commits by itself on the whole server, and cannot be prepared.
+#[tokio::test]
+async fn its_transaction_does_not_notify() {
+    let stage = Stage::new().await;
+    let (_worker, mut desk) = prepare(&stage, "").await;
+    stage.publish(QUEUE, &job("a", "{}")).await;
+    let (call, mut db) = (desk.call("a").await, super::writing(&stage, "read committed", "a").await);
+    let mut listener = sqlx::postgres::PgListener::connect(&stage.database_url()).await.unwrap();
+    listener.listen("ackwell").await.unwrap();
+    let session: i32 = sqlx::query_scalar("select pg_backend_pid()").fetch_one(&mut db).await.unwrap();
+    let effects = json!({"send": [{"type": "Other"}], "append": {"stream": "s", "events": [{"type": "E"}]}});
+    super::complete(&mut db, &call.lease, effects).await.unwrap();
+    super::end(db, "commit").await;
+    drop(call);
+    loop {
+        let heard = ackwell_tests::within_deadline("word of the events", listener.recv()).await.unwrap();
+        assert_ne!(heard.process_id().cast_signed(), session);
+        if heard.payload() == "streams" {
+            break;
+        }
+    }
 }

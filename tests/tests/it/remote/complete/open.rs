@@ -98,3 +98,27 @@ async fn a_stopping_worker_does_not_wait_for_it_and_another_applies_it() {
     assert_eq!(summary(&second.api.ended("a").await), "Completed 1 0");
     assert!(desk.has_no_call());
 }
+
+#[tokio::test]
+async fn the_batch_id_and_the_stream_that_it_has_taken_hold_up_only_commands_that_want_them() {
+    let stage = Stage::new().await;
+    let (worker, mut desk) = prepare(&stage, "").await;
+    let batch = r#"{"batch": {"id": "b", "send": [{"type": "Other"}]}}"#;
+    for (effects, end_of_rival) in
+        [(batch, "Failed"), (r#"{"append": {"stream": "s", "events": [{"type": "E"}]}}"#, "Completed")]
+    {
+        let (own, rival) = (format!("own-{end_of_rival}"), format!("rival-{end_of_rival}"));
+        stage.publish(QUEUE, &job(&own, "{}")).await;
+        let (call, mut db) = (desk.call(&own).await, writing(&stage, "read committed", "open").await);
+        complete(&mut db, &call.lease, effects).await.unwrap();
+        stage.publish(QUEUE, &job(&rival, "{}")).await;
+        desk.call(&rival).await.answer(200, effects);
+        // It is called again only if the worker's commits go on.
+        let again = desk.call(&rival).await;
+        end(db, "commit").await;
+        again.answer(200, effects);
+        drop(call);
+        let ended = summary(&worker.api.ended(&rival).await);
+        assert!(ended.starts_with(&format!("{end_of_rival} 1 ")), "{ended}");
+    }
+}

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use chrono::{DateTime, Utc};
 
-use super::{formats, headline::headline};
+use super::headline::headline;
 use crate::{Headers, Message, names, text, type_name};
 
 /// What a failed message says about its failure.
@@ -40,16 +40,16 @@ impl<'a> Details<'a> {
 
     /// Whether reading this message takes its whole body. Any other reads the same with no body at all.
     pub fn needs_body(message: &Message) -> bool {
-        formats::reads_body(message)
+        super::reads_body(message)
     }
 
     /// Reads any message. `source` is the error or dead-letter queue that it was taken from.
     pub fn read(message: &'a Message, source: &str) -> Self {
-        formats::read(message, source).1.completed(message, source)
+        super::read(message, source).1.completed(message, source)
     }
 
     /// Fills in what the format left open.
-    pub(super) fn completed(self, message: &'a Message, source: &str) -> Self {
+    pub(in crate::failure) fn completed(self, message: &'a Message, source: &str) -> Self {
         let (mut details, headers) = (self, &message.headers);
         if details.exception_type.is_empty() {
             details.exception_type = "Ackwell.UnknownFailure".into();
@@ -59,7 +59,7 @@ impl<'a> Details<'a> {
         }
         let exchange = || details.published_to.as_ref().map(|(exchange, _)| exchange.clone());
         details.endpoint = details.endpoint.take().or_else(exchange);
-        let stamp = || formats::timestamp(message.properties.timestamp?.try_into().ok()?);
+        let stamp = || super::timestamp(message.properties.timestamp?.try_into().ok()?);
         details.sent_at = details.sent_at.or_else(|| time_in(headers, names::TIME_SENT)).or_else(stamp);
         let types = details.message_type.take().map(Cow::Owned).or_else(|| message.types().map(text::storable));
         let types = types.or_else(|| headers.text("MT-Fault-MessageType"));
@@ -86,7 +86,7 @@ impl<'a> Details<'a> {
     }
 
     /// The line that names the exception, if the error's text is a trace or is cut out of one.
-    pub(super) fn headline(&self) -> Option<&str> {
+    pub(in crate::failure) fn headline(&self) -> Option<&str> {
         let message = &*self.exception_message;
         // A program's text is the end of what it printed, and the stack trace has more of that.
         let is_programs = ["Ackwell.Exit", "Ackwell.Signal"].iter().any(|kind| self.exception_type.starts_with(kind));
@@ -101,8 +101,8 @@ impl<'a> Details<'a> {
 }
 
 /// A header's time, as exact as PostgreSQL keeps it.
-pub(super) fn time_in(headers: &Headers, name: &str) -> Option<DateTime<Utc>> {
-    formats::parse_time(&headers.text(name)?)
+pub(in crate::failure) fn time_in(headers: &Headers, name: &str) -> Option<DateTime<Utc>> {
+    super::parse_time(&headers.text(name)?)
 }
 
 #[cfg(test)]
@@ -123,7 +123,7 @@ mod tests {
             (address("rabbitmq://host/vhost/orders?bind=true"), "errors", Some("orders"), Some("orders")),
             (address("rabbitmq://host/a%20b"), "a b_error", Some("a b"), Some("a b")),
             (vec![("MT-Reason", "dead-letter")], "orders_skipped", Some("orders"), Some("orders")),
-            (vec![(formats::DEATHS, "not an array")], "error", None, None),
+            (vec![(super::super::DEATHS, "not an array")], "error", None, None),
             (vec![], "orders_error", None, None),
         ] {
             let message = with(&headers);

@@ -1,14 +1,12 @@
 //! Symfony Messenger, which keeps a message's history in *stamps*. Its default serializer writes them into a PHP
 //! envelope in the body, and its JSON serializer writes one header for each class of stamp.
 
-mod php;
-
 use std::borrow::Cow;
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use bytes::Bytes;
 
-use super::{Details, Format, Sending, dead_letter, parse_time, shown};
+use super::{Details, Format, Sending, dead_letter, parse_time, php, shown};
 use crate::{Headers, Message, names};
 
 const HEADER_PREFIX: &str = "X-Message-Stamp-";
