@@ -13,11 +13,12 @@ use ackwell_tests::{
     witness::{Note, Row, Task},
 };
 use fastrand::Rng;
-use tokio::time::sleep;
+use tokio::{sync::watch, time::sleep};
 
 use super::{
     World,
     plan::GRACE,
+    steering,
     traffic::{COMMANDS, Publisher},
 };
 
@@ -75,9 +76,10 @@ fn spawn(listener: &TcpListener, database: &Proxy, journal: &Path) -> WorkerProc
     })
 }
 
-/// Its commands and its faults, for as long as the other faults last.
+/// Its commands, their cancels and its faults, for as long as the other faults last.
 pub async fn work(world: &World, mut random: Rng) {
-    let mut for_faults = random.fork();
+    let [mut for_faults, mut for_cancels] = [(); 2].map(|()| random.fork());
+    let (published, mut newest) = watch::channel(String::new());
     let faults = async {
         while !world.is_calm.get() {
             sleep(Duration::from_millis(for_faults.u64(300..2000))).await;
@@ -91,9 +93,20 @@ pub async fn work(world: &World, mut random: Rng) {
             let task = Task { row: Some(Row::Own), sleep_ms: random.u64(..60), ..Task::default() };
             let task = Task { child: (random.u8(..8) == 0).then(|| format!("child-{:x}", random.u64(..))), ..task };
             let aggregate = (random.u8(..4) > 0).then(|| format!("c{}", random.u8(..6)));
-            publisher.command(COMMANDS, COMPLETING, aggregate.as_deref(), task).await;
+            published.send_replace(publisher.command(COMMANDS, COMPLETING, aggregate.as_deref(), task).await);
             sleep(Duration::from_millis(random.u64(..300))).await;
         }
+        drop(published);
     };
-    tokio::join!(faults, commands);
+    // Most of these meet a run that is under way.
+    let cancels = async {
+        while newest.changed().await.is_ok() {
+            let id = newest.borrow().clone();
+            if for_cancels.u8(..3) == 0 {
+                sleep(Duration::from_millis(for_cancels.u64(..100))).await;
+                steering::cancel(world, &mut for_cancels, &id).await;
+            }
+        }
+    };
+    tokio::join!(faults, commands, cancels);
 }

@@ -51,7 +51,7 @@ async fn post(world: &World, first: usize, path: &str) -> bool {
     false
 }
 
-async fn cancel(world: &World, random: &mut Rng, id: &str) -> bool {
+pub async fn cancel(world: &World, random: &mut Rng, id: &str) -> bool {
     world.ledger.borrow_mut().cancels.entry(id.to_owned()).or_insert(false);
     let accepted = post(world, random.usize(..WORKERS), &format!("/api/commands/{id}/cancel")).await;
     if accepted {
