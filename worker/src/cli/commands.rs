@@ -130,6 +130,7 @@ pub(super) fn state(command: &CommandView) -> String {
 fn detail(command: &CommandView) -> String {
     match command.status {
         Status::Waiting => format!("for {}", waiting_for(command)),
+        Status::Running if command.waiting_for.is_some() => format!("waits for {}", waiting_for(command)),
         Status::Running => progress(command),
         Status::Failed | Status::Rejected => optional(&command.error),
         Status::Canceled => cancellation(command),
