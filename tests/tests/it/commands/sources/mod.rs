@@ -19,7 +19,7 @@ async fn declare_classic(stage: &Stage, queue: &str) {
 
 /// A command that has an effect.
 fn writing(id: &str, aggregate: Option<&str>) -> Message {
-    scripted::command(id, STEP, aggregate, json!({"effect": "buffered"}))
+    scripted::command(id, STEP, aggregate, json!({"effect": "buffered", "unrecorded": true}))
 }
 
 fn event(id: &str, source: &str, script: Value) -> Message {

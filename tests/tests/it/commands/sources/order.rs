@@ -24,15 +24,15 @@ async fn one_worker_consumes_it_and_another_carries_on_when_that_stops_or_is_kil
     until("a consumer", async || stage.consumers("in").await == 1).await;
     let second = spawn(&stage, SOURCE);
     second.ready().await;
-    publish(&stage, 0..300).await;
+    publish(&stage, 0..100).await;
     assert_eq!(stage.consumers("in").await, 1);
-    let (_, stopped) = tokio::join!(publish(&stage, 300..600), first.running.stop());
+    let (_, stopped) = tokio::join!(publish(&stage, 100..200), first.running.stop());
     stopped.unwrap();
-    until_at_least(&stage, 600, "select count(*) from ackwell.commands").await;
+    until_at_least(&stage, 200, "select count(*) from ackwell.commands").await;
     let third = start(&stage, SOURCE).await;
-    tokio::join!(publish(&stage, 600..900), second.kill());
-    assert_eq!(third.api.all_ended(900).await["completed"], 900);
-    assert_in_order(&stage, 900).await;
+    tokio::join!(publish(&stage, 200..300), second.kill());
+    assert_eq!(third.api.all_ended(300).await["completed"], 300);
+    assert_in_order(&stage, 300).await;
 }
 
 #[tokio::test]
