@@ -172,7 +172,7 @@ impl Replay<'_> {
     }
 
     fn sending<'r>(&self, is_edit: bool, route: &'r Route) -> Sending<'r> {
-        Sending { id: self.id, is_edit, queue: route.exchange.is_empty().then_some(&route.routing_key) }
+        Sending { id: self.id, is_edit, queue: route.queue_name().map(String::as_str) }
     }
 
     /// Takes off the last failure's traces, and what would make the broker refuse, drop or copy the message.

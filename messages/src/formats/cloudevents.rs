@@ -6,7 +6,10 @@ use base64::{Engine, engine::general_purpose::STANDARD};
 use bytes::Bytes;
 use serde_json::value::RawValue;
 
-use super::{Format, terms::Description};
+use super::{
+    Format,
+    terms::{Description, media_type},
+};
 use crate::{Message, failure::Cause, flow::quoted, json, names, text};
 
 const STRUCTURED: &str = "application/cloudevents+json";
@@ -90,8 +93,7 @@ pub(super) fn open(body: &Bytes) -> Result<Bytes, Cause> {
     let mut event: Event<'_> = json::decode(body).map_err(invalid)?;
     event.retain(|_, value| value.get() != "null");
     let text = |value: &RawValue| serde_json::from_str::<String>(value.get());
-    let media_type = event.get("datacontenttype").and_then(|value| text(value).ok()).unwrap_or_default();
-    let media_type = media_type.split(';').next().unwrap_or_default().trim().to_ascii_lowercase();
+    let media_type = media_type(&event.get("datacontenttype").and_then(|value| text(value).ok()).unwrap_or_default());
     let is_json = media_type.is_empty() || media_type.ends_with("/json") || media_type.ends_with("+json");
     match (event.get("data"), event.get("data_base64")) {
         (Some(_), Some(_)) => Err(invalid("it has both `data` and `data_base64`")),

@@ -154,8 +154,7 @@ impl Message {
     fn media_type(&self) -> Option<String> {
         let mut headers = self.headers.iter().filter(|(name, _)| name.eq_ignore_ascii_case(b"content-type"));
         let stated = self.properties.content_type.as_deref().filter(|stated| !stated.is_empty());
-        let stated = String::from_utf8_lossy(stated.or_else(|| headers.next()?.1.bytes())?).to_ascii_lowercase();
-        Some(stated.split(';').next()?.trim().to_owned())
+        Some(terms::media_type(&String::from_utf8_lossy(stated.or_else(|| headers.next()?.1.bytes())?)))
     }
 }
 

@@ -20,6 +20,11 @@ impl Description {
     }
 }
 
+/// The media type in a content type, in lower case.
+pub(super) fn media_type(content_type: &str) -> String {
+    content_type.split(';').next().unwrap_or_default().trim().to_ascii_lowercase()
+}
+
 /// How a command has ended.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Ended {
