@@ -5,6 +5,7 @@
 mod base64_bytes;
 pub mod command;
 mod compression;
+pub mod erasure;
 pub mod failure;
 pub mod flow;
 pub mod formats;
@@ -14,7 +15,9 @@ pub mod keys;
 pub mod limit;
 mod message;
 pub mod names;
+pub mod needle;
 pub mod rate;
+pub mod rerun;
 pub mod sagas;
 pub mod streams;
 pub mod text;

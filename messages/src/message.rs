@@ -112,9 +112,9 @@ impl Message {
         Some(queue)
     }
 
-    /// Whether an operator has sent it again, after it failed or was set aside.
+    /// Whether an operator has sent it again, after it failed, was set aside or ended.
     pub fn is_replay(&self) -> bool {
-        [names::FAILURE_TOKEN, names::EDIT_OF, names::UNIQUE_MESSAGE_ID]
+        [names::FAILURE_TOKEN, names::EDIT_OF, names::UNIQUE_MESSAGE_ID, names::RERUN_OF]
             .iter()
             .any(|name| self.headers.get(name).is_some())
     }

@@ -50,6 +50,8 @@ pub const SCHEDULED_FOR: &str = "ackwell-scheduled-for";
 pub const FAILURE_TOKEN: &str = "ackwell-failure";
 /// On a message that was set aside because its id was taken: the id under which its replay runs.
 pub const REPLAY_AS: &str = "ackwell-replay-as";
+/// On a command that an operator has run again: the id of the first.
+pub const RERUN_OF: &str = "ackwell-rerun-of";
 /// On a failure that never reached its exchange: where a replay publishes it.
 pub const EXCHANGE: &str = "ackwell-exchange";
 pub const ROUTING_KEY: &str = "ackwell-routing-key";

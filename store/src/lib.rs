@@ -11,6 +11,7 @@ pub mod commands;
 mod compatibility;
 pub mod doctor;
 pub mod enqueued;
+pub mod erasure;
 pub mod event_log;
 pub mod failures;
 pub mod fleet;
@@ -30,6 +31,7 @@ mod error;
 mod group;
 mod locks;
 mod pools;
+mod slices;
 mod tls;
 mod url;
 

@@ -4,12 +4,13 @@ use std::{collections::HashMap, time::Duration};
 
 use ackwell_messages::limit::Limit;
 use chrono::{DateTime, Utc};
-use sqlx::{AssertSqlSafe, FromRow};
+use sqlx::{AssertSqlSafe, Connection, FromRow, PgTransaction};
 
 use crate::{
     Db, Result,
     limits::OfType,
     outbox::{self, Blocked},
+    pools::ORDINARY_PLANS,
 };
 
 #[derive(Clone, Debug, FromRow)]
@@ -94,8 +95,12 @@ const SAMPLED: &str = "select *, 100 / $1::float8 as weight
                   order by tenant_key, available_at limit 1) q
     where q.worker is null";
 
-/// Needs ordinary planning, so it is not for a bookkeeping connection. In a long queue, the numbers of waiting
-/// commands are estimates.
+/// A transaction with the ordinary planning that [`read`] needs, on any connection.
+pub async fn begin(db: &mut Db) -> Result<PgTransaction<'_>> {
+    Ok(db.begin_with(AssertSqlSafe(format!("begin read only; {ORDINARY_PLANS}"))).await?)
+}
+
+/// In a long queue, the numbers of waiting commands are estimates.
 pub async fn read(db: &mut Db) -> Result<Reading> {
     // The statistics lag behind a queue that has drained, so the rows themselves must agree.
     let percent: Option<f64> = sqlx::query_scalar(

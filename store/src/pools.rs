@@ -10,6 +10,7 @@ use sqlx::{
     pool::PoolConnection,
     postgres::{PgConnectOptions, PgPoolOptions},
 };
+use tokio::sync::{Semaphore, SemaphorePermit};
 
 use crate::{Result, StoreError};
 
@@ -18,6 +19,9 @@ pub type Tx = sqlx::Transaction<'static, Postgres>;
 
 /// The longest wait for a connection, and for one to answer a ping.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// The longest wait for a [turn to search](Store::search_turn).
+const SEARCH_WAIT: Duration = Duration::from_secs(30);
 
 /// The queue tables swing between empty and huge, and a plan made while they were empty reads them whole. So
 /// bookkeeping statements are held to plain index plans, made once.
@@ -31,6 +35,10 @@ pub(crate) const PINNED_PLANS: Settings = &[
     ("plan_cache_mode", "force_generic_plan"),
     ("max_parallel_workers_per_gather", "0"),
 ];
+
+/// Undoes [`PINNED_PLANS`] for the rest of a transaction.
+pub(crate) const ORDINARY_PLANS: &str = "select set_config(name, 'on', true), set_config('plan_cache_mode', 'force_custom_plan', true)
+    from unnest('{enable_seqscan, enable_bitmapscan, enable_hashjoin, enable_mergejoin, enable_material, enable_memoize}'::text[]) name";
 
 /// Requests filter in many ways, so each is planned for its own values.
 const CUSTOM_PLANS: Settings = &[("plan_cache_mode", "force_custom_plan")];
@@ -78,6 +86,7 @@ pub struct Store {
     /// `connect` leads through it.
     _relay: Option<Arc<crate::tls::Relay>>,
     retired: Retired,
+    searching: Arc<Semaphore>,
     options: Options,
 }
 
@@ -96,6 +105,7 @@ impl Store {
             connect,
             _relay: relay.map(Arc::new),
             retired,
+            searching: Arc::new(Semaphore::new(1)),
             options,
         })
     }
@@ -117,6 +127,25 @@ impl Store {
     /// A connection for an HTTP request or a report, with ordinary planning.
     pub async fn query(&self) -> Result<PoolConnection<Postgres>> {
         Ok(self.requests.acquire().await?)
+    }
+
+    /// A connection for reading the fleet's gauges. It is a bookkeeping one if requests keep all of theirs busy, so use it in
+    /// a transaction that chooses its own planner settings.
+    pub async fn for_metrics(&self) -> Result<PoolConnection<Postgres>> {
+        let spare = async {
+            tokio::time::sleep(Duration::from_millis(250)).await;
+            self.connection().await
+        };
+        tokio::select! {
+            connection = self.query() => connection,
+            connection = spare => connection,
+        }
+    }
+
+    /// Hold this during a statement that may read a whole table. Such statements take turns, which leaves the other
+    /// connections to other requests. Ask for it before asking for a connection.
+    pub async fn search_turn(&self) -> Result<SemaphorePermit<'_>> {
+        within(SEARCH_WAIT, async { Ok(self.searching.acquire().await.expect("it is never closed")) }).await
     }
 
     /// A transaction for an HTTP request.

@@ -13,7 +13,7 @@ from playwright.sync_api import Locator, Page, expect
 
 ACTIONS = re.compile(
     "Replay|Archive|Edit|Note|Resolve|Reschedule|Trigger|Cancel|Forget|Pause|Resume|Stop"
-    "|Change|Reset"
+    "|Change|Reset|Run|Rerun|Send"
 )
 
 
@@ -159,7 +159,7 @@ def test_a_type_is_paused_and_its_command_says_so_until_it_is_canceled(
     eventually(
         "the command", lambda: demo.api("commands?type=Demo.Greet&status=Waiting")
     )
-    page.get_by_role("link", name="Waiting").click()
+    page.get_by_role("link", name="Backlog").click()
     page.get_by_text("Waits for its type to be resumed").click()
     button(page, "Cancel").click()
     confirm(page, "Cancel 1 command")
@@ -223,7 +223,7 @@ def test_a_replaced_command_leads_to_its_successor(
     visit("command/draft%2F1")
     expect(page.locator(".notice")).to_contain_text("Replaced by another command")
     page.get_by_role("link", name="Open that command").click()
-    expect(page.locator(".heading .badge")).to_have_text("Waiting")
+    expect(page.locator(".heading .badge")).to_have_text("Scheduled")
     for text in ["final/1", "north", "Low", MARKUP, "Expires"]:
         expect(card(page, "Details")).to_contain_text(text)
 
@@ -434,6 +434,8 @@ def test_a_reader_signs_in_and_sees_no_action(demo: Demo, page: Page) -> None:
         ("commands?status=Waiting&type=Demo.AskForReview", "Commands"),
         ("failures/list", "Failures"),
         ("command/order-1004-review", "Demo.AskForReview"),
+        ("flow/catalog-1020-print", "Flow of"),
+        ("type/Demo.ChargeCard", "Demo.ChargeCard"),
         ("limits", "Limits"),
         ("limit/marketplace", "marketplace"),
         ("schedules", "Schedules"),
@@ -472,6 +474,10 @@ def test_every_page_fits_a_desk_and_a_phone(
         ("commands", "Commands"),
         ("command/order-1002-charge", "Demo.ChargeCard"),
         ("commands/types", "Commands"),
+        ("commands?status=Scheduled&since=2020-01-01T00:00:00Z", "Commands"),
+        ("flow/catalog-1020-print", "Flow of"),
+        ("type/Demo.ChargeCard", "Demo.ChargeCard"),
+        ("erasure", "Erasure"),
         ("timeouts", "Timeouts"),
         (f"timeout/{trial_timeout(demo)}", "Demo.TrialEnds"),
         ("timeouts/groups", "Timeouts"),

@@ -22,8 +22,9 @@ use crate::{
     features::{
         alerts::Alerts,
         batches::{self, Batches},
-        commands::Commands,
+        commands::{Actions, Commands, Replay},
         enqueue::Enqueue,
+        erasures::Erasures,
         failures::{self, Failures, OnFailed},
         integration::IntegrationEvents,
         limits::Limits,
@@ -90,12 +91,9 @@ pub(crate) fn wire(program: Program, settings: &Values, migrate: bool) -> Result
 
     // The features. Their permissions and queues are listed to operators in this order.
     let mut parts = Parts::new(ingest.clone(), metrics, stopping.clone());
-    let [commands_source, heavy_source] =
-        Commands { store: store.clone(), fleet_settings: fleet_settings.clone(), stopping: stopping.clone() }.install(
-            queues,
-            &settings.heavy,
-            &mut parts,
-        );
+    let commands =
+        Commands { store: store.clone(), fleet_settings: fleet_settings.clone(), stopping: stopping.clone() };
+    let [commands_source, heavy_source] = commands.clone().install(queues, &settings.heavy, &mut parts);
     let sources = Sources { store: store.clone(), declared: sources::declared(&settings.sources, queues)? };
     let sources = sources.install(leader_leases.clone(), &signals, &mut parts);
     Enqueue { store: store.clone(), identity: identity.clone() }.install(leader_leases.clone(), &signals, &mut parts);
@@ -151,6 +149,7 @@ pub(crate) fn wire(program: Program, settings: &Values, migrate: bool) -> Result
     parts.share(remote::FeatureEffects { saga: sagas::remote::apply, batch: batches::remote::apply });
     parts.serve(remote::routes(), store.clone());
     Logs { store: store.clone(), fleet_settings: fleet_settings.clone() }.install(&mut parts);
+    Erasures { store: store.clone() }.install(&mut parts);
     let overview = Overview {
         store: store.clone(),
         broker: broker.clone(),
@@ -160,10 +159,9 @@ pub(crate) fn wire(program: Program, settings: &Values, migrate: bool) -> Result
         stalled_after: settings.alerts.stalled_after,
         fleet_settings: fleet_settings.clone(),
         queues: parts.queues.iter().map(|(role, source)| (*role, source.queue.clone())).collect(),
-        count_timeouts: callback(
-            &timeouts,
-            |timeouts| async move { timeouts::counts(&timeouts, Default::default()).await },
-        ),
+        count_timeouts: callback(&timeouts, |timeouts| async move {
+            timeouts::counts(&timeouts, &mut *timeouts.store.for_metrics().await?, Default::default()).await
+        }),
         snapshots: Default::default(),
     }
     .install(leader_leases.clone(), &mut parts);
@@ -216,6 +214,8 @@ pub(crate) fn wire(program: Program, settings: &Values, migrate: bool) -> Result
         &stopping,
         &mut parts.metrics,
     );
+    Actions { commands, dispatcher: engine.dispatcher.clone(), replay: replay_failures(failures.clone()) }
+        .install(&mut parts);
     let (commands, shortest_age) =
         (engine.sweeper.clone(), retention.commands.min(settings.commands.unavailable_after));
     parts.sweeps.push(Sweep::new("commands", shortest_age, commands.clone(), engine_commands::Sweeper::sweep));
@@ -296,6 +296,14 @@ fn tell_timeouts(timeouts: Arc<Timeouts>) -> OnFailed {
     Box::new(move |db, messages| {
         let timeouts = timeouts.clone();
         Box::pin(async move { timeouts::failures_arrived(&timeouts, db, messages).await })
+    })
+}
+
+/// A failed command runs again by the replay of its failure.
+fn replay_failures(failures: Arc<Failures>) -> Replay {
+    Box::new(move |db, actor, chosen| {
+        let failures = failures.clone();
+        Box::pin(async move { failures::replay_all(&failures, db, actor, chosen).await })
     })
 }
 

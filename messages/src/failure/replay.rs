@@ -175,24 +175,30 @@ impl Replay<'_> {
         Sending { id: self.id, is_edit, queue: route.queue_name().map(String::as_str) }
     }
 
-    /// Takes off the last failure's traces, and what would make the broker refuse, drop or copy the message.
-    fn cleaned(&self, mut message: Message, keep_delay: bool) -> Message {
-        let dead_lettered = message.headers.get(DEATHS).is_some();
-        message.headers.retain(|name| {
-            let starts = |prefixes: &[&str]| prefixes.iter().any(|prefix| name.starts_with(prefix.as_bytes()));
-            let is = |known: &[&str]| known.iter().any(|known| names::matches(name, known));
-            !(is_failure_header(name)
-                || is_delivery_count(name)
-                || starts(&[names::EDIT_OF, "MT-Fault-"])
-                || is(&[names::UNIQUE_MESSAGE_ID, names::ACKNOWLEDGEMENT_QUEUE, names::EXCHANGE, names::ROUTING_KEY])
-                || is(&[REPLAY_ID, names::REPLAY_QUEUE, DEATHS, "MT-Reason", "MT-Redelivery-Count", "CC", "BCC"])
-                || (dead_lettered && starts(&["x-first-death-", "x-last-death-"]))
-                || (!keep_delay && is(&[names::DELAY])))
-        });
-        message.properties.expiration = None;
+    /// The broker refuses a message that names another user than the one who publishes it.
+    fn cleaned(&self, message: Message, keep_delay: bool) -> Message {
+        let mut message = without_traces(message, keep_delay);
         message.properties.user_id.take_if(|user| self.user.is_none_or(|own| own.as_bytes() != &user[..]));
         message
     }
+}
+
+/// Takes off the last failure's traces, and what would make the broker drop or copy the message.
+pub(crate) fn without_traces(mut message: Message, keep_delay: bool) -> Message {
+    let dead_lettered = message.headers.get(DEATHS).is_some();
+    message.headers.retain(|name| {
+        let starts = |prefixes: &[&str]| prefixes.iter().any(|prefix| name.starts_with(prefix.as_bytes()));
+        let is = |known: &[&str]| known.iter().any(|known| names::matches(name, known));
+        !(is_failure_header(name)
+            || is_delivery_count(name)
+            || starts(&[names::EDIT_OF, "MT-Fault-"])
+            || is(&[names::UNIQUE_MESSAGE_ID, names::ACKNOWLEDGEMENT_QUEUE, names::EXCHANGE, names::ROUTING_KEY])
+            || is(&[REPLAY_ID, names::REPLAY_QUEUE, DEATHS, "MT-Reason", "MT-Redelivery-Count", "CC", "BCC"])
+            || (dead_lettered && starts(&["x-first-death-", "x-last-death-"]))
+            || (!keep_delay && is(&[names::DELAY])))
+    });
+    message.properties.expiration = None;
+    message
 }
 
 /// Whether a queue adds this header when it delivers a message again.

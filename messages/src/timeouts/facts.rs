@@ -57,6 +57,10 @@ impl Fact {
         self.0.as_deref()
     }
 
+    pub fn value_mut(&mut self) -> Option<&mut String> {
+        self.0.as_mut()
+    }
+
     fn learn(&mut self, value: Option<&str>, stamp: Stamp, newest: Option<Stamp>) {
         let mut since = self.0.as_ref().and(self.1.or(newest));
         if let Some(value) = value.filter(|_| Some(stamp) > since) {

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::{HistoryItem, Kind, Report, Source, Ticks, facts::Facts, history::History};
+use crate::erasure::{Eraser, pseudonym};
 
 /// Where a timeout stands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -203,6 +204,14 @@ impl Timeout {
     /// Takes the payloads out, for a caller that keeps them elsewhere.
     pub fn take_payloads(&mut self) -> Vec<VersionPayload> {
         std::mem::take(&mut self.payloads)
+    }
+
+    /// Removes a text from its correlation value and its payloads. Its ids and names stay as they are.
+    pub fn redact(&mut self, eraser: &Eraser) {
+        if let Some(value) = self.facts.correlation_value.value_mut().filter(|value| eraser.is_in(value)) {
+            *value = pseudonym(value);
+        }
+        self.payloads.iter_mut().for_each(|payload| payload.body = eraser.redact_body(&payload.body));
     }
 
     /// The saga's id.

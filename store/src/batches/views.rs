@@ -35,6 +35,18 @@ pub async fn find(db: &mut Db, id: &str) -> Result<Option<BatchRow>> {
     Ok(query.push_bind(text::key(id)).build_query_as().fetch_optional(db).await?)
 }
 
+/// Up to `limit` of the batches that these commands have started. Those with failed members come first, then the open ones.
+pub async fn started_by(db: &mut Db, command_ids: &[&str], limit: i64) -> Result<Vec<BatchRow>> {
+    let statement = format!(
+        "select * from {BATCHES} where number = any(array(
+             select b.number from unnest($1::text[]) as given (id), lateral (
+                 select number from ackwell.batches
+                 where hashtextextended(parent_id, 0) = hashtextextended(given.id, 0) and parent_id = given.id offset 0) b))
+         order by failed = 0, completed_at is not null, number limit $2"
+    );
+    Ok(sqlx::query_as(sqlx::AssertSqlSafe(statement)).bind(command_ids).bind(limit).fetch_all(db).await?)
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Status {
     Running,

@@ -105,6 +105,11 @@ pub(crate) async fn add_selected(
     Ok(query.build().persistent(false).execute(db).await?.rows_affected().cast_signed())
 }
 
+/// Gives a new job these targets as its items, and returns their number.
+pub async fn add_items(db: &mut Db, job: Uuid, targets: &[&str]) -> Result<i64> {
+    add_selected(db, job, |query| _ = query.push("select unnest(").push_bind(targets).push("::text[]), 0")).await
+}
+
 /// A page of a job's items, in order; with `outcome`, of those that have it.
 pub async fn items(
     db: &mut Db,

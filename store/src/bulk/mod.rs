@@ -10,7 +10,9 @@ use sqlx::{AssertSqlSafe, FromRow};
 use uuid::Uuid;
 
 pub(crate) use self::items::add_selected;
-pub use self::items::{Answer, Counts, Handled, Item, ItemOutcome, counts, items, overrule, round_counts, settle};
+pub use self::items::{
+    Answer, Counts, Handled, Item, ItemOutcome, add_items, counts, items, overrule, round_counts, settle,
+};
 use crate::{
     Db, Result, StoreError,
     notify::{self, Topic},
@@ -180,6 +182,13 @@ pub async fn finish_turn(db: &mut Db, turn: &Turn, handled: &[Handled], pause: D
     .bind(pause.as_secs_f64())
     .execute(db)
     .await?;
+    Ok(())
+}
+
+/// Puts off the next step of a locked job, for a step that has to wait for something.
+pub async fn postpone(db: &mut Db, id: Uuid, delay: Duration) -> Result<()> {
+    let statement = "update ackwell.jobs set next_at = now() + make_interval(secs => $2) where id = $1";
+    sqlx::query(statement).bind(id).bind(delay.as_secs_f64()).execute(db).await?;
     Ok(())
 }
 

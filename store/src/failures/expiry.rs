@@ -45,7 +45,7 @@ pub async fn expire(db: &mut Db, age: Duration, limit: i64) -> Result<bool> {
 
 /// A batch under way may rely on a class being there, so this needs the gate to itself. It does not wait for that: an
 /// empty class that stays is only a row.
-async fn remove_if_empty(db: &mut Db, classes: &[Uuid]) -> Result<()> {
+pub(crate) async fn remove_if_empty(db: &mut Db, classes: &[Uuid]) -> Result<()> {
     let alone = sqlx::query_scalar("select pg_try_advisory_xact_lock($1, 0)").bind(locks::FAILURES);
     if alone.fetch_one(&mut *db).await? {
         sqlx::query(

@@ -62,6 +62,13 @@ pub async fn find(db: &mut Db, id: &str) -> Result<Vec<Record>> {
     Ok(found)
 }
 
+/// For each of these failures, the type and the id of its message.
+pub async fn types_and_message_ids(db: &mut Db, ids: &[Uuid]) -> Result<Vec<(Option<String>, Option<String>)>> {
+    let statement = "select c.type, f.message_id from unnest($1::uuid[]) with ordinality as given (id, n)
+                     left join ackwell.failures f using (id) left join ackwell.failure_classes c on c.id = f.class_id order by n";
+    Ok(sqlx::query_as(statement).bind(ids).fetch_all(db).await?)
+}
+
 /// One page, and how many there are in all.
 pub async fn list(
     db: &mut Db,

@@ -6,7 +6,7 @@ use std::collections::HashSet;
 use ackwell_messages::{Message, failure::Cause, formats::Ended};
 use sqlx::FromRow;
 
-use super::{End, Seq, Step};
+use super::{Seq, Step};
 use crate::{
     Db, Result, column,
     notify::{self, Topic},
@@ -17,8 +17,7 @@ pub(super) async fn add(db: &mut Db, steps: &[&Step], awaited: &HashSet<Seq>) ->
     if awaited.is_empty() {
         return Ok(());
     }
-    let cause = |step: &Step| if let End::Failed { cause, .. } = &step.end { Some(cause.clone()) } else { None };
-    let ended = Vec::from_iter(steps.iter().filter(|it| awaited.contains(&it.seq)).map(|it| (it.seq, cause(it))));
+    let ended = Vec::from_iter(steps.iter().filter(|it| awaited.contains(&it.seq)).map(|it| (it.seq, it.end.cause())));
     sqlx::query(
         "insert into ackwell.answers (seq, status, result, error, error_type, stack)
          select given.seq, status, result, coalesce(error, canceled_because), error_type, stack
@@ -26,8 +25,8 @@ pub(super) async fn add(db: &mut Db, steps: &[&Step], awaited: &HashSet<Seq>) ->
          cross join lateral (select * from ackwell.command_outcomes where seq = given.seq limit 1) o",
     )
     .bind(column(&ended, |(seq, _)| *seq))
-    .bind(column(&ended, |(_, cause)| cause.as_ref().map(|cause| cause.kind.as_str())))
-    .bind(column(&ended, |(_, cause)| cause.as_ref().map(|cause| cause.detail.as_str())))
+    .bind(column(&ended, |(_, cause)| cause.map(|cause| cause.kind.as_str())))
+    .bind(column(&ended, |(_, cause)| cause.map(|cause| cause.detail.as_str())))
     .execute(&mut *db)
     .await?;
     notify::send(db, Topic::Answers).await

@@ -101,6 +101,7 @@ pub(super) async fn recall(db: &mut Db, lanes: &[Lane]) -> Result<()> {
 /// The head of a lane.
 #[derive(Debug)]
 pub struct Head {
+    pub lane: Lane,
     pub id: String,
     pub is_leased: bool,
     /// It has no body.
@@ -126,7 +127,9 @@ pub async fn freeze_heads(db: &mut Db, lanes: &[Lane]) -> Result<Vec<Head>> {
         .await?;
         for (lane, is_leased, id, properties) in rows {
             match is_leased {
-                Some(is_leased) => heads.push(Head { id, is_leased, message: crate::message(properties, Vec::new())? }),
+                Some(is_leased) => {
+                    heads.push(Head { lane, id, is_leased, message: crate::message(properties, Vec::new())? })
+                }
                 None => unseen.push(lane),
             }
         }

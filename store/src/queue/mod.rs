@@ -26,6 +26,7 @@ mod pick;
 mod receipts;
 mod record;
 mod reroute;
+mod reschedule;
 mod settle;
 mod transactions;
 mod types;
@@ -35,7 +36,6 @@ use std::time::Duration;
 
 use uuid::Uuid;
 
-pub(crate) use self::receipts::COMPLETING;
 pub use self::{
     cancel::{Canceling, cancel, cancel_unfinished, release_holds},
     claim::{Admitted, Claim, Queued, claim, lease, load_message},
@@ -55,6 +55,7 @@ pub use self::{
         record,
     },
     reroute::{Rerouted, reroute},
+    reschedule::{Rescheduling, reschedule},
     settle::{End, Settled, Step, WaitReason, recall_parked, settle},
     transactions::{begin_own, begin_shared, commit_and_begin, enter_last_step, join_bookkeeping, was_made_read_only},
     types::{
@@ -63,6 +64,7 @@ pub use self::{
     },
     upkeep::{Outlook, Unavailable, Unleased, expire, look, merge_tally, unavailable, vacuum_queue},
 };
+pub(crate) use self::{receipts::COMPLETING, reschedule::IS_TIMED};
 pub use crate::group::{Class, Group, TenantKey};
 
 /// A command's number in the store.

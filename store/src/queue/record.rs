@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use ackwell_messages::{Message, command::Command, flow::Priority, text, time::Due};
+use ackwell_messages::{Message, command::Command, erasure::pseudonym, flow::Priority, text, time::Due};
 use sha2::{Digest, Sha256};
 use sqlx::FromRow;
 use uuid::Uuid;
@@ -101,7 +101,9 @@ pub async fn record(db: &mut Db, queue: &str, arrivals: &[Arrival<'_>], endings:
             None if inserted.contains(&numbers[index]) => Ok(numbers[index]),
             // It expired between the two statements, and was a duplicate when it arrived.
             None => Err(Recorded::Duplicate { handled: false }),
-            Some(old) if !arrival.command.types.contains(&old.r#type) => Err(Recorded::OtherType(old.r#type.clone())),
+            Some(old) if !arrival.command.types.iter().any(|name| old.is_named(Some(&old.r#type), Some(name))) => {
+                Err(Recorded::OtherType(old.r#type.clone()))
+            }
             Some(old) if token.is_some() && old.failure_token == token => {
                 // A second copy in this batch is a duplicate.
                 (old.failure_token, old.digest) = (None, Sha256::digest(&arrival.command.message.body).to_vec());
@@ -193,7 +195,8 @@ async fn postpone_heads(db: &mut Db, heads: &[(Seq, Due)]) -> Result<()> {
 
 /// An aggregate that a pointer finds follows from the body, and a saga's takes no notice of the header.
 fn has_same_aggregate(old: &Known, Arrival { command, aggregate, .. }: &Arrival<'_>) -> bool {
-    command.aggregate.is_none() || [&command.aggregate, aggregate].contains(&&old.aggregate)
+    let is_old = |new: &Option<String>| old.is_named(old.aggregate.as_ref(), new.as_ref());
+    command.aggregate.is_none() || is_old(&command.aggregate) || is_old(aggregate)
 }
 
 /// Compressing one body twice can give different bytes, as gzip notes the time. So can wrapping it in an envelope.
@@ -201,6 +204,10 @@ async fn has_same_body(db: &mut Db, old: &Known, command: &Command) -> Result<bo
     let is_equal = old.digest == Sha256::digest(&command.message.body)[..];
     if is_equal || !(command.message.is_compressed() || command.message.source().is_some()) {
         return Ok(is_equal);
+    }
+    if old.is_erased {
+        let digest = command.message.payload().map(|payload| Sha256::digest(payload).to_vec());
+        return Ok(digest.is_ok_and(|digest| digest == *old.payload_digest.as_ref().unwrap_or(&old.digest)));
     }
     let old_body = load_message(db, &command.id).await?.and_then(|old| old.payload().ok());
     Ok(old_body.is_some() && old_body == command.message.payload().ok())
@@ -308,9 +315,18 @@ struct Known {
     aggregate: Option<String>,
     /// The SHA-256 of its body.
     digest: Vec<u8>,
+    is_erased: bool,
+    payload_digest: Option<Vec<u8>>,
     status: Option<String>,
     failure_token: Option<Uuid>,
     member: Option<Uuid>,
+}
+
+impl Known {
+    /// Whether one of its names is `new`, or was before it was erased.
+    fn is_named(&self, own: Option<&String>, new: Option<&String>) -> bool {
+        own == new || (self.is_erased && own.cloned() == new.map(|name| pseudonym(name)))
+    }
 }
 
 /// Locks the outcomes, so that of two workers with copies of one replay, the second sees none.
@@ -319,7 +335,8 @@ async fn known(db: &mut Db, keys: &[Uuid]) -> Result<HashMap<Uuid, Known>> {
         return Ok(HashMap::new());
     }
     let rows: Vec<Known> = sqlx::query_as(
-        "select c.key, c.seq, c.type, c.aggregate, c.member, sha256(c.body) as digest, o.status, o.failure_token
+        "select c.key, c.seq, c.type, c.aggregate, c.member, coalesce(c.body_digest, sha256(c.body)) as digest,
+                c.body_digest is not null as is_erased, c.payload_digest, o.status, o.failure_token
          from ackwell.commands c
          left join lateral (select status, failure_token from ackwell.command_outcomes where seq = c.seq for update) o
              on true
@@ -370,9 +387,11 @@ async fn restart(db: &mut Db, queue: &str, restarts: &[(Seq, &Arrival<'_>)]) -> 
         "with forgotten as (delete from ackwell.command_outcomes where seq = any($2))
          update ackwell.commands c
          set queue = $1, heavy = r.heavy, aggregate = r.aggregate, aggregate_key = ackwell.short_key(r.aggregate),
-             properties = r.properties, body = r.body, tenant = r.tenant, priority = r.priority, command_key = r.key
-         from unnest($2::bigint[], $3::bool[], $4::text[], $5::bytea[], $6::bytea[], $7::text[], $8::smallint[], $9::text[])
-              as r (seq, heavy, aggregate, properties, body, tenant, priority, key)
+             properties = r.properties, body = r.body, tenant = r.tenant, priority = r.priority, command_key = r.key,
+             id = r.id, type = r.type, body_digest = null, payload_digest = null
+         from unnest($2::bigint[], $3::bool[], $4::text[], $5::bytea[], $6::bytea[], $7::text[], $8::smallint[], $9::text[],
+                     $10::text[], $11::text[])
+              as r (seq, heavy, aggregate, properties, body, tenant, priority, key, id, type)
          where c.seq between r.seq and r.seq",
     )
     .bind(queue)
@@ -384,6 +403,8 @@ async fn restart(db: &mut Db, queue: &str, restarts: &[(Seq, &Arrival<'_>)]) -> 
     .bind(column(restarts, |(_, arrival)| arrival.tenant.as_deref()))
     .bind(column(restarts, |(_, arrival)| arrival.priority as i16))
     .bind(column(restarts, |(_, arrival)| arrival.command.flow.key.as_ref().map(|key| key.name.as_str())))
+    .bind(column(restarts, |(_, arrival)| arrival.command.id.as_str()))
+    .bind(column(restarts, |(_, arrival)| arrival.command_type))
     .execute(db)
     .await?;
     Ok(())

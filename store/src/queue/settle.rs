@@ -69,6 +69,8 @@ pub enum End {
         note: Option<String>,
         /// Whether its handler refused it or could not be reached.
         refused: bool,
+        /// Why the attempt failed, if it is retried.
+        cause: Option<Box<Cause>>,
     },
     /// It leaves its lane, until it is [recalled](recall_parked) or this time has passed.
     Park(Duration),
@@ -137,6 +139,14 @@ impl End {
             | Self::Release
             | Self::Keep { .. } => None,
         }
+    }
+
+    /// Why its run failed, if it did.
+    pub(super) fn cause(&self) -> Option<&Cause> {
+        if let Self::Failed { cause, .. } = self {
+            return Some(cause);
+        }
+        if let Self::Wait { cause, .. } = self { cause.as_deref() } else { None }
     }
 
     fn token(&self) -> Option<Uuid> {
@@ -286,17 +296,17 @@ async fn finish(db: &mut Db, holder: Option<Holder<'_>>, steps: &[&Step]) -> Res
                and (is_withdrawn or q.cancel_requested = (s.status = 'Canceled'))
              returning q.seq, q.member, q.is_awaited, q.worker, q.attempts + s.attempts as attempts,
                        q.conflicts + s.conflicts as conflicts, q.crashes, s.ran_for, s.status, s.result, s.error, s.token,
-                       s.is_withdrawn, q.canceled_because, q.replaced_by
+                       s.is_withdrawn, q.canceled_because, q.replaced_by, q.type_key, q.class, q.queued_at
          ), outcomes as (
              insert into ackwell.command_outcomes (worker, host, finished_at, seq, attempts, conflicts, crashes,
                                                    started_at, status, result, error, failure_token, canceled_because,
-                                                   replaced_by)
+                                                   replaced_by, type_key, heavy, queued_at)
              select coalesce(worker, $1),
                     case when worker <> $1 then (select host from ackwell.workers where id = gone.worker) else $2 end,
                     statement_timestamp(), seq, attempts, conflicts, crashes,
                     statement_timestamp() - make_interval(secs => ran_for), status, result, error, token,
                     case when is_withdrawn then coalesce(canceled_because, 'Expired') end,
-                    case when is_withdrawn then replaced_by end
+                    case when is_withdrawn then replaced_by end, type_key, class & 1 = 1, queued_at
              from gone)
          select coalesce(array_agg(seq), '{}'), coalesce(array_agg(member), '{}'),
                 coalesce(array_agg(seq) filter (where is_awaited), '{}')
@@ -351,17 +361,19 @@ async fn requeue(db: &mut Db, holder: Option<Holder<'_>>, steps: &[&Step]) -> Re
                  lease_until = case when s.keep is not null then statement_timestamp() + make_interval(secs => $3) end,
                  started_at = statement_timestamp(), run_length = case when s.keep is not null then 1000 else 0 end
              from unnest($4::bigint[], $5::bigint[], $6::int[], $7::int[], $8::text[], $9::text[], $10::float8[],
-                         $11::bigint[], $12::uuid[], $13::bool[])
-                  as s (seq, fence, attempts, conflicts, state, note, delay, keep, token, refused)
+                         $11::bigint[], $12::uuid[], $13::bool[], $14::float8[])
+                  as s (seq, fence, attempts, conflicts, state, note, delay, keep, token, refused, ran_for)
              cross join lateral (select from ackwell.command_queue where seq = s.seq for update) locked
              where q.seq between s.seq and s.seq and q.epoch is not distinct from s.fence and not q.cancel_requested
                and q.state <> 'held'
              returning q.seq, q.attempts, q.conflicts, q.crashes, s.note, s.token, q.type_key, q.class, q.member,
-                       q.is_awaited, q.available_at is not null as is_available
+                       q.is_awaited, q.available_at is not null as is_available, q.queued_at, s.ran_for
          ), outcomes as (
              insert into ackwell.command_outcomes (worker, host, status, seq, attempts, conflicts, crashes, error,
-                                                   failure_token)
-             select $1, $2, 'Failed', seq, attempts, conflicts, crashes, note, token from kept where token is not null)
+                                                   failure_token, type_key, heavy, queued_at, started_at, finished_at)
+             select $1, $2, 'Failed', seq, attempts, conflicts, crashes, note, token, type_key, class & 1 = 1, queued_at,
+                    statement_timestamp() - make_interval(secs => ran_for), statement_timestamp()
+             from kept where token is not null)
          select seq, type_key, class, is_available, case when token is not null then member end as failed_member,
                 token is not null and is_awaited as has_failed_awaited
          from kept"
@@ -384,27 +396,30 @@ async fn requeue(db: &mut Db, holder: Option<Holder<'_>>, steps: &[&Step]) -> Re
         .bind(column(steps, |step| if let End::Keep { epoch, .. } = step.end { Some(epoch.0) } else { None }))
         .bind(column(steps, |step| step.end.token()))
         .bind(column(steps, |step| matches!(step.end, End::Wait { refused: true, .. })))
+        .bind(column(steps, |step| step.ran_for.map(|time| time.as_secs_f64())))
         .fetch_all(db)
         .await?)
 }
 
 /// Keeps the runs that failed. Waits are not kept, as there is no bound on their number.
 async fn note_runs(db: &mut Db, holder: Option<Holder<'_>>, steps: &[&Step]) -> Result<()> {
-    let failed = |step: &&&Step| matches!(step.end, End::Failed { .. } | End::Wait { reason: WaitReason::Retry, .. });
-    let runs: Vec<_> = steps.iter().filter(failed).filter_map(|step| Some((step, step.ran_for?))).collect();
+    let runs = Vec::from_iter(steps.iter().filter_map(|step| Some((step.seq, step.ran_for?, step.end.cause()?))));
     if runs.is_empty() {
         return Ok(());
     }
     sqlx::query(
-        "insert into ackwell.command_runs (worker, host, outcome, seq, started_at, error)
-         select $1, $2, 'Failed', seq, now() - make_interval(secs => ran_for), error
-         from unnest($3::bigint[], $4::float8[], $5::text[]) as run (seq, ran_for, error)",
+        "insert into ackwell.command_runs (worker, host, outcome, seq, started_at, error, error_type, stack)
+         select $1, $2, 'Failed', seq, now() - make_interval(secs => ran_for), error, error_type, nullif(stack, '')
+         from unnest($3::bigint[], $4::float8[], $5::text[], $6::text[], $7::text[])
+              as run (seq, ran_for, error, error_type, stack)",
     )
     .bind(holder.map(|holder| holder.worker))
     .bind(holder.map(|holder| holder.host))
-    .bind(column(&runs, |(step, _)| step.seq))
-    .bind(column(&runs, |(_, ran_for)| ran_for.as_secs_f64()))
-    .bind(column(&runs, |(step, _)| step.end.note()))
+    .bind(column(&runs, |(seq, ..)| *seq))
+    .bind(column(&runs, |(_, ran_for, _)| ran_for.as_secs_f64()))
+    .bind(column(&runs, |(.., cause)| cause.message.as_str()))
+    .bind(column(&runs, |(.., cause)| cause.kind.as_str()))
+    .bind(column(&runs, |(.., cause)| cause.detail.as_str()))
     .execute(db)
     .await?;
     Ok(())

@@ -174,12 +174,18 @@ pub async fn expire(db: &mut Db, retention: Duration, limit: i64) -> Result<u64>
     Ok(deleted.rows_affected())
 }
 
-/// Merges the tally into one row for each status, and forgets types that were only ever sent and have no commands left.
+/// Merges the tally into a row or two for each status, and forgets types that were only ever sent and have no commands left.
 pub async fn merge_tally(db: &mut Db) -> Result<()> {
     sqlx::query(
         "with merged as (
-             delete from ackwell.command_tally where (select count(*) > 16 from ackwell.command_tally) returning *)
-         insert into ackwell.command_tally select status, sum(count) from merged group by status",
+             delete from ackwell.command_tally where (select count(*) > 16 from ackwell.command_tally) returning *
+         ), by_type as (
+             select status, heavy, type_key, sum(coalesce(part, count))::bigint as count
+             from merged left join unnest(type_keys, counts) as parts (type_key, part) on true group by 1, 2, 3)
+         insert into ackwell.command_tally (status, heavy, count, type_keys, counts)
+         select status, heavy, sum(count), array_agg(type_key) filter (where type_key is not null),
+                array_agg(count) filter (where type_key is not null)
+         from by_type where count <> 0 group by status, heavy",
     )
     .execute(&mut *db)
     .await?;
@@ -200,7 +206,8 @@ pub async fn merge_tally(db: &mut Db) -> Result<()> {
 pub async fn vacuum_queue(db: &mut Db) -> Result<()> {
     let tables: Vec<String> = sqlx::query_scalar(
         "select t::text from unnest('{ackwell.command_queue, ackwell.command_receipts, ackwell.limit_gates,
-                                       ackwell.outbox, ackwell.batch_changes, ackwell.enqueued, ackwell.answers}'::regclass[]) t
+                                       ackwell.outbox, ackwell.batch_changes, ackwell.enqueued, ackwell.answers,
+                                       ackwell.command_tally}'::regclass[]) t
          where pg_stat_get_dead_tuples(t) > 50000 + pg_stat_get_live_tuples(t) / 2",
     )
     .fetch_all(&mut *db)

@@ -1,7 +1,7 @@
 //! Event streams, the states that are folded from them, and the projector's backlog.
 //!
-//! Locks are taken on streams first and on states second, each in the order of their keys. The projector locks no
-//! stream and never waits for a row of the backlog, so it and an outside writer cannot hold each other up.
+//! Locks are taken on streams first and on states second, each in the order of their keys. The projector only keeps
+//! streams from being deleted, and never waits for a row of the backlog, so it and an outside writer cannot hold each other up.
 
 pub mod backlog;
 mod events;

@@ -95,7 +95,7 @@ pub struct Folded {
 /// Stores states, except where one that is further on is there already. No stream may be named twice.
 ///
 /// Another version's state gives way to one that is behind it only while the projector is on its way through the
-/// stream, as nobody else would close the gap.
+/// stream, as nobody else would close the gap. A state whose stream has been erased since it was folded is not stored.
 pub async fn save(db: &mut Db, states: &[Folded]) -> Result<()> {
     if states.is_empty() {
         return Ok(());
@@ -107,6 +107,7 @@ pub async fn save(db: &mut Db, states: &[Folded]) -> Result<()> {
          from unnest($1::uuid[], $2::text[], $3::bigint[], $4::int[], $5::bigint[], $6::bool[], $7::bool[],
                      $8::bigint[], $9::text[])
               as folded (key, id, revision, generation, version, is_read_model, is_partial, published, state)
+         where (select revision from ackwell.streams where key = folded.key for key share) >= folded.revision
          order by key
          on conflict (key) do update
          set revision = excluded.revision, generation = excluded.generation, version = excluded.version,

@@ -19,7 +19,7 @@ use chrono::{DateTime, Utc};
 pub use filter::{Filter, Standing};
 use sqlx::{AssertSqlSafe, Connection, Postgres, Transaction};
 
-use crate::{Db, Result};
+use crate::{Db, Result, pools::ORDINARY_PLANS};
 
 /// The failures that make a trigger a failed one. A replay changes nothing until it has succeeded.
 const OPEN_FAILURES: &str = "(select id, trigger_key from ackwell.failures
@@ -61,7 +61,7 @@ impl<'a> Snapshot<'a> {
     async fn begin(db: &'a mut Db, overdue_after: Duration, access: &str) -> Result<Self> {
         // Statistics lag behind a backlog that drains, and a plan made from them may read a whole table for one page.
         let begin = format!(
-            "begin isolation level repeatable read {access};
+            "begin isolation level repeatable read {access}; {ORDINARY_PLANS};
              set local enable_seqscan = off; set local enable_bitmapscan = off; set local enable_sort = off"
         );
         let mut tx = db.begin_with(AssertSqlSafe(begin)).await?;

@@ -58,6 +58,13 @@ pub async fn load(db: &mut Db, keys: &[Uuid], sagas: &[Uuid]) -> Result<(Vec<Tim
     Ok((timeouts, completed))
 }
 
+/// For each of these timeouts, the type of its message.
+pub async fn timeout_types(db: &mut Db, keys: &[Uuid]) -> Result<Vec<Option<String>>> {
+    let statement = "select nullif(timeout_type, '') from unnest($1::uuid[]) with ordinality as given (key, n)
+                     left join ackwell.timeouts using (key) order by n";
+    Ok(sqlx::query_scalar(statement).bind(keys).fetch_all(db).await?)
+}
+
 /// Writes the timeouts that a batch of reports has changed.
 pub async fn save(db: &mut Db, changed: &mut [Changed]) -> Result<()> {
     if changed.is_empty() {

@@ -21,8 +21,17 @@ pub(crate) struct Kind {
 /// A feature that has kinds of job.
 pub(crate) trait Step: Send + Sync + 'static {
     /// Handles the next items in the transaction that records the results, and gives one result for each. It may stop
-    /// early, to bound its memory, but not before the first.
+    /// early, to bound its memory. With no result at all, it must have come nearer to one or postponed the job.
     fn step<'a>(&'a self, db: &'a mut Db, job: &'a Job, items: &'a [Item]) -> BoxFuture<'a, Result<Vec<Handled>>>;
+
+    /// What each item is about, as far as that is still stored.
+    fn subjects<'a>(&'a self, db: &'a mut Db, items: &'a [Item]) -> BoxFuture<'a, Result<Vec<Subject>>>;
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Subject {
+    pub message_type: Option<String>,
+    pub message_id: Option<String>,
 }
 
 #[derive(Default)]

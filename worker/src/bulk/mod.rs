@@ -4,6 +4,7 @@
 //! in one transaction. If a step only sends a message, its item gets an outcome later, through
 //! `ackwell_store::bulk::settle`.
 
+mod filter;
 mod kinds;
 mod pace;
 pub(crate) mod routes;
@@ -11,7 +12,8 @@ mod runner;
 mod start;
 
 pub(crate) use self::{
-    kinds::{Bulk, Kind, Kinds, Step},
+    filter::{filter_in_words, strict_filter},
+    kinds::{Bulk, Kind, Kinds, Step, Subject},
     pace::Pace,
     routes::{JobView, routes},
     runner::{run, sweep},

@@ -14,7 +14,7 @@ use utoipa_axum::routes;
 use uuid::Uuid;
 
 use super::{
-    kinds::{Bulk, Kind, Kinds},
+    kinds::{Bulk, Kind, Kinds, Step, Subject},
     pace::Pace,
 };
 use crate::http::{
@@ -100,14 +100,14 @@ fn unknown(id: &str) -> ApiError {
     ApiError::not_found(format!("there is no job `{id}`"))
 }
 
-fn with_kind(kinds: &Kinds, job: Option<Job>, id: &str) -> ApiResult<(Kind, Job)> {
-    job.and_then(|job| Some((kinds.of(&job)?.0, job))).ok_or_else(|| unknown(id))
+fn with_kind<'a>(kinds: &'a Kinds, job: Option<Job>, id: &str) -> ApiResult<(Kind, &'a dyn Step, Job)> {
+    job.and_then(|job| kinds.of(&job).map(|(kind, step)| (*kind, &**step, job))).ok_or_else(|| unknown(id))
 }
 
-async fn visible(kinds: &Kinds, db: &mut Db, caller: &Caller, id: &str) -> ApiResult<JobView> {
-    let (kind, job) = with_kind(kinds, bulk::get(db, id.parse().map_err(|_| unknown(id))?).await?, id)?;
+async fn visible<'a>(kinds: &'a Kinds, db: &mut Db, caller: &Caller, id: &str) -> ApiResult<(JobView, &'a dyn Step)> {
+    let (kind, feature, job) = with_kind(kinds, bulk::get(db, id.parse().map_err(|_| unknown(id))?).await?, id)?;
     caller.require(kind.view)?;
-    JobView::read(db, job).await
+    Ok((JobView::read(db, job).await?, feature))
 }
 
 /// Reads a PascalCase word in any case.
@@ -163,7 +163,7 @@ async fn list_jobs(
 #[utoipa::path(get, path = "/api/jobs/{id}", tag = "jobs", params(("id" = Uuid, Path)),
     responses((status = 200, body = JobView), (status = 404, body = ApiError)))]
 async fn get_job(State(bulk): Shared, caller: Caller, Id(id): Id) -> ApiResult<Json<JobView>> {
-    Ok(Json(visible(&bulk.kinds, &mut *bulk.store.query().await?, &caller, &id).await?))
+    Ok(Json(visible(&bulk.kinds, &mut *bulk.store.query().await?, &caller, &id).await?.0))
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -178,6 +178,11 @@ pub(crate) struct JobItem {
     pub position: i64,
     /// The id of what is acted on.
     pub id: String,
+    /// The type of its message. It is left out, like `message_id`, once that has expired.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub message_type: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub message_id: Option<String>,
     /// `Waiting`, `Sent`, `Succeeded`, `Failed` or `Skipped`.
     #[schema(value_type = String)]
     pub outcome: ItemOutcome,
@@ -197,7 +202,7 @@ async fn job_items(
 ) -> ApiResult<Paged<JobItem>> {
     let outcome = filter.outcome.map(|outcome| word("outcome", &outcome)).transpose()?;
     let mut db = bulk.store.query().await?;
-    let job = visible(&bulk.kinds, &mut db, &caller, &id).await?;
+    let (job, feature) = visible(&bulk.kinds, &mut db, &caller, &id).await?;
     let total = match outcome {
         None => job.total,
         Some(ItemOutcome::Waiting) => job.waiting,
@@ -206,9 +211,16 @@ async fn job_items(
         Some(ItemOutcome::Failed) => job.failed,
         Some(ItemOutcome::Skipped) => job.skipped,
     };
-    let items = bulk::items(&mut db, job.id, outcome, (paging.offset(), paging.limit())).await?.into_iter();
-    let items =
-        items.map(|it| JobItem { position: it.position, id: it.target, outcome: it.outcome, detail: it.detail });
+    let items = bulk::items(&mut db, job.id, outcome, (paging.offset(), paging.limit())).await?;
+    let subjects = feature.subjects(&mut db, &items).await?;
+    let items = items.into_iter().zip(subjects).map(|(item, Subject { message_type, message_id })| JobItem {
+        position: item.position,
+        id: item.target,
+        message_type,
+        message_id,
+        outcome: item.outcome,
+        detail: item.detail,
+    });
     Ok(paging.of(items.collect(), total))
 }
 
@@ -237,7 +249,8 @@ async fn stop_job(State(bulk): Shared, caller: Caller, Id(id): Id) -> Changed {
 
 async fn set_status(bulk: &Bulk, caller: &Caller, id: &str, (action, wanted): (&str, Status), pace: Pace) -> Changed {
     let mut tx = bulk.store.begin_request().await?;
-    let (kind, mut job) = with_kind(&bulk.kinds, bulk::lock(&mut tx, id.parse().map_err(|_| unknown(id))?).await?, id)?;
+    let (kind, _, mut job) =
+        with_kind(&bulk.kinds, bulk::lock(&mut tx, id.parse().map_err(|_| unknown(id))?).await?, id)?;
     caller.require(kind.manage)?;
     let refusal = (job.finished_at.is_some() && job.status != wanted)
         .then(|| format!("the job is over: its status is {:?}", job.status));

@@ -38,6 +38,8 @@ pub(super) struct Client {
 pub(super) struct Listing<T> {
     pub items: Vec<T>,
     pub total: u64,
+    /// Whether the list has not been counted to its end.
+    pub is_minimum: bool,
 }
 
 /// An id as one segment of a path.
@@ -120,13 +122,14 @@ impl Client {
             let request = self.request(Method::GET, path).query(query).query(&[("page", page), ("per_page", size)]);
             let response = self.send(request).await?;
             let total = response.headers().get("total-count").and_then(|total| total.to_str().ok()?.parse().ok());
+            let is_minimum = response.headers().contains_key("total-count-is-minimum");
             let more: Vec<T> = self.json(response).await?.read()?;
             let is_last = total.is_none() || (more.len() as u64) < size;
             items.extend(more);
             let found = items.len() as u64;
             if is_last || found >= limit {
                 items.truncate(found.min(limit) as usize);
-                return Ok(Listing { items, total: total.unwrap_or(found) });
+                return Ok(Listing { items, total: total.unwrap_or(found), is_minimum });
             }
         }
     }

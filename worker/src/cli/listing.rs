@@ -42,7 +42,8 @@ impl Session {
         let (shown, noun) = (listing.items.len() as u64, columns.noun);
         self.print_list(&listing.items, columns)?;
         if listing.total > shown {
-            output::say(format!("{shown} of {}; see more with --limit", count(listing.total, noun)));
+            let at_least = if listing.is_minimum { "at least " } else { "" };
+            output::say(format!("{shown} of {at_least}{}; see more with --limit", count(listing.total, noun)));
         }
         Ok(())
     }

@@ -8,6 +8,7 @@ mod commands;
 mod dev;
 mod dev_folder;
 mod doctor;
+mod erase;
 mod errors;
 mod exit;
 mod header;
@@ -71,9 +72,9 @@ enum Command {
     /// Publish a command
     #[command(after_help = send::EXAMPLES)]
     Send(Box<send::Args>),
-    /// Look at commands, cancel one, or pause a type
+    /// Look at commands and flows; cancel, reschedule or rerun commands; or pause a type
     #[command(after_help = commands::EXAMPLES)]
-    Commands(Group<commands::Action>),
+    Commands(Box<Group<commands::Action>>),
     /// Look at batches: their progress, failed members and results
     #[command(after_help = batches::EXAMPLES)]
     Batches(Group<batches::Action>),
@@ -95,6 +96,9 @@ enum Command {
     /// Look at failed messages, and replay, archive or export them
     #[command(after_help = errors::EXAMPLES)]
     Errors(Box<Group<errors::Action>>),
+    /// Remove a text, such as a person's address, from everything that is stored
+    #[command(after_help = erase::EXAMPLES)]
+    Erase(erase::Args),
     /// Follow, pause or stop a bulk action
     #[command(after_help = jobs::EXAMPLES)]
     Jobs(Group<jobs::Action>),
@@ -146,6 +150,7 @@ async fn run(worker: Worker, Cli { command, target }: Cli) -> CliResult {
         Command::Sagas(group) => sagas::run(&group.remote.session(&target)?, group.action).await,
         Command::Timeouts(group) => timeouts::run(&group.remote.session(&target)?, group.action).await,
         Command::Errors(group) => errors::run(&group.remote.session(&target)?, group.action).await,
+        Command::Erase(args) => erase::run(&target, args).await,
         Command::Jobs(group) => jobs::run(&group.remote.session(&target)?, group.action).await,
         Command::Workers(remote) => commands::workers(&remote.session(&target)?).await,
         Command::Completions { shell } => completions(shell),

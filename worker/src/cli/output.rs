@@ -7,7 +7,7 @@ use std::{
     time::Duration,
 };
 
-use ackwell_messages::text::printable;
+use ackwell_messages::text::{printable, storable};
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::{
@@ -44,6 +44,14 @@ pub(super) fn write(bytes: impl AsRef<[u8]>) -> CliResult<bool> {
 /// Writes text that is already escaped.
 pub(super) fn print(text: impl AsRef<str>) -> CliResult {
     write(text.as_ref()).map(drop)
+}
+
+/// Writes a message's body: escaped on a terminal, and byte for byte elsewhere.
+pub(super) fn body(bytes: &[u8]) -> CliResult {
+    if !stdout().is_terminal() {
+        return write(bytes).map(drop);
+    }
+    print(storable(bytes).lines().map(|line| printable(line) + "\n").collect::<String>())
 }
 
 /// Writes JSON: indented on a terminal, and on one line elsewhere.

@@ -59,6 +59,16 @@ pub(super) fn signed(shift: TimeDelta) -> String {
     format!("{}{length}", if shift < TimeDelta::zero() { "-" } else { "" })
 }
 
+/// `0.4ms`, `120ms`, `2.5s` or `3m 20s`.
+pub(super) fn length(seconds: f64) -> String {
+    match seconds.max(0.0) {
+        short @ ..0.01 => format!("{:.1}ms", short * 1000.0),
+        ..1.0 => format!("{:.0}ms", seconds * 1000.0),
+        ..60.0 => format!("{seconds:.1}s"),
+        _ => distance((seconds * 1000.0) as i64).trim_start_matches("in ").into(),
+    }
+}
+
 /// A duration as a header has it.
 pub(super) fn millis(duration: Duration) -> String {
     format!("{}ms", duration.as_millis())

@@ -6,6 +6,7 @@ pub(crate) mod alerts;
 pub(crate) mod batches;
 pub(crate) mod commands;
 pub(crate) mod enqueue;
+pub(crate) mod erasures;
 pub(crate) mod failures;
 pub(crate) mod limits;
 pub(crate) mod logs;

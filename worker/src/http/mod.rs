@@ -2,6 +2,7 @@
 
 pub(crate) mod access;
 mod connections;
+mod content;
 mod error;
 mod extract;
 pub(crate) mod health;
@@ -14,6 +15,7 @@ mod settings;
 mod sign_in;
 
 pub(crate) use self::{
+    content::message_body,
     error::{ApiError, ApiResult},
     extract::{Body, Id, Params, Untrimmed},
     paging::{Paged, Paging},

@@ -63,14 +63,19 @@ impl Paging {
     }
 
     pub fn of<T>(self, items: Vec<T>, total: i64) -> Paged<T> {
-        Paged { paging: self, items, total }
+        Paged { paging: self, items, total, is_minimum: false }
+    }
+
+    /// For a list that has not been counted to its end. `total` must reach beyond this page.
+    pub fn of_at_least<T>(self, items: Vec<T>, total: i64) -> Paged<T> {
+        Paged { is_minimum: true, ..self.of(items, total) }
     }
 
     fn page(&self) -> i64 {
         self.page.unwrap_or(1).into()
     }
 
-    fn links(&self, total: i64) -> Option<HeaderValue> {
+    fn links(&self, total: i64, has_last: bool) -> Option<HeaderValue> {
         let (page, last) = (self.page(), (total + self.limit() - 1) / self.limit());
         let others = self
             .uri
@@ -81,7 +86,9 @@ impl Paging {
         let others: String = others.flat_map(|pair| [pair, "&"]).collect();
         let links = [("first", 1), ("prev", page - 1), ("next", page + 1), ("last", last)]
             .into_iter()
-            .filter(|(_, target)| (1..=last).contains(target) && *target != page)
+            .filter(|(relation, target)| {
+                (1..=last).contains(target) && *target != page && (has_last || *relation != "last")
+            })
             .map(|(relation, target)| format!("<{}?{others}page={target}>; rel=\"{relation}\"", self.uri.path()));
         let links = links.collect::<Vec<_>>().join(", ");
         HeaderValue::try_from(links).ok().filter(|links| last > 1 && !links.is_empty())
@@ -92,6 +99,7 @@ pub(crate) struct Paged<T> {
     paging: Paging,
     items: Vec<T>,
     total: i64,
+    is_minimum: bool,
 }
 
 impl<T: Serialize> IntoResponse for Paged<T> {
@@ -103,8 +111,9 @@ impl<T: Serialize> IntoResponse for Paged<T> {
         let digest = Sha256::new().chain_update(&body).chain_update(self.total.to_be_bytes()).finalize();
         let tag = format!("\"{:x}\"", digest.iter().take(8).fold(0u64, |tag, byte| tag << 8 | u64::from(*byte)));
         let unchanged = self.paging.if_none_match.as_ref().is_some_and(|known| *known == tag);
-        let headers = [("total-count", self.total.to_string()), ("etag", tag)];
-        let links = self.paging.links(self.total).map(|links| [(header::LINK, links)]);
+        let minimum = self.is_minimum.then_some([("total-count-is-minimum", "true")]);
+        let headers = ([("total-count", self.total.to_string()), ("etag", tag)], minimum);
+        let links = self.paging.links(self.total, !self.is_minimum).map(|links| [(header::LINK, links)]);
         if unchanged {
             return (StatusCode::NOT_MODIFIED, headers, links, ()).into_response();
         }

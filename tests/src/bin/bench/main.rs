@@ -57,7 +57,7 @@ enum Part {
     Backlog,
     /// The memory for 200 messages of 10 MiB, on each queue.
     Large,
-    /// Pages and searches over 1,000,000 failures and timeouts.
+    /// Pages and searches over 1,000,000 failures, timeouts and commands.
     Searches,
     /// Ten minutes of load, with retention running.
     Steady,
@@ -83,7 +83,7 @@ struct Options {
     /// A factor on every size and duration, for a quick look.
     #[arg(long, default_value_t = 1.0)]
     scale: f64,
-    /// Of the rates, the flow, the work over time and the large messages, measure only those whose name has one of these words.
+    /// Of the rates, the flow, the work over time, the searches and the large messages, measure only those whose name has one of these words.
     #[arg(long, value_delimiter = ',')]
     named: Vec<String>,
 }
@@ -106,8 +106,9 @@ async fn main() -> ExitCode {
     let rig = Rig { services, rounds: options.rounds.into(), scale: options.scale };
     let mut results = Results::new(&rig).await;
     let has = |part| options.only.contains(&part);
+    let is_named = |name: &str| options.named.is_empty() || options.named.iter().any(|word| name.contains(word));
     let named = |mut contenders: Vec<Contender>| {
-        contenders.retain(|(name, _)| options.named.is_empty() || options.named.iter().any(|word| name.contains(word)));
+        contenders.retain(|(name, _)| is_named(name));
         contenders
     };
 
@@ -158,8 +159,15 @@ async fn main() -> ExitCode {
         large::memory(&rig, &options.named, &mut results).await;
     }
     if has(Part::Searches) {
-        results.add(searches::failures(&rig).await);
-        results.add(searches::timeouts(&rig).await);
+        if is_named("failures") {
+            results.add(searches::failures(&rig).await);
+        }
+        if is_named("timeouts") {
+            results.add(searches::timeouts(&rig).await);
+        }
+        if is_named("commands") {
+            results.add(searches::commands(&rig).await);
+        }
     }
     if has(Part::Steady) {
         results.add(capacity::steady(&rig).await);

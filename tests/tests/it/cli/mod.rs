@@ -9,6 +9,7 @@ mod errors;
 mod flow;
 mod help;
 mod manual;
+mod operators;
 mod sagas;
 mod schedules;
 mod send;

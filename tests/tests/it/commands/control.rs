@@ -32,7 +32,10 @@ async fn a_cancel_reaches_a_waiting_a_following_a_pooled_and_a_running_command()
         ends_as(api, id, "Canceled", u32::from(id == "retrying")).await;
     }
     let counts = api.all_ended(9).await;
-    assert_eq!(counts, json!({"waiting": 0, "running": 0, "completed": 3, "failed": 0, "canceled": 6, "rejected": 0}));
+    assert_eq!(
+        counts,
+        json!({"waiting": 0, "scheduled": 0, "running": 0, "completed": 3, "failed": 0, "canceled": 6, "rejected": 0})
+    );
     let ran = texts(&stage, "select id from runs order by id").await;
     assert_eq!(ran, ["after-a", "after-b", "after-c", "permitted", "retrying", "running"]);
     assert_eq!(number(&stage, "select count(*) from effects").await, 0);

@@ -135,7 +135,7 @@ async fn a_run_that_has_lost_its_lease_commits_nothing_in_one_batch_with_its_suc
 
     // Both runs end while the batch before them waits.
     let mut lock = stage.db().begin().await.unwrap();
-    sqlx::query("lock ackwell.command_tally in share mode").execute(&mut *lock).await.unwrap();
+    sqlx::query("lock ackwell.command_outcomes in share mode").execute(&mut *lock).await.unwrap();
     stage.publish(QUEUE, &command("ahead", STEP, None, json!({"effect": "buffered"}))).await;
     until_at_least(&stage, 1, BLOCKED).await;
     open(&stage, "g").await;

@@ -48,7 +48,8 @@ async fn records_expire_with_their_window_for_duplicates_but_a_holding_failure_s
     let commands = [command("failed", CONTINUING, Some("a"), json!({"end": "give_up"})), plain("done", Some("a"))];
     stage.publish_all(QUEUE, &commands).await;
     until_at_least(&stage, 1, "select count(ended) from runs where id = 'done'").await;
-    let left = json!({"waiting": 1, "running": 0, "completed": 0, "failed": 1, "canceled": 0, "rejected": 0});
+    let left =
+        json!({"waiting": 1, "scheduled": 0, "running": 0, "completed": 0, "failed": 1, "canceled": 0, "rejected": 0});
     until("the records to expire", async || get(api, "/api/commands/counts").await == left).await;
     api.get("/api/commands/done").await.expect(404);
     assert_eq!(texts(&stage, "select id from ackwell.commands order by seq").await, ["held", "after-held"]);

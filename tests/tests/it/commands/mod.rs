@@ -20,6 +20,7 @@ mod input;
 mod leases;
 mod limits;
 mod migrations;
+mod operators;
 mod order;
 mod outbox;
 mod own_sends;

@@ -31,7 +31,8 @@ async fn a_dry_run_counts_and_a_job_tells_which_replays_worked() {
     let view = scene.once(&job, "/failed", 1).await;
     assert_eq!((text(&view["status"]), &view["total"], &view["sent"]), ("Completed", &json!(3), &json!(1)));
     assert_eq!(column(&scene.array(&format!("{job}/items")).await, "outcome"), ["Succeeded", "Failed", "Sent"]);
-    let again = json!([{"position": 2, "id": failure_id("m-1", "Sales"), "outcome": "Failed", "detail": "still down"}]);
+    let again = json!([{"position": 2, "id": failure_id("m-1", "Sales"), "message_id": "m-1", "message_type": "Shop.Order",
+                        "outcome": "Failed", "detail": "still down"}]);
     assert_eq!(scene.json(&format!("{job}/items?outcome=failed")).await, again);
     assert_eq!(scene.listed("status=unresolved").await, ["m-1", "m-9", "m-3"]);
 }

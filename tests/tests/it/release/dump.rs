@@ -16,6 +16,9 @@ const MAY_CHANGE: &[(&str, &str)] = &[
     ("command_queue", "available_at"),
     ("command_queue", "permit"),
     ("command_queue", "permit_slot"),
+    // The outcomes are counted again, for each type.
+    ("command_tally", "status"),
+    ("command_tally", "count"),
 ];
 
 /// So that a value is written the same way on every server.

@@ -47,7 +47,8 @@ pub async fn all(stage: &Stage) {
 
     let left = "select array[(select count(*) from ackwell.outbox), (select count(*) from ackwell.command_receipts),
                              (select count(*) from ackwell.stream_backlog where error is null),
-                             (select count(*) from ackwell.jobs where finished_at is null)] = '{0, 0, 0, 0}'";
+                             (select count(*) from ackwell.jobs where finished_at is null),
+                             (select count(*) from ackwell.erasures)] = '{0, 0, 0, 0, 0}'";
     until("nothing to be left", async || sqlx::query_scalar(left).fetch_one(stage.db()).await.unwrap()).await;
 }
 

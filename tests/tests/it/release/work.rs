@@ -48,6 +48,7 @@ pub async fn dump() -> (String, Contents) {
     tokio::join!(work.schedules(), over_time::work(&stage, &worker.api));
     for settled in [
         "exists (select from ackwell.samples) and (select version > 0 from ackwell.alerts)",
+        "exists (select from ackwell.type_samples)",
         "exists (select from ackwell.failure_counts) and exists (select from ackwell.timeouts where stage = 2)",
         "exists (select from ackwell.limit_gates) and exists (select from ackwell.limit_buckets)",
         "not exists (select from ackwell.stream_backlog where error is null)",
@@ -246,6 +247,7 @@ impl Work<'_> {
         let reschedule = json!({"expected_version": 2, "due_time": (chrono::Utc::now() + chrono::TimeDelta::days(1000)).to_rfc3339()});
         self.act("timeouts/pending/reschedule", reschedule).await;
         self.act("timeouts/actions", json!({"action": "cancel", "filter": {"q": "in-a-job"}})).await;
+        self.act("erasures", json!({"containing": "nobody@example.com"})).await;
         self.append("account-1", "Credited", r#"{"cents":100}"#).await;
         self.append("log-1", "Logged", ODD_JSON).await;
 

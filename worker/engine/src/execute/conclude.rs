@@ -96,7 +96,7 @@ impl Conclusions {
             self.metrics.count(handler.key, Event::Conflict);
             command.conflicts += 1;
         }
-        let mut effects = Effects::default();
+        let (mut effects, refused) = (Effects::default(), decision.is_refusal);
         let end = match decision.next {
             Next::RunAgain(conflict) => return command.conflict = Some(conflict),
             Next::Fail(cause) => self.failure(turn, cause, true, &mut effects),
@@ -107,7 +107,11 @@ impl Conclusions {
                 effects.acknowledge_replay(command.message());
                 End::Rejected(reason)
             }
-            Next::Wait { reason, delay, note } => End::Wait { reason, delay, note, refused: decision.is_refusal },
+            Next::Wait { reason, delay, note } => End::Wait { reason, delay, note, refused, cause: None },
+            Next::Retry(delay, cause) => {
+                let note = Some(cause.message.clone());
+                End::Wait { reason: WaitReason::Retry, delay, note, refused, cause: Some(cause.into()) }
+            }
         };
         turn.end(Ending { step: Step { attempts: decision.is_attempt.into(), ran_for, ..turn.step(end) }, effects });
     }

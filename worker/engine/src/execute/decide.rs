@@ -51,6 +51,8 @@ pub(super) enum Next {
         delay: Duration,
         note: Option<String>,
     },
+    /// The attempt has failed, and another follows after this time.
+    Retry(Duration, Cause),
     Park(Duration),
     Fail(Cause),
     /// It fails, and holds no aggregate.
@@ -78,7 +80,7 @@ pub(super) fn decide(policy: &Policy, past: Past, problem: Problem, jitter: f64)
         Problem::Failed(cause) => {
             let doubled = policy.retry_delay.saturating_mul(1 << past.attempts.min(31));
             let delay = doubled.min(LONGEST_RETRY_DELAY.max(policy.retry_delay));
-            wait(WaitReason::Retry, delay.mul_f64(jitter), Some(cause.message))
+            Next::Retry(delay.mul_f64(jitter).min(MAX_DURATION), cause)
         }
         Problem::TooEarly(wait, cause) if past.was_parked || wait.is_zero() => Next::SetAside(cause),
         Problem::TooEarly(wait, _) => Next::Park(wait),
@@ -160,6 +162,7 @@ mod tests {
         let next = match decision.next {
             Next::RunAgain(_) => "again".to_owned(),
             Next::Wait { reason, delay, .. } => format!("{reason:?} {delay:?}"),
+            Next::Retry(delay, _) => format!("Retry {delay:?}"),
             Next::Park(wait) => format!("park {wait:?}"),
             Next::Fail(cause) => cause.kind,
             Next::SetAside(cause) => format!("aside {}", cause.kind),
@@ -233,7 +236,7 @@ mod tests {
             let policy = Policy { max_attempts: u32::MAX, retry_delay, ..policy() };
             let past = Past { attempts: random.u32(..u32::MAX - 1) >> random.u32(0..32), ..Past::default() };
             let decision = decide(&policy, past, Problem::Failed(Cause::invalid("")), 0.75 + random.f64() / 2.0);
-            let Next::Wait { delay, .. } = decision.next else { panic!("{decision:?}") };
+            let Next::Retry(delay, _) = decision.next else { panic!("{decision:?}") };
             assert!((retry_delay.mul_f64(0.74)..=retry_delay.max(LONGEST_RETRY_DELAY).mul_f64(1.26)).contains(&delay));
         }
     }

@@ -246,8 +246,13 @@ impl Runner {
 
     /// Unlike an outage during a run, this never fails the command, as a failure needs the message.
     fn wait_for_database(&mut self, note: String) {
-        let end =
-            End::Wait { reason: WaitReason::Outage, delay: Duration::from_secs(1), note: Some(note), refused: false };
+        let end = End::Wait {
+            reason: WaitReason::Outage,
+            delay: Duration::from_secs(1),
+            note: Some(note),
+            refused: false,
+            cause: None,
+        };
         self.turn.end(self.turn.step(end).into());
     }
 

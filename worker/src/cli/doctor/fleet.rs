@@ -119,7 +119,7 @@ async fn handlers(found: &mut Findings, db: &mut Db) -> Result<()> {
     const CHECK: &str = "fleet.handlers";
     let before = found.0.len();
     for kind in commands::types(db).await? {
-        let (name, waiting) = (&kind.name, kind.waiting);
+        let (name, waiting) = (&kind.name, kind.counts.waiting);
         if kind.paused {
             let summary = format!("{name} is paused; commands that wait: {waiting}");
             found.advice(CHECK, summary, format!("To let them run: ackwell commands resume {}", quoted(name)));

@@ -1,11 +1,7 @@
 //! Lists and pages of failures.
 
-use std::{
-    collections::BTreeMap,
-    io::{IsTerminal, stdout},
-};
+use std::collections::BTreeMap;
 
-use ackwell_messages::text::{printable, storable};
 use reqwest::Method;
 
 use super::filter::{self, CLASSIFIERS, Filter, SHORT_ID};
@@ -83,11 +79,7 @@ pub(super) async fn body_of(session: &Session, failure: &FailureDetail) -> CliRe
 }
 
 pub(super) async fn body(session: &Session, id: &str) -> CliResult {
-    let body = body_of(session, &*find(session, id).await?).await?;
-    if !stdout().is_terminal() {
-        return output::write(body).map(drop);
-    }
-    output::print(storable(&body).lines().map(|line| printable(line) + "\n").collect::<String>())
+    output::body(&body_of(session, &*find(session, id).await?).await?)
 }
 
 fn hold(hold: &FailureHold) -> String {

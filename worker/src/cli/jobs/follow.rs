@@ -23,7 +23,7 @@ use crate::cli::{
 /// Where there is no terminal for a bar, a line this often shows that the job moves.
 const LINE_EVERY: Duration = Duration::from_secs(10);
 
-pub(super) struct Follow {
+pub(in crate::cli) struct Follow {
     /// How long to wait for answers once the last item is sent. With this, only answers make a success.
     answers: Option<Duration>,
     /// Whoever started a job and presses Ctrl-C wants it to stop, so it is paused.

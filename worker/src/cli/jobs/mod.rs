@@ -16,7 +16,7 @@ use super::{
     when,
 };
 use crate::bulk::{JobView, routes::JobItem};
-use follow::Follow;
+pub(super) use follow::Follow;
 pub(super) use start::{Bulk, Order};
 
 pub(super) const EXAMPLES: &str = "\
@@ -117,8 +117,17 @@ pub(super) async fn run(session: &Session, action: Action) -> CliResult {
         }
         Action::Show(job) => session.show(&job.path("")?, show).await,
         Action::Items { job, outcome, limit } => {
-            let row = |item: &JobItem| [item.id.clone(), format!("{:?}", item.outcome), optional(&item.detail)];
-            let columns = Columns { noun: "item", header: ["ID", "OUTCOME", "DETAIL"], row };
+            let row = |item: &JobItem| {
+                let message_id = optional(&item.message_id.as_ref().filter(|id| **id != item.id));
+                [
+                    item.id.clone(),
+                    optional(&item.message_type),
+                    message_id,
+                    format!("{:?}", item.outcome),
+                    optional(&item.detail),
+                ]
+            };
+            let columns = Columns { noun: "item", header: ["ID", "TYPE?", "MESSAGE ID?", "OUTCOME", "DETAIL"], row };
             session.list(&job.path("/items")?, &vec![("outcome", outcome)], &limit, columns).await
         }
         Action::Watch(job) => {

@@ -19,6 +19,8 @@ interface Live<T> {
   /** The JSON as it came. */
   text: string;
   total: number;
+  /** The list was not counted to its end. */
+  isMinimum?: boolean;
   error?: Error & { status: number };
   /** It answers the previous query, and stands in until the new answer has come. */
   outdated: boolean;

@@ -8,11 +8,13 @@ import { identify, session } from "./core/session.js";
 import { reason } from "./core/text.js";
 import { batchesPage, batchPage } from "./pages/batches.js";
 import { commandPage } from "./pages/command.js";
-import { commandsPage, typesPage } from "./pages/commands.js";
+import { commandsPage } from "./pages/commands.js";
 import { editPage } from "./pages/edit.js";
+import { erasurePage } from "./pages/erasure.js";
 import { failurePage } from "./pages/failure.js";
 import { failureGroupsPage, failuresPage } from "./pages/failures.js";
 import { fleetPage } from "./pages/fleet.js";
+import { flowPage } from "./pages/flow.js";
 import { jobPage, jobsPage } from "./pages/jobs.js";
 import { limitPage, limitsPage } from "./pages/limits.js";
 import { auditPage, eventsPage } from "./pages/logs.js";
@@ -24,6 +26,7 @@ import { signInView } from "./pages/sign-in.js";
 import { streamPage } from "./pages/stream.js";
 import { timeoutPage } from "./pages/timeout.js";
 import { timeoutGroupsPage, timeoutHistoryPage, timeoutsPage } from "./pages/timeouts.js";
+import { typePage, typesPage } from "./pages/types.js";
 import { closeDialog } from "./ui/dialog.js";
 import { listenToKeys } from "./ui/keys.js";
 import { empty } from "./ui/parts.js";
@@ -39,6 +42,8 @@ const PAGES = new Map([
   ["commands", ["commands", commandsPage]],
   ["commands/types", ["commands", typesPage]],
   ["command/*", ["commands", commandPage]],
+  ["flow/*", ["commands", flowPage]],
+  ["type/*", ["commands", typePage]],
   ["stream/*", ["commands", streamPage]],
   ["batches", ["batches", batchesPage]],
   ["batch/*", ["batches", batchPage]],
@@ -57,6 +62,7 @@ const PAGES = new Map([
   ["fleet", ["fleet", fleetPage]],
   ["events", ["events", eventsPage]],
   ["audit", ["audit", auditPage]],
+  ["erasure", ["erasure", erasurePage]],
   ["search", ["search", searchPage]],
 ]);
 

@@ -1,9 +1,15 @@
 //! The settings, queues and routes of commands. The engine runs them.
 
+pub(crate) mod act;
+mod actions;
+mod filter;
+pub(crate) mod flows;
 mod routes;
 mod settings;
 pub(crate) mod views;
 pub(crate) mod waiting;
+
+use std::sync::Arc;
 
 use ackwell_amqp::QueueKind;
 use ackwell_engine::ingest::{Owner, Source};
@@ -11,6 +17,7 @@ use ackwell_engine::ingest::{Owner, Source};
 use crate::features::{parts::Parts, queues::Queues};
 
 pub(crate) use self::{
+    actions::{Actions, Replay},
     routes::Commands,
     settings::{CommandSettings, HeavySettings},
 };
@@ -18,7 +25,7 @@ pub(crate) use self::{
 impl Commands {
     /// Returns the commands queue and the heavy queue, for the engine to consume.
     pub fn install(self, queues: &Queues, heavy: &HeavySettings, parts: &mut Parts) -> [Source; 2] {
-        parts.serve(routes::routes(), self);
+        parts.serve(routes::routes().merge(flows::routes()), self);
         let in_order = |queue, kind| Source { in_order: true, ..Source::new(queue, Owner::Fleet(kind)) };
         let ordinary = in_order(&queues.commands, QueueKind::Ordered);
         let heavy = Source {
@@ -29,5 +36,13 @@ impl Commands {
         };
         parts.queues.extend([("commands", ordinary.clone()), ("heavy", heavy.clone())]);
         [ordinary, heavy]
+    }
+}
+
+impl Actions {
+    pub fn install(self, parts: &mut Parts) {
+        let feature = Arc::new(self);
+        parts.serve(act::routes(), feature.clone());
+        parts.job_kinds.add(&[actions::CANCEL, actions::RESCHEDULE, actions::RERUN], feature);
     }
 }

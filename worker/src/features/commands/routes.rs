@@ -1,4 +1,4 @@
-//! The routes for commands, their types and the workers.
+//! The routes that show commands, their types and the workers, and those that pause a type.
 
 use std::time::Duration;
 
@@ -6,33 +6,35 @@ use ackwell_engine::base::FleetSettings;
 use ackwell_messages::{command::MAX_NAME_BYTES, limit::HEAVY, time};
 use ackwell_store::{
     Db, Store, audit,
-    commands::{self, CommandRow, Filter, Stage},
+    commands::{self, CommandRow, Stage, Total},
     limits::{self, Exhausted},
-    queue::{self, Canceling},
+    queue::{self, Seq},
 };
-use axum::{Json, extract::State, http::StatusCode};
+use axum::{Json, extract::State, http::StatusCode, response::Response};
 use serde::Deserialize;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 use utoipa::IntoParams;
 use utoipa_axum::routes;
 
-use super::views::{CommandType, CommandView, Counts, Status, WorkerView};
+use super::{
+    filter::CommandFilter,
+    views::{CommandType, CommandView, Counts, WorkerView},
+};
 use crate::http::{
     ApiError, ApiResult, Id, Paged, Paging, Params, Routes,
     access::{Caller, Permission, Role},
+    message_body,
 };
 
 const LONGEST_WAIT: Duration = Duration::from_secs(60);
 
-/// How long a cancel waits for a command that was published a moment ago to be recorded.
-const RECORD_WAIT: Duration = Duration::from_secs(2);
+/// Once a search has filled its page, it goes on counting until it has taken this long.
+const COUNTING_TIME: Duration = Duration::from_secs(2);
 
-/// How long a cancel waits for a handler's transaction that is completing the command.
-const COMMIT_WAIT: Duration = Duration::from_secs(10);
-
-const VIEW: Permission = Permission::new("commands:view", Role::Reader);
-const MANAGE: Permission = Permission::new("commands:manage", Role::Writer);
+pub(super) const VIEW: Permission = Permission::new("commands:view", Role::Reader);
+pub(super) const VIEW_CONTENT: Permission = Permission::new("commands:view-content", Role::Writer);
+pub(super) const MANAGE: Permission = Permission::new("commands:manage", Role::Writer);
 
 /// What the routes work with.
 #[derive(Clone)]
@@ -43,48 +45,55 @@ pub(crate) struct Commands {
     pub stopping: CancellationToken,
 }
 
-type Shared = State<Commands>;
+pub(super) type Shared = State<Commands>;
 
 pub(super) fn routes() -> Routes<Commands> {
     Routes::default()
-        .add(VIEW, routes!(list))
-        .add(VIEW, routes!(counts))
-        .add(VIEW, routes!(show))
-        .add(MANAGE, routes!(cancel))
-        .add(VIEW, routes!(types))
-        .add(MANAGE, routes!(pause))
-        .add(MANAGE, routes!(resume))
+        .add_all(VIEW, [routes!(list), routes!(counts), routes!(show), routes!(types)])
+        .add(VIEW_CONTENT, routes!(body))
+        .add_all(MANAGE, [routes!(pause), routes!(resume)])
         .add(Permission::VIEW_FLEET, routes!(workers))
 }
 
-#[derive(Deserialize, IntoParams)]
-#[into_params(parameter_in = Query)]
-struct ListQuery {
-    /// `Waiting`, `Running`, `Completed`, `Failed`, `Canceled` or `Rejected`, in any case.
-    status: Option<String>,
-    #[serde(rename = "type")]
-    command_type: Option<String>,
-    aggregate: Option<String>,
-    correlation_id: Option<String>,
-    parent_id: Option<String>,
-    heavy: Option<bool>,
-}
-
-/// Commands, newest first, without their runs and results.
-#[utoipa::path(get, path = "/api/commands", tag = "commands", operation_id = "list_commands", params(ListQuery, Paging),
-    responses((status = 200, body = Vec<CommandView>)))]
+/// Commands, without their runs and results. The scheduled come soonest first, and all others newest first. With `tenant`,
+/// `since`, `until` or `q`, a long list is not counted to its end, and then has the header `Total-Count-Is-Minimum`.
+#[utoipa::path(get, path = "/api/commands", tag = "commands", operation_id = "list_commands", params(CommandFilter, Paging),
+    responses((status = 200, body = Vec<CommandView>), (status = 422, body = ApiError, description = "The search took too long.")))]
 async fn list(
     State(feature): Shared,
-    Params(query): Params<ListQuery>,
+    caller: Caller,
+    Params(filter): Params<CommandFilter>,
     paging: Paging,
 ) -> ApiResult<Paged<CommandView>> {
-    let ListQuery { status, command_type, aggregate, correlation_id, parent_id, heavy } = query;
-    let status = status.filter(|status| !status.eq_ignore_ascii_case("all")).map(|status| Status::parse(&status));
-    let filter = Filter { status: status.transpose()?, command_type, aggregate, correlation_id, parent_id, heavy };
-    let mut db = feature.store.query().await?;
-    let (rows, total) = commands::list(&mut db, &filter, paging.limit(), paging.offset()).await?;
-    let exhausted = exhausted_limits(&feature, &mut db, &rows).await?;
-    Ok(paging.of(rows.into_iter().map(|row| CommandView::new(row, None, &exhausted)).collect(), total))
+    let ((filter, words), limit, offset) = (filter.parse(&caller)?, paging.limit(), paging.offset());
+    let (mut db, (seqs, total)) = match words {
+        Some(words) => {
+            let is_enough = |found, took| found as i64 > offset + limit && took > COUNTING_TIME;
+            let (found, is_whole) = words.search(&feature.store, &filter, is_enough).await?;
+            let total = if is_whole { Total::Exact } else { Total::AtLeast }(found.len() as i64);
+            let page = found.into_iter().skip(offset as usize).take(limit as usize).collect();
+            (feature.store.snapshot().await?, (page, total))
+        }
+        None => {
+            let mut db = feature.store.snapshot().await?;
+            let page = commands::page(&mut db, &filter, limit, offset).await?;
+            (db, page)
+        }
+    };
+    let views = feature.views(&mut db, &seqs, i32::MAX).await?;
+    Ok(match total {
+        Total::Exact(total) => paging.of(views, total),
+        Total::AtLeast(total) => paging.of_at_least(views, total),
+    })
+}
+
+impl Commands {
+    /// The commands as a list shows them, with their errors cut to `max_characters`.
+    pub(super) async fn views(&self, db: &mut Db, seqs: &[Seq], max_characters: i32) -> ApiResult<Vec<CommandView>> {
+        let rows = commands::describe(db, seqs, max_characters).await?;
+        let exhausted = exhausted_limits(self, db, &rows).await?;
+        Ok(rows.into_iter().map(|row| CommandView::new(row, None, &exhausted)).collect())
+    }
 }
 
 /// The limits for the whole fleet that these commands may be waiting for.
@@ -104,9 +113,7 @@ async fn exhausted_limits(feature: &Commands, db: &mut Db, rows: &[CommandRow]) 
 #[utoipa::path(get, path = "/api/commands/counts", tag = "commands", operation_id = "count_commands",
     responses((status = 200, body = Counts)))]
 async fn counts(State(feature): Shared) -> ApiResult<Json<Counts>> {
-    let commands::Counts { waiting, running, completed, failed, canceled, rejected } =
-        commands::counts(&mut *feature.store.query().await?).await?;
-    Ok(Json(Counts { waiting, running, completed, failed, canceled, rejected }))
+    Ok(Json(commands::counts(&mut *feature.store.query().await?, None, None).await?.into()))
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -116,30 +123,58 @@ struct ShowQuery {
     wait: Option<String>,
 }
 
-/// One command.
+/// One command, with its runs and its result. Writers and admins also get its headers.
 #[utoipa::path(get, path = "/api/commands/{id}", tag = "commands", operation_id = "show_command",
     params(("id" = String, Path), ShowQuery),
     responses((status = 200, body = CommandView), (status = 404, body = ApiError)))]
-async fn show(State(feature): Shared, Id(id): Id, Params(query): Params<ShowQuery>) -> ApiResult<Json<CommandView>> {
+async fn show(
+    State(feature): Shared,
+    caller: Caller,
+    Id(id): Id,
+    Params(query): Params<ShowQuery>,
+) -> ApiResult<Json<CommandView>> {
     if let Some(wait) = query.wait {
         let wait = time::parse_duration(&wait);
         let wait = wait.map_err(|error| ApiError::bad_request(format!("query parameter `wait`: {error}")))?;
         wait_for(&feature, &id, Stage::Ended, wait.min(LONGEST_WAIT)).await?;
     }
-    let mut db = feature.store.query().await?;
-    let row = commands::find(&mut db, &id).await?.ok_or_else(unknown)?;
+    let mut db = feature.store.snapshot().await?;
+    let content = commands::content(&mut db, &id, false).await?.ok_or_else(unknown)?;
+    let row = commands::describe(&mut db, &[content.seq], i32::MAX).await?.pop().ok_or_else(unknown)?;
     let runs = commands::runs(&mut db, row.seq).await?;
-    let digest = commands::body_digest(&mut db, row.seq).await?;
     let exhausted = exhausted_limits(&feature, &mut db, std::slice::from_ref(&row)).await?;
-    Ok(Json(CommandView::new(row, Some(runs), &exhausted).with_body_sha256(digest)))
+    Ok(Json(CommandView::new(row, Some(runs), &exhausted).with_content(content, caller.may(VIEW_CONTENT))))
 }
 
-fn unknown() -> ApiError {
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct BodyQuery {
+    /// Decompress it, if it is compressed in a way that Ackwell reads.
+    decompress: Option<bool>,
+}
+
+/// A command's body, byte for byte as it arrived. It is never served as a type that a browser would run.
+#[utoipa::path(get, path = "/api/commands/{id}/body", tag = "commands", operation_id = "command_body",
+    params(("id" = String, Path), BodyQuery),
+    responses((status = 200, description = "Any bytes.", content(("*/*"))), (status = 404, body = ApiError)))]
+async fn body(State(feature): Shared, Id(id): Id, Params(query): Params<BodyQuery>) -> ApiResult<Response> {
+    let content = commands::content(&mut *feature.store.query().await?, &id, true).await?.ok_or_else(unknown)?;
+    if content.is_erased {
+        return Err(ApiError::not_found("the command's message has been erased"));
+    }
+    let mut message = content.message;
+    if query.decompress == Some(true) {
+        message.body = message.decoded_body().unwrap_or(message.body);
+    }
+    Ok(message_body(message))
+}
+
+pub(super) fn unknown() -> ApiError {
     ApiError::not_found("no command has this id; it may not have been recorded yet, or its record has expired")
 }
 
 /// Polls, as a notification for every command that ends would cost more than the waits do.
-async fn wait_for(feature: &Commands, id: &str, stage: Stage, wait: Duration) -> ApiResult<()> {
+pub(super) async fn wait_for(feature: &Commands, id: &str, stage: Stage, wait: Duration) -> ApiResult<()> {
     let began = Instant::now();
     while commands::stage(&mut *feature.store.query().await?, id).await? < Some(stage) {
         let left = wait.saturating_sub(began.elapsed());
@@ -151,45 +186,8 @@ async fn wait_for(feature: &Commands, id: &str, stage: Stage, wait: Duration) ->
     Ok(())
 }
 
-fn poll_pause(began: Instant) -> Duration {
+pub(super) fn poll_pause(began: Instant) -> Duration {
     (began.elapsed() / 4).clamp(Duration::from_millis(5), Duration::from_millis(250))
-}
-
-/// Cancels a command. A running handler is stopped, and nothing of it commits. If the command is not recorded
-/// yet, the request waits two seconds for that.
-#[utoipa::path(post, path = "/api/commands/{id}/cancel", tag = "commands", operation_id = "cancel_command",
-    params(("id" = String, Path)),
-    responses((status = 202), (status = 404, body = ApiError), (status = 409, body = ApiError)))]
-async fn cancel(State(feature): Shared, caller: Caller, Id(id): Id) -> ApiResult<StatusCode> {
-    wait_for(&feature, &id, Stage::Recorded, RECORD_WAIT).await?;
-    let began = Instant::now();
-    let (mut tx, canceling) = loop {
-        let mut tx = feature.store.begin_request().await?;
-        match queue::cancel(&mut tx, &id).await? {
-            Canceling::Contended(_) if began.elapsed() < COMMIT_WAIT => tx.rollback().await?,
-            canceling => break (tx, canceling),
-        }
-        sleep(poll_pause(began)).await;
-    };
-    let refusal = match canceling {
-        Canceling::Unknown => return Err(unknown()),
-        Canceling::Contended(Some(session @ 1..)) => Some(format!(
-            "its handler has called `ackwell.complete` in a transaction that is still open. To roll that back, run \
-             `select pg_terminate_backend({session})`, and cancel again"
-        )),
-        Canceling::Contended(_) => Some("its handler's transaction is committing; try again".into()),
-        Canceling::Ended(status) if status != "Canceled" => Some(format!("the command has ended as {status}")),
-        Canceling::Canceled | Canceling::Requested | Canceling::Ended(_) => None,
-    };
-    let outcome = if refusal.is_some() { audit::AuditOutcome::Refused } else { audit::AuditOutcome::Accepted };
-    let detail = refusal.as_deref();
-    audit::record(
-        &mut tx,
-        audit::NewRow { actor: &caller.name, action: "command.cancel", target: &id, outcome, detail },
-    )
-    .await?;
-    tx.commit().await?;
-    refusal.map_or(Ok(StatusCode::ACCEPTED), |refusal| Err(ApiError::conflict(refusal)))
 }
 
 /// The types that workers have registered, or that have commands waiting.

@@ -1,8 +1,14 @@
 //! Commands, types and workers as JSON.
 
-use ackwell_messages::flow::Priority;
+use std::collections::BTreeMap;
+
+use ackwell_messages::{
+    failure::{credentials, replay::shown_headers},
+    flow::Priority,
+    names, text,
+};
 use ackwell_store::{
-    commands::{self, CommandRow, RunRow, TypeRow, WorkerRow},
+    commands::{self, CommandRow, Content, RunRow, TypeRow, WorkerRow},
     limits::Exhausted,
 };
 use chrono::{DateTime, Utc};
@@ -12,7 +18,6 @@ use utoipa::ToSchema;
 use uuid::Uuid;
 
 use super::waiting::WaitingFor;
-use crate::http::{ApiError, ApiResult};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[schema(as = CommandStatus)]
@@ -38,32 +43,28 @@ pub(crate) enum CanceledBecause {
     Unknown,
 }
 
-impl Status {
-    pub fn parse(text: &str) -> ApiResult<commands::Status> {
-        use commands::Status::{Canceled, Completed, Failed, Rejected, Running, Waiting};
-        match text.to_ascii_lowercase().as_str() {
-            "waiting" => Ok(Waiting),
-            "running" => Ok(Running),
-            "completed" => Ok(Completed),
-            "failed" => Ok(Failed),
-            "canceled" | "cancelled" => Ok(Canceled),
-            "rejected" => Ok(Rejected),
-            _ => Err(ApiError::bad_request(
-                "query parameter `status`: must be Waiting, Running, Completed, Failed, Canceled or Rejected",
-            )),
-        }
-    }
-}
-
 #[derive(Serialize, Deserialize, ToSchema)]
 #[schema(as = CommandCounts)]
 pub(crate) struct Counts {
+    /// It includes the scheduled.
     pub waiting: i64,
+    /// The waiting commands whose due time has not come.
+    #[serde(default)]
+    #[schema(required)]
+    pub scheduled: i64,
     pub running: i64,
     pub completed: i64,
     pub failed: i64,
     pub canceled: i64,
     pub rejected: i64,
+}
+
+impl From<commands::Counts> for Counts {
+    fn from(
+        commands::Counts { waiting, scheduled, running, completed, failed, canceled, rejected }: commands::Counts,
+    ) -> Self {
+        Self { waiting, scheduled, running, completed, failed, canceled, rejected }
+    }
 }
 
 #[derive(Serialize, Deserialize, ToSchema)]
@@ -113,6 +114,12 @@ pub(crate) struct CommandView {
     /// Why it failed, or was rejected.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
+    /// The failure that it has become, once that is listed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub failure_id: Option<Uuid>,
+    /// `unresolved`, `retryIssued`, `resolved` or `archived`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub failure_status: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub parent_id: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -123,7 +130,25 @@ pub(crate) struct CommandView {
     /// In hexadecimal. With it, a sender can tell whether the command under its id is the one that it sent.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub body_sha256: Option<String>,
+    /// In bytes, as it arrived.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub body_size: Option<i32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub content_type: Option<String>,
+    /// As text, with credentials masked. Only writers and admins get them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub headers: Option<BTreeMap<String, String>>,
+    /// Whether an erasure has removed its message, result and errors.
+    #[serde(default)]
+    #[schema(required)]
+    pub erased: bool,
     pub received_at: DateTime<Utc>,
+    /// When it fell due or will, if that is after it was received.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub due_time: Option<DateTime<Utc>>,
+    /// The start of the run that is under way, or of the one that ended it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub started_at: Option<DateTime<Utc>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub finished_at: Option<DateTime<Utc>>,
 }
@@ -134,7 +159,7 @@ pub(crate) struct Run {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub started_at: Option<DateTime<Utc>>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    ended_at: Option<DateTime<Utc>>,
+    pub ended_at: Option<DateTime<Utc>>,
     pub worker: Uuid,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub host: Option<String>,
@@ -142,6 +167,12 @@ pub(crate) struct Run {
     pub outcome: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
+    /// The kind of error, such as the class of an exception.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error_type: Option<String>,
+    /// The stack trace, or whatever else the handler has said about the error.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stack: Option<String>,
 }
 
 impl CommandView {
@@ -155,13 +186,12 @@ impl CommandView {
             (None, Some("running")) => Status::Running,
             (None, _) => Status::Waiting,
         };
-        let json = |text: Option<String>| RawValue::from_string(text?).ok();
         let runs =
             earlier_runs.map(|earlier| earlier.into_iter().map(Run::from).chain(last_run(&row, status)).collect());
         Self {
             waiting_for: (row.completing_session.map(WaitingFor::transaction))
                 .or_else(|| (status == Status::Waiting).then(|| WaitingFor::of(&row, exhausted))),
-            result: json(row.result.filter(|_| runs.is_some())),
+            result: None,
             canceled_because: (status == Status::Canceled).then_some(match row.canceled_because.as_deref() {
                 Some("Handler") => CanceledBecause::Handler,
                 Some("Replaced") => CanceledBecause::Replaced,
@@ -191,13 +221,44 @@ impl CommandView {
             batch_id: row.batch_id,
             received_at: row.received_at,
             finished_at: row.finished_at,
+            due_time: row.due_time,
+            started_at: row.started_at.filter(|_| status != Status::Waiting),
+            failure_id: row.failure_id,
+            failure_status: row.failure_status,
+            erased: row.is_erased,
             body_sha256: None,
+            body_size: None,
+            content_type: None,
+            headers: None,
         }
     }
 
-    pub fn with_body_sha256(self, body_sha256: Option<String>) -> Self {
-        Self { body_sha256, ..self }
+    pub fn with_content(
+        self,
+        Content { message, body_size, body_sha256, result, .. }: Content,
+        shows_headers: bool,
+    ) -> Self {
+        let content_type = message.header_or(names::CONTENT_TYPE, &message.properties.content_type);
+        Self {
+            result: json(result),
+            body_sha256: Some(body_sha256),
+            body_size: Some(body_size),
+            content_type: content_type.map(|name| text::storable(name).into()),
+            headers: shows_headers
+                .then(|| shown_headers(&credentials::masked(&message).as_ref().unwrap_or(&message).headers)),
+            ..self
+        }
     }
+
+    /// Whether it has failed and nobody has dealt with that, or waits for something that has gone wrong.
+    pub fn needs_attention(&self) -> bool {
+        let is_dealt_with = matches!(self.failure_status.as_deref(), Some("resolved" | "archived")) || self.erased;
+        (self.status == Status::Failed && !is_dealt_with) || self.waiting_for.as_ref().is_some_and(|wait| wait.stuck)
+    }
+}
+
+fn json(text: Option<String>) -> Option<Box<RawValue>> {
+    RawValue::from_string(text?).ok()
 }
 
 /// A failed run is among the earlier ones already.
@@ -208,13 +269,15 @@ fn last_run(row: &CommandRow, status: Status) -> Option<Run> {
         worker: row.worker?,
         host: row.host.clone(),
         outcome: format!("{status:?}"),
-        error: None,
+        error: row.error.clone(),
+        error_type: None,
+        stack: None,
     })
 }
 
 impl From<RunRow> for Run {
-    fn from(RunRow { started_at, ended_at, worker, host, outcome, error }: RunRow) -> Self {
-        Self { started_at, ended_at: Some(ended_at), worker, host, outcome, error }
+    fn from(RunRow { started_at, ended_at, worker, host, outcome, error, error_type, stack }: RunRow) -> Self {
+        Self { started_at, ended_at: Some(ended_at), worker, host, outcome, error, error_type, stack }
     }
 }
 
@@ -228,13 +291,18 @@ pub(crate) struct CommandType {
     pub paused: bool,
     /// The live workers with its handler.
     pub workers: i64,
+    /// It includes the scheduled.
     pub waiting: i64,
+    #[serde(default)]
+    #[schema(required)]
+    pub scheduled: i64,
     pub running: i64,
 }
 
 impl From<TypeRow> for CommandType {
-    fn from(TypeRow { name, heavy, aggregate_pointer, paused, workers, waiting, running }: TypeRow) -> Self {
-        Self { r#type: name, heavy, aggregate: aggregate_pointer, paused, workers, waiting, running }
+    fn from(TypeRow { name, heavy, aggregate_pointer, paused, workers, counts }: TypeRow) -> Self {
+        let commands::Counts { waiting, scheduled, running, .. } = counts;
+        Self { r#type: name, heavy, aggregate: aggregate_pointer, paused, workers, waiting, scheduled, running }
     }
 }
 

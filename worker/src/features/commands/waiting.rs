@@ -12,6 +12,10 @@ pub(crate) struct WaitingFor {
     pub reason: Reason,
     /// The same in words.
     pub detail: String,
+    /// Whether it waits because something has gone wrong or was paused, and not for its time, its turn or a limit.
+    #[serde(default)]
+    #[schema(required)]
+    pub stuck: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub until: Option<DateTime<Utc>>,
     /// The command at the head of its aggregate, or the one that runs with its key.
@@ -77,7 +81,9 @@ impl WaitingFor {
             _ if row.throttled => (Reason::Throttled, "its handler, which throttles its tenant".into()),
             _ => return Self::for_room(row, exhausted),
         };
-        Self { until: row.until, command_id: row.head_id.clone(), ..Self::new(reason, detail) }
+        let waiting = Self::new(reason, detail);
+        let stuck = waiting.stuck || row.head_is_held == Some(true);
+        Self { until: row.until, command_id: row.head_id.clone(), stuck, ..waiting }
     }
 
     /// For a command whose handler has called `ackwell.complete`, and has not committed yet.
@@ -116,6 +122,8 @@ impl WaitingFor {
     }
 
     fn new(reason: Reason, detail: String) -> Self {
-        Self { reason, detail, until: None, command_id: None, limit: None, key: None, session: None }
+        use Reason::{NoHandler, Outage, Pause, Retry, Throttled, Unreachable};
+        let stuck = matches!(reason, Retry | Outage | Pause | NoHandler | Unreachable | Throttled);
+        Self { reason, detail, stuck, until: None, command_id: None, limit: None, key: None, session: None }
     }
 }

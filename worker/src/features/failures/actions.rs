@@ -18,7 +18,7 @@ use super::{
     feature::{Failures, MANAGE, VIEW},
     replay,
 };
-use crate::bulk::{Kind, Step};
+use crate::bulk::{Kind, Step, Subject};
 
 /// The most message bytes that one step holds in memory. The message that crosses the bound still goes.
 const MAX_STEP_BYTES: i64 = 8 * 1024 * 1024;
@@ -35,6 +35,14 @@ const fn kind(name: &'static str) -> Kind {
 impl Step for Failures {
     fn step<'a>(&'a self, db: &'a mut Db, job: &'a Job, items: &'a [Item]) -> BoxFuture<'a, Result<Vec<Handled>>> {
         Box::pin(step(self, db, job, items))
+    }
+
+    fn subjects<'a>(&'a self, db: &'a mut Db, items: &'a [Item]) -> BoxFuture<'a, Result<Vec<Subject>>> {
+        Box::pin(async move {
+            let ids = Vec::from_iter(items.iter().map(|item| item.target.parse().unwrap_or_default()));
+            let subject = |(message_type, message_id)| Subject { message_type, message_id };
+            Ok(failures::types_and_message_ids(db, &ids).await?.into_iter().map(subject).collect())
+        })
     }
 }
 
@@ -116,8 +124,34 @@ async fn step(feature: &Failures, db: &mut Db, job: &Job, items: &[Item]) -> Res
     apply(feature, db, &job.actor, &action, &targets).await
 }
 
+/// Replays failures for another feature. Each comes with its job and its position there, if it is a job's item.
+pub(crate) async fn replay_all(
+    feature: &Failures,
+    db: &mut Db,
+    actor: &str,
+    failures: &[(Uuid, Option<(Uuid, i64)>)],
+) -> Result<Vec<Handled>> {
+    let targets = Vec::from_iter(failures.iter().map(|&(id, place)| Target { id, attempts: None, place }));
+    apply_all(feature, db, actor, &Action::Replay { queue: None, again: false }, &targets).await
+}
+
+/// Says what became of each target.
+pub(super) async fn apply_all(
+    feature: &Failures,
+    db: &mut Db,
+    actor: &str,
+    action: &Action,
+    targets: &[Target],
+) -> Result<Vec<Handled>> {
+    let mut handled = Vec::new();
+    while handled.len() < targets.len() {
+        handled.extend(apply(feature, db, actor, action, &targets[handled.len()..]).await?);
+    }
+    Ok(handled)
+}
+
 /// Acts on the first targets, at least one, and says what became of each.
-pub(super) async fn apply(
+async fn apply(
     feature: &Failures,
     db: &mut Db,
     actor: &str,

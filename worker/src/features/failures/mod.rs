@@ -20,6 +20,7 @@ use ackwell_engine::{
 use crate::features::{parts::Parts, queues::QueueType};
 
 pub(crate) use self::{
+    actions::replay_all,
     feature::{Failures, OnFailed},
     settings::FailureSettings,
     upkeep::undeliverable,

@@ -6,6 +6,7 @@ mod series;
 mod settings;
 mod snapshot;
 mod summary;
+pub(crate) mod types;
 
 use std::sync::Arc;
 
@@ -22,7 +23,7 @@ pub(crate) use self::{
 impl Overview {
     pub fn install(self, leader_leases: Arc<LeaderLeases>, parts: &mut Parts) -> Arc<Self> {
         let overview = Arc::new(self);
-        parts.serve(summary::routes().merge(series::routes()), overview.clone());
+        parts.serve(summary::routes().merge(series::routes()).merge(types::routes()), overview.clone());
         parts.support.push(Box::pin(series::sample(overview.clone(), leader_leases)));
         overview
     }

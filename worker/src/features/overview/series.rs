@@ -5,6 +5,7 @@ use std::{sync::Arc, time::Duration};
 use ackwell_engine::base::{LeaderLeases, Retry};
 use ackwell_messages::time::parse_duration;
 use ackwell_store::{
+    commands::samples,
     overview::{self, Step},
     within,
 };
@@ -14,9 +15,10 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
 
-use super::snapshot::{Overview, READ_TIMEOUT, Shared, snapshot};
+use super::snapshot::{Overview, Shared, snapshot};
 use crate::http::{ApiError, ApiResult, Params, Routes, access::Permission};
 
+const SAMPLE_TIMEOUT: Duration = Duration::from_secs(30);
 const KEPT_FOR: Duration = Duration::from_secs(24 * 3600);
 const MAX_POINTS: u32 = 1000;
 
@@ -39,9 +41,11 @@ async fn sample_once(feature: &Overview) -> ApiResult<()> {
     let snapshot = snapshot(feature).await;
     let ((fleet, timeouts), queued) = (snapshot.stored.as_ref().map_err(Clone::clone)?, snapshot.queued_commands());
     let record = async {
-        overview::record(&mut *feature.store.connection().await?, fleet, queued, timeouts.overdue, KEPT_FOR).await
+        let mut db = feature.store.connection().await?;
+        overview::record(&mut db, fleet, queued, timeouts.overdue, KEPT_FOR).await?;
+        samples::take(&mut db, feature.sample_interval, KEPT_FOR).await
     };
-    Ok(within(READ_TIMEOUT, record).await?)
+    Ok(within(SAMPLE_TIMEOUT, record).await?)
 }
 
 pub(super) fn routes() -> Routes<Arc<Overview>> {
@@ -50,13 +54,30 @@ pub(super) fn routes() -> Routes<Arc<Overview>> {
 
 #[derive(Debug, Default, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
-struct SeriesQuery {
+pub(super) struct SeriesQuery {
     /// How far back, up to `24h`. One hour by default.
     #[param(example = "6h")]
     range: Option<String>,
     /// About how many steps the range is cut into, at most. 120 by default.
     #[param(minimum = 1, maximum = 1000)]
     points: Option<u32>,
+}
+
+impl SeriesQuery {
+    /// The range, and the length of a step, which is at least `shortest`.
+    pub fn range_and_step(&self, shortest: Duration) -> ApiResult<(Duration, Duration)> {
+        let wrong = |name, problem: String| ApiError::bad_request(format!("query parameter `{name}`: {problem}"));
+        let range =
+            parse_duration(self.range.as_deref().unwrap_or("1h")).map_err(|error| wrong("range", error.to_string()))?;
+        if range > KEPT_FOR {
+            return Err(wrong("range", "samples are kept for 24h".into()));
+        }
+        let points = self.points.unwrap_or(120);
+        if !(1..=MAX_POINTS).contains(&points) {
+            return Err(wrong("points", format!("must be from 1 to {MAX_POINTS}")));
+        }
+        Ok((range, (range / points).max(shortest)))
+    }
 }
 
 #[derive(Debug, Serialize, ToSchema)]
@@ -106,17 +127,7 @@ impl From<Step> for SeriesPoint {
 #[utoipa::path(get, path = "/api/overview/series", tag = "overview", params(SeriesQuery),
     responses((status = 200, body = Series)))]
 async fn get(State(feature): Shared, Params(query): Params<SeriesQuery>) -> ApiResult<Json<Series>> {
-    let wrong = |name, problem: String| ApiError::bad_request(format!("query parameter `{name}`: {problem}"));
-    let range =
-        parse_duration(query.range.as_deref().unwrap_or("1h")).map_err(|error| wrong("range", error.to_string()))?;
-    if range > KEPT_FOR {
-        return Err(wrong("range", "samples are kept for 24h".into()));
-    }
-    let points = query.points.unwrap_or(120);
-    if !(1..=MAX_POINTS).contains(&points) {
-        return Err(wrong("points", format!("must be from 1 to {MAX_POINTS}")));
-    }
-    let step = (range / points).max(feature.sample_interval);
+    let (range, step) = query.range_and_step(feature.sample_interval)?;
     let steps = overview::steps(&mut *feature.store.query().await?, range, step).await?;
     Ok(Json(Series { step_seconds: step.as_secs_f64(), points: steps.into_iter().map(Into::into).collect() }))
 }

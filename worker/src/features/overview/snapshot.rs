@@ -27,7 +27,7 @@ const FRESH_FOR: Duration = Duration::from_secs(2);
 /// A huge backlog is slow to count. It is counted more rarely, but at least this often.
 const STALEST: Duration = Duration::from_secs(10);
 /// Well below the 10 seconds that Prometheus waits for a scrape.
-pub(super) const READ_TIMEOUT: Duration = Duration::from_secs(4);
+const READ_TIMEOUT: Duration = Duration::from_secs(4);
 
 pub(crate) struct Overview {
     pub store: Store,
@@ -104,11 +104,13 @@ pub(crate) async fn snapshot(feature: &Overview) -> Arc<Snapshot> {
 }
 
 async fn stored(feature: &Overview) -> ApiResult<(Reading, TimeoutCounts)> {
-    let limits = feature.fleet_settings.limits(&mut *feature.store.query().await?).await?;
+    let mut db = feature.store.for_metrics().await?;
+    let limits = feature.fleet_settings.limits(&mut db).await?;
     let limits = limits.in_force(&feature.fleet_settings.own_limits);
     let heavy = limits.iter().find(|limit| limit.name == HEAVY);
     let permit_limit = heavy.and_then(|heavy| heavy.concurrency).unwrap_or_default() as usize;
-    let reading = Reading { permit_limit, limits, ..overview::read(&mut *feature.store.query().await?).await? };
+    let reading = Reading { permit_limit, limits, ..overview::read(&mut *overview::begin(&mut db).await?).await? };
+    drop(db);
     Ok((reading, (feature.count_timeouts)().await?))
 }
 

@@ -6,7 +6,7 @@ use ackwell_messages::{text, time, timeouts::Ticks};
 use ackwell_store::{
     Db, Result,
     bulk::{Handled, Item, Job},
-    timeouts::{Snapshot, Standing, search::Window, views::View},
+    timeouts::{Snapshot, Standing, records, search::Window, views::View},
 };
 use chrono::{DateTime, TimeDelta, Utc};
 use futures_util::future::BoxFuture;
@@ -21,7 +21,7 @@ use super::{
     views::TimeoutNames,
 };
 use crate::{
-    bulk::{self, JobView, Kind, Pace, Step},
+    bulk::{self, JobView, Kind, Pace, Step, Subject},
     http::{ApiError, ApiResult, access::Caller},
 };
 
@@ -39,6 +39,14 @@ const fn kind(name: &'static str) -> Kind {
 impl Step for Timeouts {
     fn step<'a>(&'a self, db: &'a mut Db, job: &'a Job, items: &'a [Item]) -> BoxFuture<'a, Result<Vec<Handled>>> {
         Box::pin(step(self, db, job, items))
+    }
+
+    fn subjects<'a>(&'a self, db: &'a mut Db, items: &'a [Item]) -> BoxFuture<'a, Result<Vec<Subject>>> {
+        Box::pin(async move {
+            let types =
+                records::timeout_types(db, &Vec::from_iter(items.iter().map(|item| text::key(&item.target)))).await?;
+            Ok(types.into_iter().map(|message_type| Subject { message_type, message_id: None }).collect())
+        })
     }
 }
 

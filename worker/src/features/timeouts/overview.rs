@@ -3,7 +3,10 @@
 use std::{cmp::Reverse, collections::BTreeMap};
 
 use ackwell_messages::time;
-use ackwell_store::timeouts::{Filter, Standing, census::Cohort};
+use ackwell_store::{
+    Db,
+    timeouts::{Filter, Standing, census::Cohort},
+};
 use chrono::{DateTime, TimeDelta, Utc};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
@@ -31,15 +34,18 @@ pub(crate) struct Scope {
     pub timeout_type: Option<String>,
 }
 
-async fn census(feature: &Timeouts, Scope { endpoint, saga_type, timeout_type }: Scope) -> ApiResult<Vec<Cohort>> {
+async fn census(
+    feature: &Timeouts,
+    db: &mut Db,
+    Scope { endpoint, saga_type, timeout_type }: Scope,
+) -> ApiResult<Vec<Cohort>> {
     let filter = Filter { endpoint, saga_type, timeout_type, ..Filter::default() };
-    let mut db = feature.store.query().await?;
-    Ok(snapshot(feature, &mut db).await?.census(&filter).await?)
+    Ok(snapshot(feature, db).await?.census(&filter).await?)
 }
 
-pub(crate) async fn counts(feature: &Timeouts, scope: Scope) -> ApiResult<TimeoutCounts> {
+pub(crate) async fn counts(feature: &Timeouts, db: &mut Db, scope: Scope) -> ApiResult<TimeoutCounts> {
     let mut counts = TimeoutCounts::default();
-    census(feature, scope).await?.iter().for_each(|cohort| counts.add(cohort));
+    census(feature, db, scope).await?.iter().for_each(|cohort| counts.add(cohort));
     Ok(counts)
 }
 
@@ -72,7 +78,8 @@ pub(crate) struct TimeoutGroup {
 pub(crate) async fn groups(feature: &Timeouts, scope: Scope, grouping: &Grouping) -> ApiResult<Vec<TimeoutGroup>> {
     let by = params::choose("by", grouping.by.as_deref(), &[("endpoint", 0), ("saga_type", 1), ("timeout_type", 2)])?;
     let mut groups = BTreeMap::new();
-    for cohort in census(feature, scope).await?.iter().filter(|cohort| cohort.count(Standing::Open) > 0) {
+    let cohorts = census(feature, &mut *feature.store.query().await?, scope).await?;
+    for cohort in cohorts.iter().filter(|cohort| cohort.count(Standing::Open) > 0) {
         let name = |place, name: &String| by.is_none_or(|by| by == place).then(|| name.clone());
         let names = (name(0, &cohort.endpoint_name), name(1, &cohort.saga_type), name(2, &cohort.timeout_type));
         let group = groups.entry(names).or_insert_with_key(|names| {

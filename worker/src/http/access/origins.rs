@@ -8,7 +8,15 @@ use url::Url;
 
 use crate::support::{http_client::is_loopback, setting::SettingsError};
 
-const EXPOSED: [&str; 6] = ["total-count", "etag", "link", "x-particular-version", "content-disposition", "location"];
+const EXPOSED: [&str; 7] = [
+    "total-count",
+    "total-count-is-minimum",
+    "etag",
+    "link",
+    "x-particular-version",
+    "content-disposition",
+    "location",
+];
 
 pub(super) struct Origins {
     allowed: Vec<Url>,

@@ -11,9 +11,10 @@ use super::{Block, Page, blocks_in};
 use crate::cli::{PROGRAM, Ran, Shell, dev};
 
 /// In this order, as each leaves its marks on the demo.
-const DEMO_PAGES: [&str; 11] = [
+const DEMO_PAGES: [&str; 13] = [
     "operations",
     "commands",
+    "operating-commands",
     "flow-control",
     "keys",
     "schedules",
@@ -23,6 +24,7 @@ const DEMO_PAGES: [&str; 11] = [
     "aggregates",
     "http",
     "servicecontrol",
+    "erasure",
 ];
 const USUAL_ADDRESS: &str = "http://127.0.0.1:33333";
 
@@ -74,8 +76,10 @@ impl Reader {
 {script}"#
         );
         // A reader is slower than the worker. So what only looks may look again.
-        let only_looks =
-            block.text.lines().all(|line| matches!(line.split(' ').nth(2), Some("list" | "show" | "groups")));
+        let only_looks = block
+            .text
+            .lines()
+            .all(|line| matches!(line.split(' ').nth(2), Some("list" | "show" | "body" | "flow" | "groups")));
         let began = Instant::now();
         loop {
             let ran = Ran::of(self.shell.command("/bin/sh", &["-ec", &script]).spawn().unwrap()).await;

@@ -217,7 +217,7 @@ impl Worker {
     }
 
     fn fail(&mut self, random: &mut Rng) {
-        let wait = |reason| End::Wait { reason, delay: Duration::ZERO, note: None, refused: false };
+        let wait = |reason| End::Wait { reason, delay: Duration::ZERO, note: None, refused: false, cause: None };
         let (attempts, end) = match random.u8(..5) {
             0 => (1, End::Rejected("no".into())),
             1 => (

@@ -1,4 +1,4 @@
-// Asks when timeouts should fire.
+// Asks when timeouts or commands should fall due.
 
 import { h, withValue } from "../core/dom.js";
 import { absolute, duration, fromField, now, parseDuration, relative, toField, UNITS, zone } from "../core/time.js";
@@ -13,9 +13,10 @@ export class DueForm {
   mode = "in";
   length = "1h";
 
-  /** @param {string | null} [current] the due time, if there is just one timeout */
-  constructor(current) {
+  /** @param {string | null} [current] the due time, if there is just one */
+  constructor(current, { canShift = true } = {}) {
     this.current = current;
+    this.modes = Object.entries(MODES).filter(([mode]) => canShift || mode !== "by");
     this.time = toField(Math.min(Math.max(Date.parse(current ?? "") || 0, now()), now() + FURTHEST));
   }
 
@@ -41,11 +42,11 @@ export class DueForm {
     const [shift, due] = [this.shift(), this.dueTime(this.current)];
     if (shift !== undefined && !this.current)
       return `Each fires ${duration(Math.abs(shift))} ${shift < 0 ? "earlier" : "later"}.`;
-    return `Due ${absolute(due)}, ${due <= now() ? "so it fires at once" : relative(due)}.`;
+    return `Due ${absolute(due)}, ${due <= now() ? "which is at once" : relative(due)}.`;
   }
 
   view() {
-    const modes = Object.entries(MODES).map(([mode, label]) => {
+    const modes = this.modes.map(([mode, label]) => {
       const onclick = () => Object.assign(this, { mode });
       return h("button", { type: "button", "aria-pressed": String(mode === this.mode), onclick }, label);
     });

@@ -11,6 +11,14 @@ import { button } from "../ui/parts.js";
 /** The most items in one job. Of a larger set, a bulk action takes the first. */
 export const MAX_ITEMS = 250_000;
 
+/** What it takes to steer a job, by the noun of its kind. @type {Record<string, string>} */
+const PERMISSIONS = {
+  failure: "error:messages:manage",
+  timeout: "error:timeouts:manage",
+  command: "commands:manage",
+  data: "erasures:manage",
+};
+
 /** @param {string} rate @param {(rate: string) => void} take */
 export function paceField(rate, take) {
   /** @type {[string, string][]} */
@@ -20,8 +28,7 @@ export function paceField(rate, take) {
 
 /** These ask no question, as each second counts when a replay goes wrong. @param {Api.JobView} job */
 export function jobButtons({ id, kind, status, description }, size = "") {
-  const needs = kind.startsWith("timeout.") ? "error:timeouts:manage" : "error:messages:manage";
-  if (!may(needs) || !["Running", "Paused"].includes(status)) return undefined;
+  if (!may(PERMISSIONS[kind.split(".")[0]]) || !["Running", "Paused"].includes(status)) return undefined;
   const steer = (/** @type {string} */ verb, /** @type {string} */ past) => () =>
     perform(`${words(verb)} the job`, description, () => post(`jobs/{id}/${verb}`, { id }), past);
   return [

@@ -33,7 +33,7 @@ export function address(route, params) {
   return query ? `${path}?${query}` : path;
 }
 
-/** @param {string} method @param {string} target @param {unknown} [body] */
+/** @param {string} method @param {string} target @param {unknown} [body] a value, or a string that is JSON already */
 export async function request(method, target, body) {
   // A browser resolves these segments, however they are escaped, and would call another route.
   if (/\/\.\.?(\/|$)/.test(target.split("?")[0])) throw new ApiError(400, "a browser cannot ask for the id . or ..");
@@ -41,7 +41,7 @@ export async function request(method, target, body) {
   const response = await fetch(`api/${target}`, {
     method,
     headers: { "content-type": "application/json", ...(token && { authorization: `Bearer ${token}` }) },
-    body: JSON.stringify(body),
+    body: typeof body === "string" ? body : JSON.stringify(body),
     signal: AbortSignal.timeout(method === "GET" ? READ_TIMEOUT : ACT_TIMEOUT),
   }).catch(() => {
     const doubt = method === "GET" ? "" : ", so this may or may not have been done";

@@ -84,14 +84,17 @@ async function load(target, source) {
   try {
     const response = await request("GET", target);
     const total = Number(response.headers.get("total-count"));
-    source.state = { ...(await source.read(response)), total, outdated: false };
+    const isMinimum = response.headers.has("total-count-is-minimum");
+    source.state = { ...(await source.read(response)), total, isMinimum, outdated: false };
   } catch (thrown) {
     const error = thrown instanceof ApiError ? thrown : new ApiError(0, "the worker's answer cannot be read");
     const keeps = isOutage(error) && !source.state.outdated;
     source.state = { ...(keeps ? source.state : { text: "", total: 0 }), error, outdated: false };
   }
   // What is slow to answer is asked for more rarely, as the database may be what is in trouble.
-  const rest = source.state.error ? EVERY : Math.max(source.every, Math.min(5 * (Date.now() - began), 30_000));
+  const { error } = source.state;
+  const slowness = error && isOutage(error) ? 0 : Math.min(5 * (Date.now() - began), 30_000);
+  const rest = Math.max(error ? EVERY : source.every, slowness);
   // A refresh while it loaded asks for a newer answer still.
   if (source.due !== 0) source.due = Date.now() + rest;
   source.loading = false;

@@ -43,6 +43,7 @@ export function absolute(time, detail = "whole") {
 
 /** @param {number} ms */
 export function duration(ms) {
+  if (ms > 0 && ms < 0.95) return `${Number(ms.toPrecision(1))} ms`;
   if (ms < 1000) return `${Math.round(ms)} ms`;
   const [seconds, minutes, hours] = [UNITS.s, UNITS.m, UNITS.h].map((unit) => Math.round(ms / unit));
   if (seconds < 60) return `${seconds} s`;

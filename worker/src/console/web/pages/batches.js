@@ -9,8 +9,9 @@ import { absolute, duration } from "../core/time.js";
 import { meter } from "../ui/charts.js";
 import { code } from "../ui/code.js";
 import { tabs } from "../ui/filters.js";
-import { ago, badge, button, card, empty, heading, link, loaded, toneOf, twoLines } from "../ui/parts.js";
+import { ago, badge, card, empty, heading, link, loaded, toneOf, twoLines } from "../ui/parts.js";
 import { list, paging, table } from "../ui/table.js";
+import { failureButton } from "./command.js";
 
 /** So many failed members are shown above the list of all. */
 const FIRST_FAILED = 5;
@@ -87,7 +88,7 @@ const memberLayout = {
     {
       title: "Failure",
       kind: "actions",
-      cell: ({ failure_id: id }) => id && button("Open the failure", to("failure/{id}", { id }), { kind: "small" }),
+      cell: ({ failure_id }) => failureButton(failure_id),
     },
   ],
 };
@@ -123,6 +124,7 @@ export const batchPage = (id) => (query) => {
         above: link(to("batches"), "Batches"),
         beside: badge(batch.status),
         below: ["Started by ", link(commandHref(parent_id), parent_id), `, ${absolute(created_at)}.`],
+        actions: link(to("flow/{id}", { id: parent_id }), "Open the flow"),
       }),
       h("section.card.tile.job", h("p.figure", h("strong", progress(batch)), outlook), batchMeter(batch)),
       firstFailed.length > 0 &&

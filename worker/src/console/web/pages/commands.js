@@ -1,26 +1,38 @@
-// Commands, and their types.
+// The list of commands.
 
-import { cancelButton, mayManageCommands, pauseButton } from "../actions/commands.js";
+import { bulkCommandButtons, commandButtons, mayManageCommands, pauseButton, sendButton } from "../actions/commands.js";
 import { h } from "../core/dom.js";
 import { live } from "../core/live.js";
 import { pick, to } from "../core/router.js";
+import { may } from "../core/session.js";
 import { cut } from "../core/text.js";
 import { duration } from "../core/time.js";
 import { meter } from "../ui/charts.js";
-import { chips, dropdown, searchBox, tabs } from "../ui/filters.js";
-import { ago, amount, badge, empty, heading, link, notice, twoLines } from "../ui/parts.js";
+import { chips, dropdown, periodFilter, searchBox, tabs } from "../ui/filters.js";
+import { standing } from "../ui/flow-chart.js";
+import { ago, badge, empty, heading, link, notice, twoLines } from "../ui/parts.js";
 import { list, noMatch, paging, Selection } from "../ui/table.js";
 
-const STATUSES = ["Waiting", "Running", "Completed", "Failed", "Canceled", "Rejected"];
+const STATUSES = ["Backlog", "Scheduled", "Running", "Completed", "Failed", "Canceled", "Rejected"];
 const LINKED = ["correlation_id", "parent_id"];
+const FILTERS = ["q", "type", "since", "until", "heavy", "aggregate", "tenant", "key", ...LINKED];
+/** A search for words reads every body, so it is repeated rarely. */
+const SEARCH_EVERY = 30_000;
+
+/** How many commands have each status, with the scheduled apart from the backlog. @param {Api.CommandCounts} counts */
+export function byStatus(counts) {
+  /** @type {Record<string, number>} */
+  const all = { ...counts, backlog: counts.waiting - counts.scheduled };
+  return new Map(STATUSES.map((status) => [status, all[status.toLowerCase()]]));
+}
 
 /** @param {string | undefined} current @param {Query} filter */
-function statusTabs(current, filter) {
+export function statusTabs(current, filter) {
   const counts = Object.keys(filter).length === 0 ? live("commands/counts").data : undefined;
-  const statuses = STATUSES.map((status) => {
+  // `Waiting` is the backlog and the scheduled together, and has a tab only if a link has asked for it.
+  const statuses = [...(current === "Waiting" ? [current] : []), ...STATUSES].map((status) => {
     const href = to("commands", { ...filter, status });
-    const count = counts?.[/** @type {keyof Api.CommandCounts} */ (status.toLowerCase())];
-    return { label: status, href, current: status === current, count };
+    return { label: status, href, current: status === current, count: counts && byStatus(counts).get(status) };
   });
   return tabs("Status", [
     { label: "All", href: to("commands", filter), current: !current },
@@ -65,8 +77,9 @@ function tags({ heavy, priority }) {
 }
 
 /** @param {Api.Command} command */
-function situation(command) {
+export function situation(command) {
   const { waiting_for: wait, progress, error, cancel_requested, received_at, finished_at } = command;
+  if (command.erased) return h("span.muted", "Erased");
   if (command.canceled_because) return h("span.muted", cancellation(command));
   if (wait) return [`Waits for ${cut(wait.detail, 200)}`, wait.until && [" (", ago(wait.until), ")"]];
   if (error) return cut(error, 200);
@@ -76,7 +89,7 @@ function situation(command) {
 }
 
 /** @param {Api.Command} command */
-const commandHref = ({ id }) => to("command/{id}", { id });
+export const commandHref = ({ id }) => to("command/{id}", { id });
 
 /** @type {import("../ui/table.js").Layout<Api.Command>} */
 export const commandLayout = {
@@ -89,7 +102,7 @@ export const commandLayout = {
       cell: (it) =>
         twoLines([link(commandHref(it), it.type), tags(it)], [cut(it.id, 200), it.tenant && ` · for ${it.tenant}`]),
     },
-    { title: "Status", cell: ({ status }) => badge(status) },
+    { title: "Status", cell: (command) => badge(standing(command)) },
     { title: "Detail", kind: "wide", cell: (command) => h("div.clamped", situation(command)) },
     {
       title: "Aggregate",
@@ -104,61 +117,51 @@ export const commandsPage = () => {
   /** @type {Selection<Api.Command>} */
   const selection = new Selection();
   return (query) => {
-    const [status, filter] = [query.status, pick(query, ["type", "aggregate", "heavy", ...LINKED])];
-    const commands = live("commands", { status, ...filter, ...paging(query) });
+    const [status, filter] = [query.status, pick(query, FILTERS)];
+    const commands = live("commands", { status, ...filter, ...paging(query) }, filter.q ? SEARCH_EVERY : undefined);
     const types = live("command-types").data ?? [];
     const chosen = types.find(({ type }) => type === query.type);
     /** @type {[string, string][]} */
     const names = types.map(({ type }) => [type, type]);
-    const mayCancel = mayManageCommands() && (status === "Waiting" || status === "Running");
     const none = status
-      ? empty(`No command is ${status.toLowerCase()}`)
+      ? empty(status === "Backlog" ? "There is no backlog" : `No command is ${status.toLowerCase()}`)
       : empty("No commands yet", ["Publish one to the commands queue, or try ", h("code", "ackwell send TYPE '{}'")]);
     return [
-      heading("Commands", { actions: chosen && pauseButton(chosen.type, chosen.paused) }),
+      heading("Commands", {
+        actions: [
+          commands.total > 0 && bulkCommandButtons({ status, ...filter }),
+          chosen && pauseButton(chosen.type, chosen.paused),
+          !status && sendButton(query.type ?? ""),
+        ],
+      }),
       chosen?.paused && notice("warn", "This type is paused, so its commands wait."),
       statusTabs(status, filter),
       h(
         "div.toolbar",
-        searchBox("aggregate", "Aggregate, in full"),
+        may("commands:view-content") && searchBox("q", "Words in the body"),
         dropdown("type", "Type", [["", "All types"], ...names]),
+        periodFilter(),
         dropdown("heavy", "Weight", [
           ["", "Heavy and ordinary"],
           ["true", "Heavy"],
           ["false", "Ordinary"],
         ]),
+      ),
+      h(
+        "div.toolbar.exact",
+        searchBox("aggregate", "Aggregate"),
+        searchBox("tenant", "Tenant"),
+        searchBox("key", "Key"),
         chips(LINKED),
+        query.type && link(to("type/{type}", { type: query.type }), "The type's charts"),
         query.aggregate && link(to("stream/{id}", { id: query.aggregate }), "Its event stream"),
       ),
       list(
         commands,
-        { ...commandLayout, selection: mayCancel && selection },
+        { ...commandLayout, selection: mayManageCommands() && selection },
         Object.keys(filter).length > 0 ? noMatch("commands") : none,
       ),
-      selection.under({ status, ...filter }).bar(cancelButton),
+      selection.under({ status, ...filter }).bar(commandButtons),
     ];
   };
-};
-
-/** @type {Page} */
-export const typesPage = () => () => {
-  const href = (/** @type {Api.CommandType} */ { type }, status = "") => to("commands", { type, status });
-  /** @type {Column<Api.CommandType>[]} */
-  const columns = [
-    {
-      title: "Type",
-      kind: "main",
-      cell: (it) => h("div.first", link(href(it), it.type), it.heavy && h("span.tag", "heavy")),
-    },
-    { title: "Status", cell: (it) => badge(it.paused ? "Paused" : it.workers > 0 ? "Active" : "NoHandler") },
-    { title: "Workers", kind: "number", cell: (it) => amount(it.workers) },
-    { title: "Waiting", kind: "number", cell: (it) => amount(it.waiting, href(it, "Waiting")) },
-    { title: "Running", kind: "number", cell: (it) => amount(it.running, href(it, "Running")) },
-    { title: "Actions", kind: "actions", cell: (it) => pauseButton(it.type, it.paused, "small") },
-  ];
-  return [
-    heading("Commands"),
-    statusTabs("types", {}),
-    list(live("command-types"), { columns, href, key: ({ type }) => type }, empty("No worker has a handler yet")),
-  ];
 };

@@ -7,7 +7,7 @@ import { live } from "../core/live.js";
 import { amend, to } from "../core/router.js";
 import { counted, cut } from "../core/text.js";
 import { absolute } from "../core/time.js";
-import { contentCard, copyButton } from "../ui/code.js";
+import { contentCard, copyButton, pairs, stackTrace } from "../ui/code.js";
 import { select } from "../ui/filters.js";
 import {
   badge,
@@ -24,9 +24,6 @@ import {
   when,
 } from "../ui/parts.js";
 import { table } from "../ui/table.js";
-
-const MAX_HEADERS = 500;
-const MAX_FRAMES = 1000;
 
 /** @type {Page} */
 export const failurePage = (id) => (query) =>
@@ -86,25 +83,11 @@ function holdNotice({ aggregate, waiting }) {
 /** @param {Api.FailureException} exception @param {View} [tools] */
 export function exceptionCard({ exception_type, message, stack_trace }, tools) {
   const whole = [`${exception_type}: ${message}`, stack_trace].filter(Boolean).join("\n");
-  const frames = cut(stack_trace ?? "", 50_000)
-    .split(/\r?\n/, MAX_FRAMES)
-    .map((line) => h("div", line));
   const body = [
     h("div.exception", h("strong", cut(exception_type, 300)), h("p", cut(message, 20_000))),
-    stack_trace && stack_trace !== message && h("pre.code.trace", { tabindex: 0, "aria-label": "Stack trace" }, frames),
+    stack_trace && stack_trace !== message && stackTrace(stack_trace),
   ];
   return card("Error", body, [tools, copyButton("Error", whole)]);
-}
-
-/** @param {Record<string, string>} values */
-function pairs(values) {
-  const all = Object.entries(values);
-  if (all.length === 0) return h("p.cut", "It has none.");
-  const rows = all.slice(0, MAX_HEADERS).map(([name, value]) => {
-    const shown = value.length > 300 ? h("details", h("summary", cut(value, 120)), cut(value, 50_000)) : value;
-    return h("div", { key: name }, h("dt", name), h("dd", shown));
-  });
-  return [h("dl.pairs", rows), all.length > MAX_HEADERS && h("p.cut", `Only the first ${MAX_HEADERS} are shown.`)];
 }
 
 /** @param {Api.ReplayView[]} all */

@@ -6,7 +6,7 @@ import { live } from "../core/live.js";
 import { changed, go, pick, to } from "../core/router.js";
 import { counted, cut, words } from "../core/text.js";
 import { meter } from "../ui/charts.js";
-import { chips, dropdown, searchBox, tabs } from "../ui/filters.js";
+import { chips, dropdown, periodFilter, searchBox, tabs } from "../ui/filters.js";
 import { icon } from "../ui/icons.js";
 import { ago, amount, badge, button, empty, heading, link, notice, twoLines } from "../ui/parts.js";
 import { list, noMatch, paging, Selection } from "../ui/table.js";
@@ -22,15 +22,6 @@ const GROUPINGS = [
   ["endpoint", "By endpoint"],
   ["queue", "By queue"],
   ["instance", "By instance"],
-];
-
-/** @type {[string, string][]} */
-const PERIODS = [
-  ["", "Any time"],
-  ["15m", "Last 15 minutes"],
-  ["1h", "Last hour"],
-  ["24h", "Last 24 hours"],
-  ["7d", "Last 7 days"],
 ];
 
 /** @param {string} status @param {Query} filter */
@@ -159,7 +150,10 @@ export const failuresPage = () => {
   /** @type {Selection<Api.FailureView>} */
   const selection = new Selection();
   return (query) => {
-    const [status, narrowing] = [query.status ?? "unresolved", pick(query, ["q", "since", "group", ...LINKED])];
+    const [status, narrowing] = [
+      query.status ?? "unresolved",
+      pick(query, ["q", "since", "until", "group", ...LINKED]),
+    ];
     const filter = { status, ...narrowing };
     const order = { sort: query.sort ?? "time_of_failure", direction: query.direction ?? "desc" };
     const failures = live("errors", { ...filter, ...order, ...paging(query) }, query.q ? 15_000 : undefined);
@@ -192,7 +186,7 @@ export const failuresPage = () => {
         "div.toolbar",
         !group && viewSwitch(status, false),
         searchBox("q", "Search headers and bodies"),
-        dropdown("since", "Period", PERIODS),
+        periodFilter(),
         chips(LINKED),
       ),
       list(failures, layout, isNarrowed ? noMatch("failures") : nothing(status)),

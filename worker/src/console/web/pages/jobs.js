@@ -4,7 +4,7 @@ import { jobButtons } from "../actions/jobs.js";
 import { h } from "../core/dom.js";
 import { live } from "../core/live.js";
 import { changed, to } from "../core/router.js";
-import { counted, cut, number, words } from "../core/text.js";
+import { counted, cut, number, reason, words } from "../core/text.js";
 import { absolute, duration } from "../core/time.js";
 import { meter } from "../ui/charts.js";
 import { tabs } from "../ui/filters.js";
@@ -34,18 +34,21 @@ const handled = ({ total, waiting }) => `${number(total - waiting)} of ${number(
 /** Such as "Replay 40 failures". @param {Api.JobView} job */
 export function jobName({ kind, total }) {
   const [noun, verb] = kind.split(".");
-  return `${words(verb)} ${counted(total, noun)}`;
+  return noun === "data" ? "Erase data" : `${words(verb)} ${counted(total, noun)}`;
 }
 
-/** @type {Page} */
-export const jobsPage = () => (query) => {
-  const href = (/** @type {Api.JobView} */ { id }) => to("job/{id}", { id });
-  /** @type {Column<Api.JobView>[]} */
-  const columns = [
+/** @param {Api.JobView} job */
+const jobHref = ({ id }) => to("job/{id}", { id });
+
+/** @type {import("../ui/table.js").Layout<Api.JobView>} */
+export const jobLayout = {
+  key: ({ id }) => id,
+  href: jobHref,
+  columns: [
     {
       title: "Job",
       kind: "main",
-      cell: (job) => twoLines(link(href(job), jobName(job)), cut(job.description, 300)),
+      cell: (job) => twoLines(link(jobHref(job), jobName(job)), cut(job.description, 300)),
     },
     { title: "Started", cell: (job) => twoLines(ago(job.created_at), cut(job.started_by, 32)) },
     { title: "Status", cell: (job) => badge(job.status) },
@@ -54,12 +57,13 @@ export const jobsPage = () => (query) => {
       cell: (job) => [jobMeter(job), h("small", handled(job), job.failed > 0 && `, ${number(job.failed)} failed`)],
     },
     { title: "Actions", kind: "actions", cell: (job) => h("div.actions", jobButtons(job, "small")) },
-  ];
-  const none = empty(
-    "No bulk jobs yet",
-    "Replay a group of failures, or change many timeouts at once, and follow it here.",
-  );
-  return [heading("Bulk jobs"), list(live("jobs", paging(query)), { columns, href, key: ({ id }) => id }, none)];
+  ],
+};
+
+/** @type {Page} */
+export const jobsPage = () => (query) => {
+  const none = empty("No bulk jobs yet", "Act on many failures, commands or timeouts at once, and follow it here.");
+  return [heading("Bulk jobs"), list(live("jobs", paging(query)), jobLayout, none)];
 };
 
 /** @type {Page} */
@@ -70,15 +74,22 @@ export const jobPage = (id) => {
       every = job.status === "Running" || job.sent > 0 ? 900 : 3000;
       const isOver = job.finished_at !== undefined;
       const items = live("jobs/{id}/items", { id, outcome: query.outcome, ...paging(query) }, every * 2);
-      const href = (/** @type {Api.JobItem} */ { id }) => to(`${job.kind.split(".")[0]}/{id}`, { id });
+      const [noun] = job.kind.split(".");
+      // The items of an erasure are kinds of record.
+      const href = (/** @type {Api.JobItem} */ { id }) => (noun === "data" ? undefined : to(`${noun}/{id}`, { id }));
+      const name = (/** @type {Api.JobItem} */ item) => {
+        const target = href(item);
+        if (!target) return twoLines(words(item.id), undefined);
+        return twoLines(
+          link(target, item.message_type ?? item.id),
+          item.message_type && cut(item.message_id ?? item.id, 200),
+        );
+      };
       /** @type {Column<Api.JobItem>[]} */
       const columns = [
-        {
-          title: "Item",
-          kind: "main",
-          cell: (item) => twoLines(link(href(item), item.id), cut(item.detail ?? "", 300)),
-        },
+        { title: "Item", kind: "main", cell: name },
         { title: "Outcome", cell: ({ outcome }) => badge(isOver && outcome === "Waiting" ? "Untouched" : outcome) },
+        { title: "Detail", kind: "wide", cell: ({ detail }) => h("div.clamped", detail && reason(cut(detail, 300))) },
       ];
       const choices = OUTCOMES.map(([outcome, count]) => {
         const label = isOver && outcome === "Waiting" ? "Untouched" : outcome;

@@ -9,7 +9,7 @@ import { live, outage } from "../core/live.js";
 import { to } from "../core/router.js";
 import { counted, cut, number, short } from "../core/text.js";
 import { absolute, duration } from "../core/time.js";
-import { pointedAt, timeChart } from "../ui/charts.js";
+import { pointedAt, RANGES, timeChart } from "../ui/charts.js";
 import { segments } from "../ui/filters.js";
 import { icon } from "../ui/icons.js";
 import { ago, button, card, heading, link, loaded } from "../ui/parts.js";
@@ -18,7 +18,6 @@ import { jobMeter, jobName } from "./jobs.js";
 
 /** @import { Curve } from "../ui/charts.js" */
 
-const RANGES = { "15m": "15 min", "1h": "1 h", "6h": "6 h", "24h": "24 h" };
 const TOP_CAUSES = 3;
 
 /** @type {Page} */
@@ -82,7 +81,7 @@ function concern(key, tone, title, advice, actions, more) {
 /** @param {Api.Attention} item @returns {{advice?: string, actions?: View, more?: View}} */
 function remedy({ kind, subject: type }) {
   const see = (/** @type {string} */ label, /** @type {string} */ href) => button(label, href, { kind: "small" });
-  const waiting = see("See what waits", to("commands", { status: "Waiting", type }));
+  const waiting = see("See what waits", to("commands", { status: "Backlog", type }));
   switch (kind) {
     case "unresolved_failures":
       return {
@@ -145,13 +144,13 @@ function tiles(fleet, series) {
   const [pointed, last] = [pointedAt(series.points), series.points.at(-1)];
   const { backlog, running, oldest_waiting_seconds: oldest } = fleet.commands;
   const queued = fleet.commands.queued ?? 0;
-  /** @param {Curve} curve @param {string} href @param {number} current @param {string} unit @param {string} note */
+  /** @param {Curve<Api.SeriesPoint>} curve @param {string} href @param {number} current @param {string} unit @param {string} note */
   const tile = (curve, href, current, unit, note, least = 2) =>
     h(
       "section.card.tile",
       { key: curve.label, "aria-label": curve.label },
       h("h2", link(href, curve.label)),
-      h("p.figure", h("strong", short(pointed ? curve.value(pointed) : current)), unit),
+      h("p.figure", h("strong", short((pointed && curve.value(pointed)) ?? current)), unit),
       h("small", pointed ? absolute(pointed.at) : note),
       timeChart(series, [curve], least),
     );
@@ -167,7 +166,7 @@ function tiles(fleet, series) {
     ),
     tile(
       { label: "Backlog", tone: "busy", value: (point) => point.backlog + (point.queued ?? 0) },
-      to("commands", { status: "Waiting" }),
+      to("commands", { status: "Backlog" }),
       backlog + queued,
       "waiting",
       `${number(queued)} in the broker${oldest >= 1 ? `, longest wait ${duration(oldest * 1000)}` : ""}`,

@@ -117,7 +117,7 @@ function holdNotice({ unfinished }) {
   const failed = unfinished.find(({ status }) => status === "Failed");
   if (!failed) return undefined;
   const text = `Its message ${cut(failed.type, 200)} has failed. The saga goes on once that is replayed or archived.`;
-  return notice("bad", text, failureButton(failed.id));
+  return notice("bad", text, failureButton(live("commands/{id}", { id: failed.id }).data?.failure_id));
 }
 
 /** Another endpoint's saga, of which only the timeouts are known. @param {string} id */

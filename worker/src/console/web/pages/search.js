@@ -2,6 +2,7 @@
 
 import { live } from "../core/live.js";
 import { to } from "../core/router.js";
+import { may } from "../core/session.js";
 import { cut, number, reason } from "../core/text.js";
 import { card, empty, heading, link, loaded, notice } from "../ui/parts.js";
 import { table } from "../ui/table.js";
@@ -28,8 +29,9 @@ export const searchPage = () => (query) => {
     return answer.outdated ? { ...answer, data: undefined } : answer;
   };
   /** @template T @param {string} title @param {Live<T[]>} answer @param {import("../ui/table.js").Layout<T>} layout @param {string} href */
-  const some = (title, { data, total }, layout, href) =>
-    !!data?.length && card(title, table(data, layout), total > data.length && link(href, `All ${number(total)}`));
+  const some = (title, { data, total, isMinimum }, layout, href) =>
+    !!data?.length &&
+    card(title, table(data, layout), total > data.length && link(href, isMinimum ? "All" : `All ${number(total)}`));
 
   const [per_page, id] = [8, q];
   const [command, timeout] = [find("commands/{id}", { id }).data, find("timeouts/{id}", { id }).data];
@@ -52,6 +54,13 @@ export const searchPage = () => (query) => {
     some("Sagas with this key", find("sagas", { ...byKey, per_page }), sagaLayout, to("sagas", byKey)),
     some("Failures", find("errors", { q, per_page }), failureLayout, to("failures/list", { q })),
     some("Commands of this aggregate", byAggregate, commandLayout, to("commands", { aggregate: q })),
+    some("Commands with this key", find("commands", { key: q, per_page }), commandLayout, to("commands", { key: q })),
+    some(
+      "Commands of this tenant",
+      find("commands", { tenant: q, per_page }),
+      commandLayout,
+      to("commands", { tenant: q }),
+    ),
     !byAggregate.total &&
       some(
         "Commands with this correlation id",
@@ -72,7 +81,10 @@ export const searchPage = () => (query) => {
       found.length === 0 &&
       empty(
         "Nothing was found",
-        "Commands, batches and sagas are found by a whole id, aggregate or key; failures and timeouts also by words.",
+        [
+          "Commands, batches and sagas are found by a whole id, aggregate or key; failures and timeouts also by words. ",
+          may("commands:view-content") && link(to("commands", { q }), "Search the bodies of commands"),
+        ],
         "search",
       ),
   ];

@@ -5,6 +5,8 @@ import { changed } from "../core/router.js";
 import { counted, number, short } from "../core/text.js";
 import { absolute, UNITS } from "../core/time.js";
 
+export const RANGES = { "15m": "15 min", "1h": "1 h", "6h": "6 h", "24h": "24 h" };
+
 /** The time under the pointer, which all charts mark. @type {number | undefined} */
 let pointed;
 
@@ -15,44 +17,52 @@ function ceiling(highest, least) {
   return power * ([1, 2, 4, 6, 8].find((step) => step * power >= value) ?? 10);
 }
 
-/** @param {number} top @param {View} plot @param {string[]} labels */
-function frame(top, plot, labels) {
+/** @param {number} top @param {View} plot @param {string[]} labels @param {(value: number) => string} [format] */
+function frame(top, plot, labels, format = short) {
   const axis = (/** @type {string} */ name, /** @type {string[]} */ texts) =>
     h(
       `div.${name}`,
       { "aria-hidden": "true" },
       texts.map((text) => h("span", text)),
     );
-  return h("div.chart", axis("y", [top, top / 2, 0].map(short)), plot, axis("x", labels));
+  return h("div.chart", axis("y", [format(top), format(top / 2), "0"]), plot, axis("x", labels));
 }
 
-/** The point that the pointer is nearest to, if it is over a chart. @param {Api.SeriesPoint[]} points */
+/** The point that the pointer is nearest to, if it is over a chart. @template {{at: string}} P @param {P[]} points */
 export function pointedAt(points) {
   if (pointed === undefined) return undefined;
-  const distance = (/** @type {Api.SeriesPoint} */ point) => Math.abs(Date.parse(point.at) - (pointed ?? 0));
+  const distance = (/** @type {P} */ point) => Math.abs(Date.parse(point.at) - (pointed ?? 0));
   return points.toSorted((a, b) => distance(a) - distance(b))[0];
 }
 
-/** @typedef {{label: string, tone: Tone, value: (point: Api.SeriesPoint) => number}} Curve */
+/** @template P @typedef {{label: string, tone: Tone, value: (point: P) => number | undefined}} Curve */
 
-/** @param {Api.Series} series @param {Curve[]} curves @param {number} least the lowest top of the axis */
-export function timeChart({ points, step_seconds }, curves, least) {
+/**
+ * @template {{at: string}} P
+ * @param {{points: P[], step_seconds: number}} series @param {Curve<P>[]} curves
+ * @param {number} least the lowest top of the axis @param {(value: number) => string} [format]
+ */
+export function timeChart({ points, step_seconds }, curves, least, format = short) {
   if (points.length < 2) return h("div.chart.waiting", "Collecting the first samples…");
-  const times = points.map(({ at }) => Date.parse(at));
-  const [start, end] = [times[0], times[times.length - 1]];
-  const highest = Math.max(...curves.flatMap(({ value }) => points.map(value)));
+  const [start, end] = [points[0], points[points.length - 1]].map(({ at }) => Date.parse(at));
+  const highest = Math.max(...curves.flatMap(({ value }) => points.map((point) => value(point) ?? 0)));
   const top = ceiling(highest, least);
   const x = (/** @type {number} */ time) => (((time - start) / (end - start)) * 100).toFixed(2);
-  // Where no sample was taken, nothing is drawn.
-  const starts = [...times.keys()].filter((at) => at === 0 || times[at] - times[at - 1] > step_seconds * 3000);
-  const shapes = curves.map(({ tone, value }) =>
-    starts.map((from, index) => {
-      const run = points.slice(from, starts[index + 1]);
-      const line = run.map((point, at) => `${x(times[from + at])},${(100 - (value(point) / top) * 100).toFixed(2)}`);
+  const shapes = curves.map(({ tone, value }) => {
+    const known = points.filter((point) => value(point) !== undefined);
+    const times = known.map(({ at }) => Date.parse(at));
+    // Where nothing was measured, nothing is drawn.
+    const starts = [...times.keys()].filter((at) => at === 0 || times[at] - times[at - 1] > step_seconds * 3000);
+    return starts.map((from, index) => {
+      const heights = known.slice(from, starts[index + 1]).map((point) => 100 - ((value(point) ?? 0) / top) * 100);
+      const line = heights.map((height, at) => `${x(times[from + at])},${height.toFixed(2)}`);
       const d = `M${line[0]}L${line.join(" ")}`;
-      return [h("path.area", { class: tone, d: `${d}V100H${x(times[from])}z` }), h("path.line", { class: tone, d })];
-    }),
-  );
+      return [
+        h("path.area", { class: tone, d: `${d}V100H${x(times[from])}z` }),
+        h("path.line", { class: line.length === 1 ? `${tone} alone` : tone, d }),
+      ];
+    });
+  });
   const marked = pointedAt(points);
   const at = marked && x(Date.parse(marked.at));
   const onpointermove = (/** @type {PointerEvent} */ event) => {
@@ -62,7 +72,7 @@ export function timeChart({ points, step_seconds }, curves, least) {
   const onpointerleave = () => {
     pointed = undefined;
   };
-  const label = `${curves.map((curve) => curve.label).join(" and ")} over time, at most ${short(highest)}`;
+  const label = `${curves.map((curve) => curve.label).join(" and ")} over time, at most ${format(highest)}`;
   const plot = h(
     "svg.plot",
     {
@@ -80,6 +90,7 @@ export function timeChart({ points, step_seconds }, curves, least) {
     top,
     plot,
     [start, end].map((time) => absolute(time, end - start > 12 * UNITS.h ? "day" : "clock")),
+    format,
   );
 }
 

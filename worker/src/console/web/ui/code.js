@@ -1,16 +1,18 @@
-// Bodies, payloads and results. They are only ever text or a hex dump.
+// Bodies, headers, results and stack traces. They are only ever text or a hex dump.
 
 import { download } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { flaw, pretty } from "../core/json.js";
 import { content } from "../core/live.js";
-import { size } from "../core/text.js";
+import { cut, size } from "../core/text.js";
 import { perform } from "./outcomes.js";
 import { button, card, empty, loaded } from "./parts.js";
 
 const MAX_CHARACTERS = 50_000;
 const MAX_COLOURED = 20_000;
 const MAX_DUMPED_BYTES = 1024;
+const MAX_HEADERS = 500;
+const MAX_FRAMES = 1000;
 
 /** Text, indented and coloured if it is JSON. @param {string} text */
 export function code(text) {
@@ -74,4 +76,25 @@ export function contentCard(title, target, name) {
     downloadButton(target, `${name}.${stored.text === undefined ? "bin" : "txt"}`),
   ];
   return card(title, body, tools);
+}
+
+/** @param {Record<string, string>} values */
+export function pairs(values) {
+  const all = Object.entries(values);
+  if (all.length === 0) return h("p.cut", "It has none.");
+  const rows = all.slice(0, MAX_HEADERS).map(([name, value]) => {
+    const shown = value.length > 300 ? h("details", h("summary", cut(value, 120)), cut(value, 50_000)) : value;
+    return h("div", { key: name }, h("dt", name), h("dd", shown));
+  });
+  return [h("dl.pairs", rows), all.length > MAX_HEADERS && h("p.cut", `Only the first ${MAX_HEADERS} are shown.`)];
+}
+
+/** @param {string} text */
+export function stackTrace(text) {
+  const lines = cut(text, 50_000).split(/\r?\n/, MAX_FRAMES);
+  return h(
+    "pre.code.trace",
+    { tabindex: 0, "aria-label": "Stack trace" },
+    lines.map((line) => h("div", line)),
+  );
 }

@@ -3,7 +3,7 @@
 import { h, withValue } from "../core/dom.js";
 import { amend, changed, here } from "../core/router.js";
 import { cut, short, words } from "../core/text.js";
-import { absolute } from "../core/time.js";
+import { absolute, fromField, now, toField, UNITS } from "../core/time.js";
 import { icon } from "./icons.js";
 
 /** @typedef {{label: string, href: string, current: boolean, count?: number, tone?: Tone}} Tab */
@@ -53,6 +53,35 @@ export function select(label, value, choices, take) {
 /** @param {string} name @param {string} label @param {[string, string][]} choices */
 export function dropdown(name, label, choices) {
   return select(label, here().query[name] ?? "", choices, (value) => amend({ [name]: value }));
+}
+
+/** @type {[string, string][]} */
+const PERIODS = [
+  ["", "Any time"],
+  ["15m", "Last 15 minutes"],
+  ["1h", "Last hour"],
+  ["24h", "Last 24 hours"],
+  ["7d", "Last 7 days"],
+  ["range", "Between two times"],
+];
+
+/** Sets `since` to a length of time, or `since` and `until` to two times. */
+export function periodFilter() {
+  const { query } = here();
+  const isRange = !!query.until || /^\d{4}-/.test(query.since ?? "");
+  const iso = (/** @type {number} */ time) => (Number.isNaN(time) ? undefined : new Date(time).toISOString());
+  const choose = (/** @type {string} */ since) =>
+    amend(since === "range" ? { since: iso(now() - UNITS.h), until: iso(now()) } : { since, until: undefined });
+  const edge = (/** @type {string} */ name) => {
+    const time = Date.parse(query[name] ?? "");
+    const onchange = withValue((value) => amend({ [name]: iso(fromField(value)) }));
+    const value = Number.isNaN(time) ? "" : toField(time);
+    return h("input", { key: name, type: "datetime-local", step: 1, "aria-label": words(name), value, onchange });
+  };
+  return [
+    select("Period", isRange ? "range" : (query.since ?? ""), PERIODS, choose),
+    isRange && ["since", "until"].map(edge),
+  ];
 }
 
 /** Filters that came with a link, each of which can be removed. @param {string[]} names */

@@ -17,6 +17,8 @@ const PATHS = {
   fleet: "M4 4h16v6H4zm0 10h16v6H4zm4-7h.1M8 17h.1",
   events: "M9 6h11M9 12h11M9 18h11M4 6h.1M4 12h.1M4 18h.1",
   audit: "M12 3 4.5 6v6c0 4 3 7.5 7.5 9 4.5-1.5 7.5-5 7.5-9V6zm-3 9 2 2 4-4",
+  erase: "M8 20 3.5 15.5 14 5l6.5 6.5L12 20zm0 0h12M8.5 10.5 15 17",
+  flow: "M4 5h8M7 5v14m0-7h10M7 19h13",
   search: "M11 4a7 7 0 1 0 0 14 7 7 0 0 0 0-14m5 12 5 5",
   good: `${RING}m-4 9.5 3 3 5-6`,
   bad: `${RING}m0 5v5m0 3v.1`,

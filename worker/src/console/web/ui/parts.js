@@ -15,8 +15,11 @@ const TONES = [
     "good",
     ["Completed", "Succeeded", "Triggered", "Fired", "Started", "Handled", "Accepted", "Alive", "Active", "resolved"],
   ],
-  ["bad", ["Failed", "FailedAgain", "Crashed", "Undeliverable", "Denied", "Dead", "NoHandler", "unresolved", "error"]],
-  ["warn", ["Overdue", "Paused", "Lapsed", "Rejected", "Refused", "warning"]],
+  [
+    "bad",
+    ["Failed", "FailedAgain", "Crashed", "Undeliverable", "Denied", "Dead", "NoHandler", "Goes", "unresolved", "error"],
+  ],
+  ["warn", ["Overdue", "Stuck", "Paused", "Lapsed", "Rejected", "Refused", "warning"]],
   ["busy", ["Running", "Pending", "Sent", "Requested", "Rescheduled", "Open", "Set", "Moved", "retryIssued"]],
 ];
 

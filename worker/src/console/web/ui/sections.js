@@ -16,6 +16,7 @@ const SECTIONS = [
   { path: "fleet", label: "Fleet", icon: "fleet", key: "w", needs: "fleet:view" },
   { path: "events", label: "Event log", icon: "events", key: "e", needs: "fleet:view" },
   { path: "audit", label: "Audit log", icon: "audit", key: "a", needs: "audit:view" },
+  { path: "erasure", label: "Erasure", icon: "erase", key: "r", needs: "erasures:manage" },
 ];
 
 export const sections = () => SECTIONS.filter(({ needs }) => may(needs));

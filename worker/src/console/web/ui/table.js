@@ -108,21 +108,24 @@ export const paging = (query) => ({ page: query.page, per_page: PER_PAGE });
 export function list(answer, layout, ifEmpty) {
   const page = Number(here().query.page ?? 1);
   const show = (/** @type {T[]} */ rows) => {
-    if (rows.length > 0) return [table(rows, layout), pager(page, rows.length, answer.total)];
+    if (rows.length > 0) return [table(rows, layout), pager(page, rows.length, answer)];
     return page > 1 ? empty("The list ends before this page", button("First page", changed({}))) : ifEmpty;
   };
   const isOutdated = answer.outdated && answer.data !== undefined;
   return h("section.card", { key: "list", class: isOutdated && "outdated", inert: isOutdated }, loaded(answer, show));
 }
 
-/** @param {number} page @param {number} shown @param {number} total */
-function pager(page, shown, total) {
+/** @param {number} page @param {number} shown @param {Live<unknown>} answer */
+function pager(page, shown, { total, isMinimum }) {
   if (total <= PER_PAGE) return undefined;
   const before = (page - 1) * PER_PAGE;
   return h(
     "nav.pager",
     { "aria-label": "Pages" },
-    h("span.muted", `${number(before + 1)}–${number(before + shown)} of ${number(total)}`),
+    h(
+      "span.muted",
+      `${number(before + 1)}–${number(before + shown)} of ${isMinimum ? "at least " : ""}${number(total)}`,
+    ),
     page > 1 && button("Previous", changed({ page: page - 1 })),
     before + shown < total && button("Next", changed({ page: page + 1 })),
   );

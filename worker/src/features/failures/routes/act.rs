@@ -127,7 +127,8 @@ impl<'a> Request<'a> {
 
     pub async fn on_filter(self, mut parts: BTreeMap<String, String>) -> Acted {
         let applicable = self.action.statuses();
-        let mut filter = FailureFilter::strict(&parts)?.parse(&applicable[..1], self.caller)?;
+        let mut filter = bulk::strict_filter::<FailureFilter>(&parts, &["queueAddress", "type"])?
+            .parse(&applicable[..1], self.caller)?;
         filter.statuses.retain(|status| applicable.contains(status));
         if filter.statuses.is_empty() {
             let names = applicable.iter().map(|status| status.name()).collect::<Vec<_>>().join(" or ");
@@ -137,10 +138,9 @@ impl<'a> Request<'a> {
             let (_, _, title) = groups::find(self.feature, &group.to_string()).await?;
             parts.insert("group".into(), title);
         }
-        let parts: Vec<_> = parts.iter().map(|(name, value)| format!("{name} `{value}`")).collect();
         let what = match parts.is_empty() {
             true => format!("all {} failures", applicable[0].name()),
-            false => format!("the failures with {}", parts.join(" and ")),
+            false => format!("the failures with {}", bulk::filter_in_words(&parts)),
         };
         self.in_a_job(filter, &what).await
     }
@@ -159,11 +159,7 @@ impl<'a> Request<'a> {
         let locked = failures::lock(&mut tx, &ids).await?;
         ids.sort_by_cached_key(|id| locked.iter().find(|it| it.id == *id).map(|it| (it.failed_at, it.received_at)));
         let targets: Vec<_> = ids.iter().map(|&id| Target { id, attempts: None, place: None }).collect();
-        let mut handled = Vec::new();
-        while handled.len() < targets.len() {
-            let rest = &targets[handled.len()..];
-            handled.extend(actions::apply(self.feature, &mut tx, &self.caller.name, &self.action, rest).await?);
-        }
+        let handled = actions::apply_all(self.feature, &mut tx, &self.caller.name, &self.action, &targets).await?;
         let results = ids.into_iter().zip(handled);
         let results: Vec<_> =
             results.map(|(id, it)| FailureResult { id, outcome: it.outcome, detail: it.detail }).collect();

@@ -1,8 +1,6 @@
 //! Filters and sort orders, as callers write them.
 
-use std::collections::BTreeMap;
-
-use ackwell_messages::{failure::Status, text};
+use ackwell_messages::failure::Status;
 use ackwell_store::failures::{Filter, Period, Sort};
 use chrono::{DateTime, Utc};
 use serde::Deserialize;
@@ -50,21 +48,6 @@ fn bad(name: &str, problem: impl std::fmt::Display) -> ApiError {
 }
 
 impl FailureFilter {
-    /// Reads the filter of a bulk action. A part that was ignored would widen the action, so none is.
-    pub fn strict(parts: &BTreeMap<String, String>) -> ApiResult<Self> {
-        let known: Vec<_> = Self::into_params(|| None).into_iter().map(|parameter| parameter.name).collect();
-        let mut clean = serde_json::Map::new();
-        for (name, value) in parts {
-            if !known.contains(name) && !["queueAddress", "type"].contains(&name.as_str()) {
-                return Err(bad(name, format!("is no part of a filter; those are {}", known.join(", "))));
-            } else if value.trim().is_empty() {
-                return Err(bad(name, "is empty; leave it out to match everything"));
-            }
-            clean.insert(name.clone(), text::storable(value.trim()).into());
-        }
-        serde_json::from_value(clean.into()).map_err(|error| bad("filter", error))
-    }
-
     /// `statuses` stands in for a missing `status`.
     pub fn parse(self, statuses: &[Status], caller: &Caller) -> ApiResult<Filter> {
         let group = self.group.map(|id| id.parse().map_err(|_| bad("group", format!("`{id}` is not a group's id"))));

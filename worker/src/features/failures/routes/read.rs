@@ -2,15 +2,16 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use ackwell_messages::{Message, failure::Status, names};
-use ackwell_store::failures::{self, replays};
+use ackwell_messages::failure::Status;
+use ackwell_store::failures::{self, Filter, replays};
 use axum::{
     Json,
     extract::State,
-    http::{StatusCode, header},
+    http::StatusCode,
     response::{IntoResponse, Response},
 };
 use serde::Deserialize;
+use tokio::sync::SemaphorePermit;
 use utoipa::IntoParams;
 use utoipa_axum::routes;
 
@@ -21,7 +22,7 @@ use super::{
 };
 use crate::{
     features::failures::feature::{Failures, Shared, VIEW},
-    http::{ApiError, ApiResult, Id, Paged, Paging, Params, Routes, access::Caller},
+    http::{ApiError, ApiResult, Id, Paged, Paging, Params, Routes, access::Caller, message_body},
 };
 
 pub(super) fn routes() -> Routes<Arc<Failures>> {
@@ -41,6 +42,13 @@ pub(super) fn routes() -> Routes<Arc<Failures>> {
 
 pub(super) type Page = ApiResult<Paged<FailureView>>;
 
+/// A search for words or a header reads every failure.
+async fn search_turn<'a>(feature: &'a Failures, filter: &Filter) -> ApiResult<Option<SemaphorePermit<'a>>> {
+    let is_search = filter.search.is_some() || filter.header.is_some();
+    let is_narrow = filter.message_id.is_some();
+    Ok(if is_search && !is_narrow { Some(feature.store.search_turn().await?) } else { None })
+}
+
 pub(super) async fn page(
     feature: &Failures,
     caller: &Caller,
@@ -49,6 +57,7 @@ pub(super) async fn page(
     paging: Paging,
 ) -> Page {
     let (filter, order) = (filter.parse(&Status::ALL, caller)?, order.parse()?);
+    let _turn = search_turn(feature, &filter).await?;
     let mut db = feature.store.snapshot().await?;
     let (listed, total) = failures::list(&mut db, &filter, order, (paging.offset(), paging.limit())).await?;
     let holds = failures::holds(&mut db, &Vec::from_iter(listed.iter().filter_map(|it| it.record.token))).await?;
@@ -105,6 +114,7 @@ async fn count_failures(
     Params(filter): Params<FailureFilter>,
 ) -> ApiResult<Json<BTreeMap<&'static str, i64>>> {
     let mut filter = filter.parse(&Status::ALL, &caller)?;
+    let _turn = search_turn(&feature, &filter).await?;
     let mut db = feature.store.snapshot().await?;
     let mut counts = BTreeMap::new();
     for status in std::mem::take(&mut filter.statuses) {
@@ -175,22 +185,5 @@ async fn failure_body(State(feature): Shared, Id(id): Id, Params(which): Params<
     if message.body.is_empty() {
         return Ok(StatusCode::NO_CONTENT.into_response());
     }
-    let headers = [
-        (header::CONTENT_TYPE, safe_type(&message)),
-        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
-        (header::CONTENT_SECURITY_POLICY, "sandbox; default-src 'none'; frame-ancestors 'none'"),
-    ];
-    Ok((headers, message.body).into_response())
-}
-
-fn safe_type(message: &Message) -> &'static str {
-    let stated = message.header_or(names::CONTENT_TYPE, &message.properties.content_type).unwrap_or_default();
-    let stated = String::from_utf8_lossy(stated).to_ascii_lowercase();
-    if str::from_utf8(&message.body).is_err() {
-        "application/octet-stream"
-    } else if stated.split(';').next().is_some_and(|kind| kind.trim().ends_with("json")) {
-        "application/json"
-    } else {
-        "text/plain; charset=utf-8"
-    }
+    Ok(message_body(message))
 }

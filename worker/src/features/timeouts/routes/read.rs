@@ -58,7 +58,7 @@ async fn list_timeouts(
 #[utoipa::path(get, path = "/api/timeouts/counts", tag = "timeouts", params(Scope),
     responses((status = 200, body = TimeoutCounts)))]
 async fn count_timeouts(State(feature): Shared, Params(scope): Params<Scope>) -> ApiResult<Json<TimeoutCounts>> {
-    overview::counts(&feature, scope).await.map(Json)
+    overview::counts(&feature, &mut *feature.store.query().await?, scope).await.map(Json)
 }
 
 /// Open timeouts by endpoint, saga type and timeout type, the largest group first.

@@ -1,18 +1,23 @@
 //! `commands` and `workers`.
 
+mod act;
+mod filter;
+mod flow;
+mod look;
+
+use std::time::Duration;
+
 use ackwell_messages::flow::Priority;
-use clap::{
-    Subcommand,
-    builder::{PossibleValue, PossibleValuesParser},
-};
+use clap::Subcommand;
 use serde_json::json;
 
+use self::filter::Filter;
 use super::{
     client::segment,
     exit::{CliResult, Exit},
-    json::{Answer, Json},
+    json::Json,
     listing::{Columns, Limit, Session, print_counts},
-    view::{Page, optional},
+    view::optional,
     when,
 };
 use crate::features::commands::{
@@ -23,33 +28,63 @@ use crate::features::commands::{
 pub(super) const EXAMPLES: &str = "\
 Examples:
   ackwell commands list --status waiting
-  ackwell commands list --aggregate order-7 --json
+  ackwell commands list --tenant acme --since 2h --search ada@example.com
   ackwell commands show 'order/7#1'
+  ackwell commands flow 'order/7#1'
+  ackwell commands reschedule reminder-7 --to 'tomorrow 09:00'
+  ackwell commands cancel --status scheduled --type Mail.Remind --dry-run
   ackwell commands pause Docs.Render";
 
 #[derive(Subcommand)]
 pub(super) enum Action {
-    /// List commands, newest first
+    /// List commands, newest first, or the scheduled ones soonest first
     List {
         #[command(flatten)]
         filter: Filter,
         #[command(flatten)]
         limit: Limit,
     },
-    /// Show a command: what it waits for, its runs and its result
+    /// Show a command: what it waits for, its headers and body, its runs and its result
     Show {
         /// The message id
         id: String,
+    },
+    /// Print a command's body
+    Body {
+        /// The message id
+        id: String,
+        /// Leave a compressed body as it is
+        #[arg(long)]
+        raw: bool,
+    },
+    /// Show all that has followed from the first command of a flow, as a tree
+    Flow {
+        /// The id of any command of the flow
+        id: String,
+        /// List at most this many, of which those that have failed or not ended come first
+        #[arg(long, short = 'n', default_value_t = 100, value_parser = clap::value_parser!(u32).range(1..=20_000))]
+        limit: u32,
     },
     /// Count commands by status
     Counts,
     /// List the types, with their workers and backlog
     Types,
-    /// Cancel a command, and stop its handler if it runs
-    Cancel {
-        /// The message id
-        id: String,
+    /// Show a type's throughput, failure rate, waiting time and running time
+    Stats {
+        #[arg(value_name = "TYPE")]
+        command_type: String,
+        /// How far back, up to 24h
+        #[arg(long, value_name = "DURATION", value_parser = when::duration, default_value = "1h")]
+        range: Duration,
     },
+    /// Cancel commands, and stop their handlers if they run
+    Cancel(act::Selection),
+    /// Move commands that wait for their due time or a retry
+    Reschedule(act::Reschedule),
+    /// Let such commands run now
+    RunNow(act::Selection),
+    /// Run ended commands again. One that has failed is replayed, and any other gets a new id
+    Rerun(act::Selection),
     /// Start no more commands of a type, in the whole fleet
     Pause {
         #[arg(value_name = "TYPE")]
@@ -65,40 +100,26 @@ pub(super) enum Action {
     },
 }
 
-#[derive(clap::Args)]
-pub(super) struct Filter {
-    /// Only those in this state
-    #[arg(long, ignore_case = true, value_parser = statuses())]
-    status: Option<String>,
-    /// Only those of this type
-    #[arg(long = "type", value_name = "TYPE")]
-    command_type: Option<String>,
-    /// Only those of this aggregate
-    #[arg(long)]
-    aggregate: Option<String>,
-    /// Only those with this correlation id
-    #[arg(long, value_name = "ID")]
-    correlation_id: Option<String>,
-    /// Only those that this command sent
-    #[arg(long, value_name = "ID")]
-    parent: Option<String>,
-    /// Only heavy ones
-    #[arg(long)]
-    heavy: bool,
-}
-
-fn statuses() -> PossibleValuesParser {
-    let plain = ["waiting", "running", "completed", "rejected", "failed"].map(PossibleValue::new);
-    PossibleValuesParser::new(plain.into_iter().chain([PossibleValue::new("canceled").alias("cancelled")]))
-}
-
 pub(super) async fn run(session: &Session, action: Action) -> CliResult {
     match action {
         Action::List { filter, limit } => list(session, filter, &limit).await,
-        Action::Show { id } => session.show(&format!("commands/{}", segment(&id)?), show).await,
+        Action::Show { id } => look::show(session, &id).await,
+        Action::Body { id, raw } => look::body(session, &id, raw).await,
+        Action::Flow { id, limit } => {
+            session.show(&format!("flows/{}?limit={limit}", segment(&id)?), flow::print).await
+        }
+        Action::Stats { command_type, range } => {
+            check_type(session, &command_type).await?;
+            let path =
+                format!("command-types/{}/series?points=12&range={}", segment(&command_type)?, when::millis(range));
+            session.show(&path, look::stats).await
+        }
         Action::Counts => session.show("commands/counts", counts).await,
         Action::Types => types(session).await,
-        Action::Cancel { id } => cancel(session, &id).await,
+        Action::Cancel(selection) => act::cancel(session, selection).await,
+        Action::Reschedule(args) => act::reschedule(session, args).await,
+        Action::RunNow(selection) => act::run_now(session, selection).await,
+        Action::Rerun(selection) => act::rerun(session, selection).await,
         Action::Pause { command_type, force } => {
             if !force {
                 let remedy = "To pause a type that is still to come, add --force.";
@@ -163,20 +184,12 @@ fn waiting_for(command: &CommandView) -> String {
     until.map_or(detail.clone(), |until| format!("{detail} ({})", when::relative(until)))
 }
 
-fn counts(&Counts { waiting, running, completed, failed, canceled, rejected }: &Counts) -> CliResult {
-    let names = ["waiting", "running", "completed", "failed", "canceled", "rejected"];
-    print_counts(names.into_iter().zip([waiting, running, completed, failed, canceled, rejected]))
+fn counts(&Counts { waiting, scheduled, running, completed, failed, canceled, rejected }: &Counts) -> CliResult {
+    let names = ["waiting", "scheduled", "running", "completed", "failed", "canceled", "rejected"];
+    print_counts(names.into_iter().zip([waiting, scheduled, running, completed, failed, canceled, rejected]))
 }
 
 async fn list(session: &Session, filter: Filter, limit: &Limit) -> CliResult {
-    let query = vec![
-        ("status", filter.status),
-        ("type", filter.command_type),
-        ("aggregate", filter.aggregate),
-        ("correlation_id", filter.correlation_id),
-        ("parent_id", filter.parent),
-        ("heavy", filter.heavy.then(|| "true".into())),
-    ];
     let row = |command: &CommandView| {
         let CommandView { id, r#type, status, attempts, received_at, .. } = command;
         [
@@ -193,67 +206,25 @@ async fn list(session: &Session, filter: Filter, limit: &Limit) -> CliResult {
         ]
     };
     let header = ["ID", "TYPE", "STATUS", "ATTEMPTS", "RECEIVED", "TENANT?", "PRIORITY?", "KEY?", "EXPIRES?", "DETAIL"];
-    session.list("commands", &query, limit, Columns { noun: "command", header, row }).await
-}
-
-fn show(command: &CommandView) -> CliResult {
-    let unless_zero = |count: i32| optional(&Some(count).filter(|count| *count != 0));
-    let runs = command.runs.iter().flatten();
-    let runs =
-        runs.map(|run| [when::full(run.started_at), run.outcome.clone(), optional(&run.host), optional(&run.error)]);
-    Page::default()
-        .fields([
-            ("Id", command.id.clone()),
-            ("Type", command.r#type.clone()),
-            ("Status", format!("{:?}", command.status)),
-            ("Waiting for", waiting_for(command)),
-            ("Canceled", cancellation(command)),
-            ("Progress", progress(command)),
-            ("Aggregate", optional(&command.aggregate)),
-            ("Tenant", optional(&command.tenant)),
-            ("Priority", unusual_priority(command)),
-            ("Key", optional(&command.key)),
-            ("Heavy", optional(&command.heavy.then_some("yes"))),
-            ("Attempts", command.attempts.to_string()),
-            ("Conflicts", unless_zero(command.conflicts)),
-            ("Crashes", unless_zero(command.crashes)),
-            ("Received", when::full(command.received_at)),
-            ("Expires", when::full(command.expires_at)),
-            ("Finished", when::full(command.finished_at)),
-            ("Sent by", optional(&command.parent_id)),
-            ("Batch", optional(&command.batch_id)),
-            ("Correlation", optional(&command.correlation_id)),
-        ])
-        .table("Runs", ["STARTED", "OUTCOME", "HOST", "ERROR"], runs.collect())
-        .block("Error", optional(&command.error))
-        .block("Result", optional(&command.result))
-        .print()
+    session.list("commands", &filter.query(), limit, Columns { noun: "command", header, row }).await
 }
 
 async fn types(session: &Session) -> CliResult {
     let row = |kind: &CommandType| {
-        let [workers, waiting, running] = [kind.workers, kind.waiting, kind.running].map(|count| count.to_string());
+        let [workers, waiting, scheduled, running] =
+            [kind.workers, kind.waiting, kind.scheduled, kind.running].map(|count| count.to_string());
         let flags = [kind.paused.then_some("paused"), kind.heavy.then_some("heavy")];
-        [kind.r#type.clone(), workers, waiting, running, Vec::from_iter(flags.into_iter().flatten()).join(", ")]
+        [
+            kind.r#type.clone(),
+            workers,
+            waiting,
+            scheduled,
+            running,
+            Vec::from_iter(flags.into_iter().flatten()).join(", "),
+        ]
     };
-    let header = ["TYPE", "WORKERS", "WAITING", "RUNNING", "NOTES"];
+    let header = ["TYPE", "WORKERS", "WAITING", "SCHEDULED", "RUNNING", "NOTES"];
     session.list_all("command-types", Columns { noun: "type", header, row }).await
-}
-
-/// A running handler takes a moment to stop, and may finish first.
-async fn cancel(session: &Session, id: &str) -> CliResult {
-    let path = format!("commands/{}", segment(id)?);
-    session.client.post::<Json>(&format!("{path}/cancel"), &json!({})).await?;
-    let command: Answer<CommandView> = session.client.get(&format!("{path}?wait=30s")).await?;
-    match command.status {
-        Status::Canceled => session.done(&command.json, format!("Canceled {id}.")),
-        Status::Completed | Status::Failed | Status::Rejected => {
-            Err(Exit::Refused.because(format!("too late: {id} has ended as {:?}", command.status)))
-        }
-        Status::Waiting | Status::Running => {
-            Err(Exit::StillWaiting.because(format!("{id} has been told to stop, and is still {}", state(&command))))
-        }
-    }
 }
 
 /// Refuses a name that the fleet does not know, as acting on it would only seem to work.
