@@ -67,7 +67,10 @@ fn in_any_case(character: char) -> String {
     let alone = |case: String| case.parse::<char>().ok();
     let (lower, upper) = (alone(character.to_lowercase().collect()), alone(character.to_uppercase().collect()));
     let cases = BTreeSet::from_iter([Some(character), lower, upper].into_iter().flatten());
-    Vec::from_iter(cases.into_iter().flat_map(spellings)).join("|")
+    // The capital of `ß` is `SS`.
+    let letters = character.to_uppercase().map(|letter| format!("(?:{})", in_any_case(letter)));
+    let several = upper.is_none().then(|| String::from_iter(letters));
+    Vec::from_iter(cases.into_iter().flat_map(spellings).chain(several)).join("|")
 }
 
 fn spellings(character: char) -> Vec<String> {
@@ -84,7 +87,7 @@ fn spellings(character: char) -> Vec<String> {
     let mut escapes = vec![
         String::from_iter(utf16.iter().map(|unit| format!(r"\\+u{unit:04x}"))),
         format!(r"\\+(?:u\{{{code:x}\}}|u{code:08x}|x{code:02x})|&#(?:0*{code}|x0*{code:x});"),
-        each("%", &utf8),
+        each("%(?:25)?", &utf8),
         each(r"\\+x", &utf8),
     ];
     escapes.extend(NAMED.iter().filter(|(plain, _)| *plain == character).map(|(_, name)| name.to_string()));
@@ -123,6 +126,7 @@ mod tests {
             assert!(needle.is_in(&bytes), "{}", String::from_utf8_lossy(&bytes));
         }
         assert!(Needle::new("Zoë").unwrap().is_in(b"ZO\xCB"));
+        assert!(Needle::new("Straße@").unwrap().is_in("STRASSE%2540"));
         for other in ["Zoe O'Hara/😀@x", "ZoëO'Hara/😀@x", "Zoë O'Hara/😁@x", ""] {
             assert!(!needle.is_in(other), "{other}");
         }

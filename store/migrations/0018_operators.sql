@@ -118,12 +118,17 @@ alter table ackwell.commands add body_digest bytea, add payload_digest bytea;
 create table ackwell.erasures (
     job_id uuid primary key,
     containing bytea not null,
-    progress json not null
+    progress json not null,
+    -- What has been erased so far, for the audit log.
+    summary text not null default 'erased 0 in all'
 );
 
+-- A job is over when it has completed, and also when it is stopped.
 create function ackwell.forget_erasure() returns trigger language plpgsql as $$
 begin
-    delete from ackwell.erasures where job_id = new.id;
+    with forgotten as (delete from ackwell.erasures where job_id = new.id returning summary)
+    insert into ackwell.audit (actor, action, target, outcome, detail)
+    select new.actor, new.kind, new.id, 'Accepted', summary from forgotten;
     return null;
 end $$;
 create trigger forget_erasure after update of finished_at on ackwell.jobs for each row

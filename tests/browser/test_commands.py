@@ -168,9 +168,9 @@ def test_a_text_is_found_and_erased_and_stays_text_on_the_way(
     page.keyboard.press("Enter")
     is_text()
     unfinished = page.get_by_role("row", name="Unfinished commands")
-    expect(unfinished).to_contain_text("Stays")
+    expect(unfinished).to_contain_text("To keep")
     page.get_by_label("Also cancel and erase unfinished commands").check()
-    expect(unfinished).to_contain_text("Goes")
+    expect(unfinished).to_contain_text("To erase")
     assert "hypatia" not in page.url
     page.get_by_role("button", name=re.compile(r"Erase \d+ records")).click()
     confirm(page, "Erase for good")

@@ -8,7 +8,9 @@ use uuid::Uuid;
 
 use super::{Handled, NewTimeout};
 use crate::{
-    Message, names, text,
+    Message,
+    erasure::key_of,
+    names, text,
     time::Due,
     timeouts::{
         Change, Origin, Payload, Reason, Report, SagaCompleted, SagaTimeoutCanceled, SagaTimeoutRequested,
@@ -97,10 +99,10 @@ impl Timers {
             return events;
         }
         for name in &changes.canceled {
-            events.extend(self.remove(|timer| timer.name == *name).map(Event::Canceled));
+            events.extend(self.remove(|timer| key_of(&timer.name) == key_of(name)).map(Event::Canceled));
         }
         for NewTimeout { name, timeout_type, due, message } in changes.timeouts.iter().cloned() {
-            let old = self.remove(|timer| timer.name == name).map(|timer| timer.trigger);
+            let old = self.remove(|timer| key_of(&timer.name) == key_of(&name)).map(|timer| timer.trigger);
             let trigger = old.map_or_else(|| Trigger { id: Uuid::now_v7(), version: 1 }, next);
             let due_time = match due {
                 Due::Now => now,

@@ -1,6 +1,6 @@
 //! Batches and their members, as operators and callbacks see them.
 
-use ackwell_messages::text;
+use ackwell_messages::erasure::key_of;
 use chrono::{DateTime, Utc};
 use sqlx::{FromRow, QueryBuilder};
 use uuid::Uuid;
@@ -32,7 +32,7 @@ const BATCHES: &str = "
 
 pub async fn find(db: &mut Db, id: &str) -> Result<Option<BatchRow>> {
     let mut query = QueryBuilder::new(format!("select * from {BATCHES} where key = "));
-    Ok(query.push_bind(text::key(id)).build_query_as().fetch_optional(db).await?)
+    Ok(query.push_bind(key_of(id)).build_query_as().fetch_optional(db).await?)
 }
 
 /// Up to `limit` of the batches that these commands have started. Those with failed members come first, then the open ones.

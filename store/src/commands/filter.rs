@@ -25,7 +25,10 @@ pub enum Scope {
     Failed,
     Canceled,
     Rejected,
-    Unfinished,
+    /// Those that have not ended, and those in `Holding`.
+    Cancelable,
+    /// The failed commands that hold their aggregate.
+    Holding,
     /// Those that can be rescheduled.
     Timed,
     /// The part of those that is not scheduled.
@@ -48,8 +51,7 @@ impl Scope {
             Self::Failed => failed,
             Self::Canceled => canceled,
             Self::Rejected => rejected,
-            Self::Unfinished => waiting + running,
-            Self::Timed | Self::Retrying => return None,
+            Self::Cancelable | Self::Holding | Self::Timed | Self::Retrying => return None,
             Self::Ended => ended,
         })
     }
@@ -106,7 +108,8 @@ impl Filter {
             Scope::Running => {
                 ("(select * from ackwell.command_queue where worker is not null offset 0) q", "q.state = 'running'")
             }
-            Scope::Unfinished => (queue, "q.state <> 'held'"),
+            Scope::Cancelable => (queue, "true"),
+            Scope::Holding => (queue, "q.state = 'held'"),
             Scope::Timed => (queue, IS_TIMED),
             Scope::Retrying => (queue, "q.due_at > q.queued_at and q.state <> 'parked'"),
             Scope::Completed => (outcomes, "s.status = 'Completed'"),

@@ -20,6 +20,8 @@ pub struct Node {
     pub parent: Option<Seq>,
     /// Its outcome's status, or `Running`, `Scheduled` or `Waiting`.
     pub status: String,
+    /// Whether it is the command that was asked about.
+    pub is_own: bool,
 }
 
 /// The flow of the command with this id, with each parent before its children, and empty if there is no such command. If the
@@ -51,7 +53,8 @@ pub async fn walk(db: &mut Db, id: &str) -> Result<Vec<Node>> {
                     (select status from ackwell.command_outcomes where seq = found.seq),
                     (select case when state = 'running' then 'Running' when due_at = queued_at then 'Scheduled' end
                      from ackwell.command_queue where seq = found.seq),
-                    'Waiting') as status
+                    'Waiting') as status,
+                seq = (select seq from ackwell.commands where key = $1) as is_own
          from (select seq, parent from down limit $2) found"
     );
     Ok(sqlx::query_as(AssertSqlSafe(statement)).bind(key_of(id)).bind(MAX_COMMANDS as i64).fetch_all(db).await?)

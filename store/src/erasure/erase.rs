@@ -3,8 +3,9 @@
 use std::{collections::HashMap, str::FromStr};
 
 use ackwell_messages::{
-    erasure::{ERASED, Eraser},
-    sagas, text,
+    Message,
+    erasure::{ERASED, Eraser, pseudonym},
+    names, sagas, text,
     timeouts::Changed,
 };
 use sha2::{Digest, Sha256};
@@ -56,6 +57,7 @@ pub async fn erase(
                 redact(db, table, &is_row, &row.position, eraser).await?;
             }
         }
+        Action::Outbox => drop_unsent(db, &column(found, |row| row.position[0].parse().unwrap_or_default())).await?,
         Action::Keep => return Ok(vec![Erasing::Kept; found.len()]),
         Action::Commands => {
             return commands(db, &Vec::from_iter(ids(found).into_iter().map(Seq)), eraser, may_cancel).await;
@@ -74,17 +76,27 @@ fn ids<T: FromStr + Default>(found: &[Found]) -> Vec<T> {
     column(found, |row| row.record.parse().unwrap_or_default())
 }
 
+/// A batch would wait for ever for a member that is never sent.
+async fn drop_unsent(db: &mut Db, ids: &[i64]) -> Result<()> {
+    let statement = "delete from ackwell.outbox where id = any($1) returning properties";
+    let dropped: Vec<Vec<u8>> = sqlx::query_scalar(statement).bind(ids).fetch_all(&mut *db).await?;
+    let members =
+        dropped.into_iter().filter_map(|properties| crate::message(properties, Vec::new()).ok()?.batch_member());
+    queue::cancel_unsent_members(db, &Vec::from_iter(members)).await
+}
+
 /// A command loses its message, its result and its errors, wherever the text was, as the rest of them is likely to be about the
 /// same person. Its row stays until it expires, so that a copy of the message is still a duplicate.
 async fn commands(db: &mut Db, seqs: &[Seq], eraser: &Eraser, may_cancel: bool) -> Result<Vec<Erasing>> {
     const UNFINISHED: &str = "select seq from ackwell.command_queue where seq = any($1) and state <> 'held'";
+    // A replay locks the outcome before it restarts the command, and before it locks any lane.
+    const ENDED: &str = "select seq from ackwell.command_outcomes where seq = any($1) order by seq for update";
     if may_cancel {
+        sqlx::query(ENDED).bind(seqs).execute(&mut *db).await?;
         let unfinished: Vec<Seq> = sqlx::query_scalar(UNFINISHED).bind(seqs).fetch_all(&mut *db).await?;
         queue::cancel(db, &unfinished).await?;
     }
-    // A replay locks the outcome before it restarts the command.
-    let statement = "select seq from ackwell.command_outcomes where seq = any($1) order by seq for update";
-    let mut ended: Vec<Seq> = sqlx::query_scalar(statement).bind(seqs).fetch_all(&mut *db).await?;
+    let mut ended: Vec<Seq> = sqlx::query_scalar(ENDED).bind(seqs).fetch_all(&mut *db).await?;
     // These are about to be used, and an answer needs the command's headers.
     let statement = "select seq from ackwell.command_receipts where seq = any($1)
                      union all select seq from ackwell.answers where seq = any($1)";
@@ -96,6 +108,12 @@ async fn commands(db: &mut Db, seqs: &[Seq], eraser: &Eraser, may_cancel: bool) 
     for table in ["commands", "command_outcomes", "command_runs", "command_queue"] {
         redact(db, Table::named(table), "seq = any($1::text[]::bigint[])", &values, eraser).await?;
     }
+    // A failure that was dropped on its way can no longer be replayed or archived.
+    let statement =
+        "select failure_token from ackwell.command_outcomes where seq = any($1) and failure_token is not null";
+    let tokens: Vec<Uuid> = sqlx::query_scalar(statement).bind(&ended).fetch_all(&mut *db).await?;
+    let tokens = failures::unclaimed_tokens(db, &tokens).await?;
+    queue::release_holds(db, &tokens).await?;
     Ok(column(seqs, |seq| match ended.contains(seq) {
         true => Erasing::Erased,
         false if !may_cancel && unfinished.contains(seq) && !in_use.contains(seq) => Erasing::Kept,
@@ -103,19 +121,23 @@ async fn commands(db: &mut Db, seqs: &[Seq], eraser: &Eraser, may_cancel: bool) 
     }))
 }
 
+/// Keeps only what it takes to know a copy of the message: the digests of its body, and the scope of its id.
 async fn blank(db: &mut Db, seqs: &[Seq]) -> Result<()> {
-    let statement = "select seq, id, properties from ackwell.commands where seq = any($1)";
+    let statement = "select seq, id, properties from ackwell.commands where seq = any($1) and body_digest is null";
     let rows: Vec<(Seq, String, Vec<u8>)> = sqlx::query_as(statement).bind(seqs).fetch_all(&mut *db).await?;
-    let mut payload_digests = HashMap::new();
+    let (mut payload_digests, mut remnants) = (HashMap::new(), HashMap::new());
     for (seq, id, properties) in rows {
         let message = crate::message(properties, Vec::new())?;
+        let mut remnant = Message::default();
+        remnant.headers.extend(message.id_scope().map(|scope| (names::ID_SCOPE, pseudonym(&scope))));
+        remnants.insert(seq, remnant.encode_properties());
         if message.is_compressed() || message.source().is_some() {
             let payload = queue::load_message(db, &id).await?.and_then(|message| message.payload().ok());
             payload_digests.extend(payload.map(|payload| (seq, Sha256::digest(payload).to_vec())));
         }
     }
     sqlx::query(
-        r"with outcomes as (
+        "with outcomes as (
               update ackwell.command_outcomes set result = null, error = case when error is not null then $3 end
               where seq = any($1)
           ), runs as (
@@ -123,13 +145,14 @@ async fn blank(db: &mut Db, seqs: &[Seq]) -> Result<()> {
           ), holds as (
               update ackwell.command_queue set note = null where seq = any($1))
           update ackwell.commands c
-          set body_digest = coalesce(body_digest, sha256(body)), payload_digest = coalesce(payload_digest, given.digest),
-              properties = '\x0000', body = ''
-          from unnest($1::bigint[], $2::bytea[]) as given (seq, digest) where c.seq between given.seq and given.seq",
+          set body_digest = sha256(body), payload_digest = given.digest, properties = remnant, body = ''
+          from unnest($1::bigint[], $2::bytea[], $4::bytea[]) as given (seq, digest, remnant)
+          where c.seq between given.seq and given.seq and remnant is not null",
     )
     .bind(seqs)
     .bind(column(seqs, |seq| payload_digests.remove(seq)))
     .bind(ERASED)
+    .bind(column(seqs, |seq| remnants.remove(seq)))
     .execute(db)
     .await?;
     Ok(())

@@ -30,8 +30,9 @@ pub async fn load<P: DeserializeOwned + Send + Unpin + 'static>(db: &mut Db, job
     Ok((String::from_utf8_lossy(&text).into_owned(), progress))
 }
 
-pub async fn save(db: &mut Db, job: Uuid, progress: &(impl Serialize + Sync)) -> Result<()> {
-    let statement = "update ackwell.erasures set progress = $2::json where job_id = $1";
-    sqlx::query(statement).bind(job).bind(Json(progress)).execute(db).await?;
+/// The `summary` goes into the audit log when the job is over.
+pub async fn save(db: &mut Db, job: Uuid, progress: &(impl Serialize + Sync), summary: &str) -> Result<()> {
+    let statement = "update ackwell.erasures set progress = $2::json, summary = $3 where job_id = $1";
+    sqlx::query(statement).bind(job).bind(Json(progress)).bind(summary).execute(db).await?;
     Ok(())
 }

@@ -14,7 +14,8 @@ pub(super) async fn redact(
     values: &[String],
     eraser: &Eraser,
 ) -> Result<()> {
-    let searched = Vec::from_iter(table.columns.iter().filter(|column| column.is_searched()));
+    let searched =
+        Vec::from_iter(table.columns.iter().filter(|column| column.is_searched() && !column.names().is_empty()));
     let selected = Vec::from_iter(searched.iter().map(|column| match column {
         Column::Message => "properties, body".to_owned(),
         Column::Bytes(name, sql) => format!("{sql} as {name}"),
@@ -65,7 +66,7 @@ fn assign(
             let message = eraser.redact_message(crate::message(old, body)?);
             update.push_bind(message.encode_properties()).push(", body = ").push_bind(message.body.to_vec())
         }
-        Column::Dropped(_) | Column::Fixed(_) | Column::Derived(_) => update.push("null"),
+        Column::Dropped(_) | Column::OfCommand | Column::Fixed(_) | Column::Derived(_) => update.push("null"),
     };
     Ok(true)
 }

@@ -60,21 +60,30 @@ impl Table {
 
     /// The statement that reads the [`Row`]s after the position `$1`, or from the start.
     fn slice(&self, is_first: bool) -> String {
+        const COMMAND: &str = "from ackwell.commands where seq = t.seq";
         let (mut texts, mut bytes, mut message) =
-            (vec!["''".to_owned()], vec!["''::bytea".to_owned()], ["''::bytea"; 2]);
+            (vec!["''".to_owned()], vec!["''::bytea".to_owned()], ["''::bytea"; 2].map(String::from));
         for column in self.columns {
             match column {
                 Column::Name(name) | Column::Text(name) | Column::Dropped(name) | Column::Json(name, _) => {
                     texts.push(format!("t.{name}::text"));
                 }
                 Column::Bytes(_, sql) => bytes.push((*sql).to_owned()),
-                Column::Message => message = ["properties", "body"],
+                Column::Message => message = ["properties", "body"].map(String::from),
+                Column::OfCommand => {
+                    texts.push(format!(
+                        "(select concat_ws(chr(1), id, aggregate, parent_id, correlation_id, tenant, command_key) {COMMAND})"
+                    ));
+                    message = ["properties", "body"].map(|name| format!("coalesce((select {name} {COMMAND}), '')"));
+                }
                 Column::Fixed(_) | Column::Derived(_) => {}
             }
         }
-        let all = texts.iter().chain(&bytes).map(String::as_str).chain(message);
+        let all = texts.iter().chain(&bytes).chain(&message);
         let size = Vec::from_iter(all.map(|value| format!("coalesce(octet_length({value}), 0)::bigint"))).join(" + ");
-        let (key, [properties, body]) = (self.key_columns(), message);
+        let size = self.size.map_or(size, Into::into);
+        let (direction, beyond) = if self.is_descending { (" desc", "<") } else { ("", ">") };
+        let (key, [properties, body]) = (self.key_columns() + direction, message);
         format!(
             "select {} as position, concat_ws(chr(1), {}) as texts, {} as bytes, {properties} as properties, {body} as body
              from (select *, sum({size}) over (order by {key} rows between unbounded preceding and 1 preceding) as bytes_before
@@ -84,7 +93,7 @@ impl Table {
             texts.join(", "),
             bytes.join(" || "),
             self.name,
-            if is_first { "$1::text[] is null".into() } else { self.compare(">", "$1::text[]") },
+            if is_first { "$1::text[] is null".into() } else { self.compare(beyond, "$1::text[]") },
         )
     }
 }

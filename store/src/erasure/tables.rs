@@ -1,13 +1,13 @@
 //! Every column of the schema that can hold text, and what an erasure does about it. A test compares this list with the schema.
 
-use Column::{Bytes, Derived, Dropped, Fixed, Json, Message, Name, Text};
+use Column::{Bytes, Derived, Dropped, Fixed, Json, Message, Name, OfCommand, Text};
 
 /// What a table's rows are to an operator.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Kind {
+    Batches,
     Messages,
     Commands,
-    Batches,
     BatchMembers,
     Sagas,
     Timeouts,
@@ -20,10 +20,11 @@ pub enum Kind {
 
 impl Kind {
     /// In the order in which data moves on by itself, so that what leaves one kind during an erasure is met in a later one.
+    /// Batches are first, as canceling a member sends its batch's callback.
     pub const ALL: [Self; 11] = [
+        Self::Batches,
         Self::Messages,
         Self::Commands,
-        Self::Batches,
         Self::BatchMembers,
         Self::Sagas,
         Self::Timeouts,
@@ -72,6 +73,8 @@ pub(super) enum Column {
     Bytes(&'static str, &'static str),
     /// The columns `properties` and `body`.
     Message,
+    /// No column of its own: the names and the message of the command that the row is about.
+    OfCommand,
     /// It has only words that Ackwell chose, so it is not searched.
     Fixed(&'static str),
     /// It is not searched, as it repeats another column and is rewritten or deleted with that.
@@ -89,6 +92,7 @@ impl Column {
                 vec![name]
             }
             Message => vec!["properties", "body"],
+            OfCommand => Vec::new(),
         }
     }
 }
@@ -100,6 +104,7 @@ pub(super) enum Action {
     Redact,
     /// Workers would write it again from their settings.
     Keep,
+    Outbox,
     Commands,
     Sagas,
     Timeouts,
@@ -123,11 +128,26 @@ pub struct Table {
     pub(super) label: Option<&'static str>,
     /// SQL for whether it is work that is still to be done.
     pub(super) is_unfinished: &'static str,
+    /// Whether it is searched from its last row to its first.
+    pub(super) is_descending: bool,
+    /// SQL for the bytes of a row, if measuring its columns would read them.
+    pub(super) size: Option<&'static str>,
 }
 
 impl Table {
     const fn new(kind: Kind, name: &'static str, key: Key, action: Action, columns: &'static [Column]) -> Self {
-        Self { name, kind, key, columns, action, record: None, label: None, is_unfinished: "false" }
+        Self {
+            name,
+            kind,
+            key,
+            columns,
+            action,
+            record: None,
+            label: None,
+            is_unfinished: "false",
+            is_descending: false,
+            size: None,
+        }
     }
 
     const fn labelled(self, label: &'static str) -> Self {
@@ -140,6 +160,14 @@ impl Table {
 
     const fn unfinished_if(self, is_unfinished: &'static str) -> Self {
         Self { is_unfinished, ..self }
+    }
+
+    const fn descending(self) -> Self {
+        Self { is_descending: true, ..self }
+    }
+
+    const fn sized(self, size: &'static str) -> Self {
+        Self { size: Some(size), ..self }
     }
 
     pub(super) fn named(name: &str) -> &'static Self {
@@ -202,7 +230,7 @@ const fn unsearched(name: &'static str, columns: &'static [Column]) -> Table {
 static TABLES: &[Table] = &[
     Table::new(Kind::Messages, "enqueued", NUMBER, Action::Delete, &[Text("id"), Text("message")])
         .labelled("t.id").unfinished_if("true"),
-    Table::new(Kind::Messages, "outbox", SERIAL, Action::Delete,
+    Table::new(Kind::Messages, "outbox", SERIAL, Action::Outbox,
                &[Fixed("purpose"), Text("exchange"), Text("routing_key"), Text("problem"), Message])
         .labelled("'to ' || coalesce(nullif(t.exchange, ''), t.routing_key)").unfinished_if("true"),
 
@@ -210,9 +238,11 @@ static TABLES: &[Table] = &[
         Text("result"), Text("notes"), Text("effects"), Fixed("memo"), Bytes("sent_properties", "array_send(sent_properties)"),
         Bytes("sent_bodies", "array_send(sent_bodies)")]),
     command("answers", NUMBER, &[Fixed("status"), Text("result"), Text("error"), Text("error_type"), Text("stack")]),
+    // The newest are canceled first. Otherwise each cancel would let the next command of its aggregate start.
     command("command_queue", SEQ, &[
-        Fixed("state"), Fixed("canceled_because"), Dropped("note"), Dropped("progress"), Dropped("permits"), Name("replaced_by")])
-        .unfinished_if(NOT_ENDED),
+        Fixed("state"), Fixed("canceled_because"), Dropped("note"), Dropped("progress"), Dropped("permits"), Name("replaced_by"),
+        OfCommand])
+        .unfinished_if(NOT_ENDED).descending(),
     command("commands", SEQ, &[
         Name("id"), Name("type"), Name("aggregate"), Name("parent_id"), Name("correlation_id"), Name("queue"), Name("tenant"),
         Name("command_key"), Message, Derived("body_digest"), Derived("payload_digest")])
@@ -256,8 +286,9 @@ static TABLES: &[Table] = &[
     stream("streams", KEY, &[Text("id"), Derived("kind")]).part_of("t.key", "t.id"),
     stream("events", &[("stream", "uuid"), ("revision", "bigint")], &[
         Text("id"), Text("type"), Text("command_id"), Text("data"), Text("metadata")])
-        .part_of("t.stream", "(select id from ackwell.streams where key = t.stream)"),
-    stream("stream_states", KEY, &[Text("id"), Derived("kind"), Text("state")]).part_of("t.key", "t.id"),
+        .part_of("t.stream", "(select id from ackwell.streams where key = t.stream)").sized("t.size"),
+    stream("stream_states", KEY, &[Text("id"), Derived("kind"), Text("state")]).part_of("t.key", "t.id")
+        .sized("pg_column_size(t.state) * 4"),
     stream("stream_backlog", KEY, &[Derived("kind"), Text("error")]).part_of("t.key", STREAM_ID),
 
     Table::new(Kind::Limits, "limit_gates", SERIAL, Action::Gates, &[Text("keys"), Text("blocked_on")]),
@@ -300,5 +331,5 @@ static TABLES: &[Table] = &[
     unsearched("job_tallies", &[Fixed("outcome")]),
     unsearched("migrations", &[Fixed("description"), Fixed("checksum")]),
     // A row is deleted when its job is over.
-    unsearched("erasures", &[Derived("containing"), Derived("progress")]),
+    unsearched("erasures", &[Derived("containing"), Derived("progress"), Fixed("summary")]),
 ];

@@ -54,11 +54,13 @@ pub struct Entry {
     pub lane: Option<i64>,
     /// By the database's clock.
     pub due: Due,
+    /// For a message whose purpose has no id: one by which a job can tell that it has not left.
+    pub reference: Option<Uuid>,
 }
 
 impl Entry {
     pub fn new(outgoing: Outgoing, purpose: Purpose) -> Self {
-        Self { outgoing, purpose, lane: None, due: Due::Now }
+        Self { outgoing, purpose, lane: None, due: Due::Now, reference: None }
     }
 
     /// Keeps the message in order with the others of this aggregate or stream that go to the same queue or exchange.
@@ -106,7 +108,7 @@ async fn insert<E: Borrow<Entry> + Sync>(db: &mut Db, entries: &[E], notifies: b
     .bind(column(&entries, |entry| if let Due::At(at) = entry.due { Some(at) } else { None }))
     .bind(column(&entries, |entry| entry.lane))
     .bind(column(&entries, |entry| entry.purpose.columns().0))
-    .bind(column(&entries, |entry| entry.purpose.columns().1))
+    .bind(column(&entries, |entry| entry.purpose.columns().1.or(entry.reference)))
     .bind(column(&entries, |entry| entry.outgoing.route.exchange.as_str()))
     .bind(column(&entries, |entry| entry.outgoing.route.routing_key.as_str()))
     .bind(column(&entries, |entry| entry.outgoing.route.mandatory))

@@ -126,6 +126,20 @@ pub(super) async fn end_duplicates(db: &mut Db, members: &[(Uuid, Seq)]) -> Resu
     end_twins(db, with_twins).await
 }
 
+/// For members whose messages have been dropped before they were sent.
+pub async fn cancel_unsent_members(db: &mut Db, members: &[Uuid]) -> Result<()> {
+    static STATEMENT: LazyLock<String> = LazyLock::new(|| {
+        ending(
+            "select unnest($1::uuid[]), 'Canceled'::text, null::text, 'its message was erased'::text, null::uuid, null::uuid",
+        )
+    });
+    if members.is_empty() {
+        return Ok(());
+    }
+    let with_twins = sqlx::query_scalar(STATEMENT.as_str()).bind(members).fetch_all(&mut *db).await?;
+    end_twins(db, with_twins).await
+}
+
 /// For the members among the messages that have become failures without becoming commands. `copies` are those failures.
 pub async fn set_members_aside(db: &mut Db, copies: &[Entry]) -> Result<()> {
     static STATEMENT: LazyLock<String> = LazyLock::new(|| {

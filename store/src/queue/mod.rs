@@ -44,15 +44,15 @@ pub use self::{
     keys::KeyId,
     lanes::{Head, admit_due, freeze_heads},
     leases::{Activity, Renewal, end_transactions, expired, is_held, renew, save_activity, save_progress, take_over},
-    members::set_members_aside,
+    members::{cancel_unsent_members, set_members_aside},
     permits::{Buckets, Permit, Returns, Usage, buckets, give_back, lock_limits, pool_size, save_buckets},
     pick::{PickRequest, Picked, Probe, SUSPECT_BUDGET, Wanted, pick},
     receipts::{
         Completion, Deferred, Receipt, Stated, abandoned_receipts, completing_session, completions, write_receipt,
     },
     record::{
-        Arrival, Endings, Recorded, Recording, are_recorded, headers_of, lock_ingest, note_acknowledged, recent_twins,
-        record,
+        Arrival, Endings, Recorded, Recording, are_recorded, lock_ingest, note_acknowledged, recent_twins, record,
+        scopes_of,
     },
     reroute::{Rerouted, reroute},
     reschedule::{Rescheduling, reschedule},

@@ -2,7 +2,13 @@
 
 use std::collections::{HashMap, HashSet};
 
-use ackwell_messages::{Message, command::Command, erasure::pseudonym, flow::Priority, text, time::Due};
+use ackwell_messages::{
+    command::Command,
+    erasure::{key_of, pseudonym},
+    flow::Priority,
+    names, text,
+    time::Due,
+};
 use sha2::{Digest, Sha256};
 use sqlx::FromRow;
 use uuid::Uuid;
@@ -220,11 +226,18 @@ pub async fn are_recorded(db: &mut Db, ids: &[&str]) -> Result<Vec<bool>> {
     Ok(sqlx::query_scalar(statement).bind(column(ids, |id| text::key(id))).fetch_all(db).await?)
 }
 
-/// The properties and headers of the commands that have these ids, by id.
-pub async fn headers_of(db: &mut Db, ids: &[&str]) -> Result<HashMap<String, Message>> {
-    let statement = sqlx::query_as("select id, properties from ackwell.commands where key = any($1)");
-    let rows: Vec<(String, Vec<u8>)> = statement.bind(column(ids, |id| text::key(id))).fetch_all(db).await?;
-    rows.into_iter().map(|(id, properties)| Ok((id, crate::message(properties, Vec::new())?))).collect()
+/// For each of these ids that a command has, its key, and that of the scope within which the id is unique.
+pub async fn scopes_of(db: &mut Db, ids: &[&str]) -> Result<HashMap<Uuid, Option<Uuid>>> {
+    let statement = "select key, properties, body_digest is not null from ackwell.commands where key = any($1)";
+    let rows: Vec<(Uuid, Vec<u8>, bool)> =
+        sqlx::query_as(statement).bind(column(ids, |id| text::key(id))).fetch_all(db).await?;
+    let scope = |(key, properties, is_erased)| {
+        let message = crate::message(properties, Vec::new())?;
+        // An erased command has only a pseudonym of its scope left.
+        let scope = if is_erased { message.headers.text(names::ID_SCOPE) } else { message.id_scope() };
+        Ok((key, scope.map(|scope| key_of(&scope))))
+    };
+    rows.into_iter().map(scope).collect()
 }
 
 /// For each of these fingerprints that a recent command from `queue` has, that command's id. Recent is within the last

@@ -22,10 +22,11 @@ pub enum Rescheduling {
 
 /// Says what became of each command. With a time that has passed, they fall due now, in the order in which they are given.
 pub async fn reschedule(db: &mut Db, seqs: &[Seq], due_time: DateTime<Utc>) -> Result<Vec<Rescheduling>> {
+    // The rows are locked in the order of `seq`, as those of a key are.
     let statement = format!(
         "with timed as materialized (
              select q.seq, due, case when q.expires_at <= due then greatest(q.expires_at, now()) end as expires_at
-             from unnest($1::bigint[]) with ordinality as given (seq, n),
+             from (select * from unnest($1::bigint[]) with ordinality as listed (seq, n) order by seq offset 0) given,
                   greatest($2, now() + n * interval '1 microsecond') as due,
                   lateral (select seq, expires_at from ackwell.command_queue q
                            where seq = given.seq and ({IS_TIMED}) is true for no key update) q

@@ -27,14 +27,17 @@ struct Step {
     r#type: Option<String>,
     queue: Option<String>,
     #[serde(default)]
+    heavy: bool,
+    #[serde(default)]
     headers: BTreeMap<String, String>,
     script: Option<Value>,
 }
 
 impl From<Step> for Envelope {
-    fn from(Step { id, r#type, queue, headers, script }: Step) -> Self {
+    fn from(Step { id, r#type, queue, heavy, headers, script }: Step) -> Self {
         let envelope = Self::json(r#type.unwrap_or(STEP.into()), &script.unwrap_or(json!({})));
         let envelope = queue.into_iter().fold(id.into_iter().fold(envelope, Self::id), Self::queue);
+        let envelope = if heavy { envelope.heavy() } else { envelope };
         headers.into_iter().fold(envelope, |envelope, (name, value)| envelope.header(name, value))
     }
 }

@@ -103,6 +103,10 @@ fn show_plan(session: &Session, plan: &Erasure) -> CliResult<String> {
     if let Some(found) = plan.found.as_ref().filter(|found| !found.is_empty() && !session.json) {
         output::print(view::table(["KIND", "COUNT", "ERASED", "WHICH"], found.iter().map(row)))?;
     }
+    let kept: i64 = plan.found.iter().flatten().filter(|found| !found.erased).map(|found| found.count).sum();
+    if kept > 0 {
+        output::note(format!("The text would stay in {}.", count(kept, "record")));
+    }
     let records = count(plan.count.unwrap_or_default(), "record");
     if plan.complete == Some(true) {
         return Ok(records);

@@ -2,9 +2,9 @@
 //!
 //! The first of them gets the id as it is, so that people can find it. Any other gets its scope after that id.
 
-use std::{borrow::Cow, collections::HashMap};
+use std::borrow::Cow;
 
-use ackwell_messages::{names, text};
+use ackwell_messages::{erasure::key_of, names, text};
 use ackwell_store::{Db, Result, queue};
 
 use super::Incoming;
@@ -18,12 +18,12 @@ pub(super) async fn separate<'a>(db: &mut Db, batch: Vec<&'a Incoming>) -> Resul
     if ids.is_empty() {
         return Ok(batch.into_iter().map(Cow::Borrowed).collect());
     }
-    let known = queue::headers_of(db, &ids).await?.into_iter();
-    let mut owners: HashMap<_, _> = known.map(|(id, message)| (id, message.id_scope().map(String::from))).collect();
+    let mut owners = queue::scopes_of(db, &ids).await?;
     let name = |(one, scoped_id): (&'a Incoming, Option<String>)| {
         // The plain id may have expired since a copy of this message got the other.
-        let is_known = scoped_id.as_ref().is_some_and(|id| owners.contains_key(id));
-        let is_anothers = is_known || *owners.entry(one.command.id.clone()).or_insert_with(|| scope(one)) != scope(one);
+        let is_known = scoped_id.as_ref().is_some_and(|id| owners.contains_key(&text::key(id)));
+        let own = scope(one).map(|scope| key_of(&scope));
+        let is_anothers = is_known || *owners.entry(text::key(&one.command.id)).or_insert(own) != own;
         let Some(id) = scoped_id.filter(|_| is_anothers) else { return Cow::Borrowed(one) };
         let mut renamed = one.clone();
         renamed.command.message.headers.set(names::MESSAGE_ID, text::original(&id));

@@ -89,7 +89,8 @@ pub(super) fn stats(TypeSeries { total, points, .. }: &TypeSeries) -> CliResult 
     };
     let throughput = |point: &TypePoint| format!("{:.2}/s", point.completed as f64 / point.seconds);
     let failure_rate = |point: &TypePoint| {
-        optional(&(point.ended > 0).then(|| format!("{:.1}%", 100.0 * point.failed as f64 / point.ended as f64)))
+        let decided = point.completed + point.failed;
+        optional(&(decided > 0).then(|| format!("{:.1}%", 100.0 * point.failed as f64 / decided as f64)))
     };
     let rows = points.iter().filter(|point| point.ended + point.failed_attempts > 0).map(|point| {
         [when::exact(point.at), throughput(point), failure_rate(point), times(point.waiting), times(point.running)]

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use ackwell_messages::{command::Command, json, text, time};
+use ackwell_messages::{command::Command, erasure::key_of, json, text, time};
 use ackwell_store::{
     audit::{self, AuditOutcome},
     bulk::ItemOutcome,
@@ -18,9 +18,10 @@ use utoipa_axum::routes;
 use uuid::Uuid;
 
 use super::{
+    MANAGE,
     actions::{Acted, Action, Actions, contention},
     filter::CommandFilter,
-    routes::{MANAGE, poll_pause, unknown, wait_for},
+    routes::{poll_pause, unknown, wait_for},
 };
 use crate::{
     bulk::{self, JobView, Pace, Plan},
@@ -134,7 +135,7 @@ async fn act_on_one(feature: &Actions, caller: &Caller, id: String, action: Acti
             (Ok(id.clone()), Some(format!("due {}", due_time.to_rfc3339())))
         }
         (Acted::Done, _) => (Ok(id.clone()), None),
-        (Acted::Rerun(new_id), _) => (Ok(new_id.clone()), Some(format!("as `{new_id}`"))),
+        (Acted::Rerun(new_id), _) => (Ok(new_id.to_string()), Some(format!("as `{new_id}`"))),
         (Acted::Replayed(replayed), _) if replayed.outcome == ItemOutcome::Sent => {
             (Ok(id.clone()), Some("as a replay".into()))
         }
@@ -200,6 +201,7 @@ pub(crate) struct CommandTypeCount {
 #[utoipa::path(post, path = "/api/commands/actions", tag = "commands", operation_id = "act_on_commands",
     request_body = CommandActionRequest,
     responses((status = 202, body = CommandAction), (status = 200, body = CommandAction, description = "A dry run."),
+        (status = 404, body = ApiError, description = "One of the ids is unknown."),
         (status = 422, body = ApiError, description = "Too many for one job.")))]
 async fn act_on_many(
     State(feature): Shared,
@@ -219,8 +221,7 @@ async fn act_on_many(
     let (filter, what) = match (body.ids, body.filter) {
         (Some(ids), None) if !ids.is_empty() => {
             let ids = Vec::from_iter(ids.iter().map(|id| text::storable(id).into_owned()));
-            let what = format!("{} named commands", ids.len());
-            (Filter { scope: scope(action, Scope::All)?, ids: Some(ids), ..Filter::default() }, what)
+            named(&feature, ids).await?
         }
         (None, Some(parts)) => matching(&feature, &caller, action, parts).await?,
         _ => return Err(ApiError::bad_request("give either `ids` or `filter`, and neither may be empty")),
@@ -254,6 +255,21 @@ async fn act_on_many(
     Ok((StatusCode::ACCEPTED, Json(CommandAction { count: job.total, job: Some(job), types: None })))
 }
 
+/// Each becomes an item, so that the job says why the action did not apply to it.
+async fn named(feature: &Actions, ids: Vec<String>) -> ApiResult<(Filter, String)> {
+    bulk::check_size(ids.len() as i64, "commands")?;
+    let names = Vec::from_iter(ids.iter().map(String::as_str));
+    let known = commands::targets(&mut *feature.commands.store.query().await?, &names).await?;
+    if let Some(id) = ids.iter().find(|id| !known.contains_key(&key_of(id))) {
+        return Err(ApiError::not_found(format!(
+            "no command has the id `{}`, so nothing was done",
+            text::truncate(id, 200)
+        )));
+    }
+    let what = format!("{} named command{}", known.len(), if known.len() == 1 { "" } else { "s" });
+    Ok((Filter { ids: Some(ids), ..Filter::default() }, what))
+}
+
 /// The commands that a filter asks for, and the same in words.
 async fn matching(
     feature: &Actions,
@@ -266,7 +282,7 @@ async fn matching(
         Value::Bool(_) | Value::Number(_) => Ok((name, value.to_string())),
         _ => Err(ApiError::bad_request(format!("`{name}`: must be text"))),
     };
-    let parts = parts.into_iter().map(as_text).collect::<ApiResult<_>>()?;
+    let mut parts: BTreeMap<_, _> = parts.into_iter().map(as_text).collect::<ApiResult<_>>()?;
     let written: CommandFilter = bulk::strict_filter(&parts, &[])?;
     if written.is_empty() {
         return Err(ApiError::bad_request(r#"`filter` is empty. To mean every command, give `{"until": "now"}`"#));
@@ -275,8 +291,13 @@ async fn matching(
     filter.scope = scope(action, filter.scope)?;
     if let Some(words) = words {
         let is_too_many = |found, _| found as i64 > bulk::MAX_ITEMS;
-        let (found, _) = words.search(&feature.commands.store, &filter, is_too_many).await?;
-        bulk::check_size(found.len() as i64, "or more commands")?;
+        let (found, is_whole) = words.search(&feature.commands.store, &filter, is_too_many).await?;
+        if !is_whole {
+            let detail = format!("more than {} commands have these words: narrow the filter", bulk::MAX_ITEMS);
+            return Err(ApiError::new(StatusCode::UNPROCESSABLE_ENTITY, detail));
+        }
+        // Readers see the job and its items, but may not search.
+        parts.insert("q".into(), "…".into());
         filter.seqs = Some(found);
     }
     Ok((filter, format!("the commands with {}", bulk::filter_in_words(&parts))))
@@ -285,18 +306,19 @@ async fn matching(
 /// Those of the commands that were asked for to which the action applies.
 fn scope(action: Action, asked: Scope) -> ApiResult<Scope> {
     use Scope::{
-        All, Backlog, Canceled, Completed, Ended, Failed, Rejected, Retrying, Running, Scheduled, Timed, Unfinished,
-        Waiting,
+        All, Backlog, Cancelable, Canceled, Completed, Ended, Failed, Holding, Rejected, Retrying, Running, Scheduled,
+        Timed, Waiting,
     };
     let statuses = match (action, asked) {
-        (Action::Cancel, All) => return Ok(Unfinished),
+        (Action::Cancel, All) => return Ok(Cancelable),
+        (Action::Cancel, Failed) => return Ok(Holding),
         (Action::Reschedule { .. }, All | Waiting) => return Ok(Timed),
         (Action::Reschedule { .. }, Backlog) => return Ok(Retrying),
         (Action::Rerun, All) => return Ok(Ended),
         (Action::Cancel, Waiting | Scheduled | Backlog | Running)
         | (Action::Reschedule { .. }, Scheduled)
         | (Action::Rerun, Completed | Failed | Canceled | Rejected) => return Ok(asked),
-        (Action::Cancel, _) => "are waiting or running",
+        (Action::Cancel, _) => "are waiting or running, or have failed and hold their aggregate",
         (Action::Reschedule { .. }, _) => "wait for their due time or a retry",
         (Action::Rerun, _) => "have ended",
     };

@@ -16,7 +16,7 @@ use futures_util::future::BoxFuture;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::routes::{Commands, MANAGE, VIEW};
+use super::{MANAGE, VIEW, routes::Commands};
 use crate::bulk::{Kind, Step, Subject};
 
 /// The most message bytes that one step holds in memory. The message that crosses the bound still goes.
@@ -73,7 +73,7 @@ impl Action {
 pub(super) enum Acted {
     Done,
     /// It runs again under this id.
-    Rerun(String),
+    Rerun(Uuid),
     /// Its failure was given to a replay.
     Replayed(Handled),
     /// The action does not apply to it, for this reason.
@@ -142,7 +142,11 @@ impl Actions {
         {
             handled.push(match acted {
                 Acted::Done => Handled::succeeded(),
-                Acted::Rerun(id) => Handled { detail: Some(format!("runs again as `{id}`")), ..Handled::succeeded() },
+                Acted::Rerun(id) => Handled {
+                    detail: Some(format!("runs again as `{id}`")),
+                    reference: Some(id),
+                    ..Handled::succeeded()
+                },
                 Acted::Replayed(replayed) => replayed,
                 Acted::Refused(why) => Handled::skipped(why),
                 Acted::Contended(session @ Some(_)) => Handled::failed(contention(session)),
@@ -222,15 +226,16 @@ impl Actions {
     }
 
     /// The new command and its id, or why there can be none.
-    async fn copy(&self, db: &mut Db, target: &Target) -> Result<Result<(String, Entry), &'static str>> {
+    async fn copy(&self, db: &mut Db, target: &Target) -> Result<Result<(Uuid, Entry), &'static str>> {
         let content = commands::content(db, &target.id, true).await?;
         let Some(content) = content.filter(|content| !content.is_erased) else { return Ok(Err(GONE)) };
         if Trigger::of(&content.message).is_some() {
             return Ok(Err("it is a saga's timeout, which fires only once"));
         }
-        let (id, sender) = (Uuid::now_v7().to_string(), self.dispatcher.sender());
+        let (id, sender) = (Uuid::now_v7(), self.dispatcher.sender());
         let route = Route::queue(if target.heavy { &sender.heavy_queue } else { &sender.commands_queue });
-        let entry = Entry::new(Outgoing { route, message: rerun(content.message, &target.id, &id) }, Purpose::Message);
+        let message = rerun(content.message, &target.id, &id.to_string());
+        let entry = Entry { reference: Some(id), ..Entry::new(Outgoing { route, message }, Purpose::Message) };
         Ok(Ok((id, target.aggregate.iter().fold(entry, |entry, aggregate| entry.in_order_of(aggregate)))))
     }
 }

@@ -14,7 +14,7 @@ use serde::Deserialize;
 use tokio::time::Instant;
 use utoipa::{IntoParams, ToSchema};
 
-use super::routes::VIEW_CONTENT;
+use super::VIEW_CONTENT;
 use crate::{
     http::{ApiError, ApiResult, access::Caller},
     support::moment::{self, Meaning},

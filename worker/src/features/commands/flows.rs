@@ -19,7 +19,8 @@ use utoipa_axum::routes;
 use uuid::Uuid;
 
 use super::{
-    routes::{Commands, Shared, VIEW, unknown},
+    VIEW,
+    routes::{Commands, Shared, unknown},
     views::{CommandView, Counts},
 };
 use crate::http::{ApiError, ApiResult, Id, Params, Routes};
@@ -93,7 +94,7 @@ pub(crate) struct FlowTimeout {
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 struct FlowQuery {
-    /// The most commands to list. Those that have failed or not ended are chosen first, each with those that led to it.
+    /// The most commands to list beside the one with this id. Those that have failed or not ended are chosen first, each with those that led to it.
     #[param(minimum = 1, maximum = 20_000, default = 20_000)]
     limit: Option<usize>,
 }
@@ -144,7 +145,7 @@ fn counts(nodes: &[Node]) -> commands::Counts {
 }
 
 /// Up to `limit` commands, in the order of their arrival. Those that matter most are taken first, each with its ancestors for as
-/// long as there is room.
+/// long as there is room. The one that was asked about is never left out.
 fn chosen(nodes: &[Node], limit: usize) -> Vec<Seq> {
     let parents: HashMap<Seq, Option<Seq>> = nodes.iter().map(|node| (node.seq, node.parent)).collect();
     let mut by_need = Vec::from_iter(nodes);
@@ -156,6 +157,7 @@ fn chosen(nodes: &[Node], limit: usize) -> Vec<Seq> {
             next = parents[&seq];
         }
     }
+    chosen.extend(nodes.iter().filter(|node| node.is_own).map(|node| node.seq));
     chosen.into_iter().collect()
 }
 
@@ -197,8 +199,12 @@ mod tests {
             (4, Some(1), "Completed"),
             (5, Some(4), "Failed"),
         ];
-        let nodes =
-            tree.map(|(seq, parent, status)| Node { seq: Seq(seq), parent: parent.map(Seq), status: status.into() });
+        let nodes = tree.map(|(seq, parent, status)| Node {
+            seq: Seq(seq),
+            parent: parent.map(Seq),
+            status: status.into(),
+            is_own: false,
+        });
         for (limit, listed) in [(1, &[5][..]), (3, &[1, 4, 5]), (4, &[1, 3, 4, 5]), (9, &[1, 2, 3, 4, 5])] {
             assert_eq!(Vec::from_iter(chosen(&nodes, limit).iter().map(|seq| seq.0)), listed);
         }

@@ -14,13 +14,20 @@ use std::sync::Arc;
 use ackwell_amqp::QueueKind;
 use ackwell_engine::ingest::{Owner, Source};
 
-use crate::features::{parts::Parts, queues::Queues};
+use crate::{
+    features::{parts::Parts, queues::Queues},
+    http::access::{Permission, Role},
+};
 
 pub(crate) use self::{
     actions::{Actions, Replay},
     routes::Commands,
     settings::{CommandSettings, HeavySettings},
 };
+
+const VIEW: Permission = Permission::new("commands:view", Role::Reader);
+const VIEW_CONTENT: Permission = Permission::new("commands:view-content", Role::Writer);
+const MANAGE: Permission = Permission::new("commands:manage", Role::Writer);
 
 impl Commands {
     /// Returns the commands queue and the heavy queue, for the engine to consume.

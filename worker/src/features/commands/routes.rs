@@ -18,12 +18,13 @@ use utoipa::IntoParams;
 use utoipa_axum::routes;
 
 use super::{
+    MANAGE, VIEW, VIEW_CONTENT,
     filter::CommandFilter,
     views::{CommandType, CommandView, Counts, WorkerView},
 };
 use crate::http::{
     ApiError, ApiResult, Id, Paged, Paging, Params, Routes,
-    access::{Caller, Permission, Role},
+    access::{Caller, Permission},
     message_body,
 };
 
@@ -31,10 +32,6 @@ const LONGEST_WAIT: Duration = Duration::from_secs(60);
 
 /// Once a search has filled its page, it goes on counting until it has taken this long.
 const COUNTING_TIME: Duration = Duration::from_secs(2);
-
-pub(super) const VIEW: Permission = Permission::new("commands:view", Role::Reader);
-pub(super) const VIEW_CONTENT: Permission = Permission::new("commands:view-content", Role::Writer);
-pub(super) const MANAGE: Permission = Permission::new("commands:manage", Role::Writer);
 
 /// What the routes work with.
 #[derive(Clone)]

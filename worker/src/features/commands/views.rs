@@ -241,7 +241,7 @@ impl CommandView {
         let content_type = message.header_or(names::CONTENT_TYPE, &message.properties.content_type);
         Self {
             result: json(result),
-            body_sha256: Some(body_sha256),
+            body_sha256: (shows_headers || !self.erased).then_some(body_sha256),
             body_size: Some(body_size),
             content_type: content_type.map(|name| text::storable(name).into()),
             headers: shows_headers

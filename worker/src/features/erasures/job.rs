@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, time::Duration};
 
 use ackwell_messages::erasure::{Eraser, key_of};
 use ackwell_store::{
-    Db, Result, StoreError, audit,
+    Db, Result, StoreError,
     bulk::{self, Handled, Item, Job},
     erasure::{self, Erasing, Kind, Position, Slice, Table},
 };
@@ -18,6 +18,9 @@ pub(super) const ERASE: jobs::Kind = jobs::Kind { name: "data.erase", view: MANA
 
 /// The most records that one step erases, as it holds their locks.
 const MAX_PER_STEP: usize = 100;
+
+/// Each stream may have very many events to delete.
+const MAX_STREAMS_PER_STEP: usize = 5;
 
 /// A slice with a record that is in use is tried again this often and this many times, which comes to a minute.
 const BUSY_PAUSE: Duration = Duration::from_millis(200);
@@ -69,17 +72,9 @@ async fn step(db: &mut Db, job: &Job, item: &Item) -> Result<Option<Handled>> {
         }
         progress.after = None;
     };
-    erasure::save(db, job.id, &progress).await?;
-    if outcome.is_some() && item.position == job.total {
-        let detail = Vec::from_iter([format!("erased {} in all", progress.total)].into_iter().chain(progress.reports))
-            .join("; ");
-        let (target, outcome) = (&job.id.to_string(), audit::AuditOutcome::Accepted);
-        audit::record(
-            db,
-            audit::NewRow { actor: &job.actor, action: ERASE.name, target, outcome, detail: Some(&detail) },
-        )
-        .await?;
-    }
+    let total = format!("erased {} in all", progress.total + progress.erased);
+    let summary = Vec::from_iter([&total].into_iter().chain(&progress.reports).map(String::as_str)).join("; ");
+    erasure::save(db, job.id, &progress, &summary).await?;
     Ok(outcome)
 }
 
@@ -87,7 +82,8 @@ impl Progress {
     /// Returns whether the table had any rows left.
     async fn erase_slice(&mut self, db: &mut Db, job: &Job, table: &Table, eraser: &Eraser) -> Result<bool> {
         let consent = job.task::<Consent>()?;
-        let Slice { mut found, last } = erasure::scan(db, table, self.after.as_ref(), eraser, MAX_PER_STEP).await?;
+        let most = if table.kind == Kind::Streams { MAX_STREAMS_PER_STEP } else { MAX_PER_STEP };
+        let Slice { mut found, last } = erasure::scan(db, table, self.after.as_ref(), eraser, most).await?;
         found.dedup_by(|next, one| next.record == one.record);
         let (chosen, kept): (Vec<_>, Vec<_>) =
             found.into_iter().partition(|row| consent.covers(table.kind, Needs::of(table.kind, row)));

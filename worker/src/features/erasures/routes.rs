@@ -72,7 +72,7 @@ pub(crate) struct Erasure {
 /// Some records that have the text.
 #[derive(Serialize, Deserialize, ToSchema)]
 pub(crate) struct ErasureFinding {
-    /// `messages`, `commands`, `batches`, `batch_members`, `sagas`, `timeouts`, `failures`, `streams`, `limits`, `logs` or
+    /// `batches`, `messages`, `commands`, `batch_members`, `sagas`, `timeouts`, `failures`, `streams`, `limits`, `logs` or
     /// `settings`.
     pub kind: String,
     /// The field that a request must set for these to be erased.

@@ -106,8 +106,10 @@ async fn jobs_take_what_their_filter_or_their_ids_name_and_a_dry_run_changes_not
 
     let run_now = json!({"action": "reschedule", "due_time": "now", "filter": {"tenant": "north"}, "limit": 2});
     assert_eq!(ids_of(&job_items(api, ACTIONS, run_now).await), ["north-0", "north-1"]);
-    job_items(api, ACTIONS, json!({"action": "reschedule", "due_time": FAR, "ids": ["south-0", "line-1", "none"]}))
-        .await;
+    let named = |other| json!({"action": "reschedule", "due_time": FAR, "ids": ["south-0", other]});
+    assert_says(&api.post(ACTIONS, named("none")).await.expect(404).json()["detail"], "`none`");
+    let items = job_items(api, ACTIONS, named("line-1")).await;
+    assert_eq!([&items[0]["outcome"], &items[1]["outcome"]], ["Succeeded", "Skipped"]);
     assert_eq!(ids(api, "status=Scheduled").await, ["north-2", "south-1", "south-2", "south-0"]);
 
     // Paced as it is, none of the line gets to start.
@@ -115,4 +117,46 @@ async fn jobs_take_what_their_filter_or_their_ids_name_and_a_dry_run_changes_not
     let counts = api.all_ended(7).await;
     assert_eq!([&counts["completed"], &counts["canceled"]], [2, 5]);
     assert_eq!(texts(&stage, "select id from runs order by id").await, ["line-0", "north-0", "north-1"]);
+}
+
+#[tokio::test]
+async fn a_cancel_of_many_includes_a_failed_command_that_holds_its_aggregate() {
+    let stage = scripted::stage().await;
+    let worker = start(&stage, "").await;
+    let api = &worker.api;
+    let requests = [
+        json!({"ids": ["0"]}),
+        json!({"filter": {"aggregate": "1", "q": "give_up"}}),
+        json!({"filter": {"status": "Failed"}}),
+    ];
+    for (number, mut request) in requests.into_iter().enumerate() {
+        let id = number.to_string();
+        stage.publish(QUEUE, &command(&id, STEP, Some(&id), json!({"end": "give_up"}))).await;
+        has_failure(api, &id).await;
+        request["action"] = "cancel".into();
+        assert_eq!(ids_of(&job_items(api, ACTIONS, request).await), [id.as_str()]);
+        assert_eq!(get(api, &format!("/api/commands/{id}")).await["status"], "Canceled");
+    }
+    let jobs = get(api, "/api/jobs").await;
+    assert!(!jobs.to_string().contains("give_up"), "readers would learn what a search has found: {jobs}");
+}
+
+#[tokio::test]
+async fn a_rerun_of_many_does_not_run_ahead_of_the_outbox() {
+    let stage = scripted::stage().await;
+    let worker = start(&stage, "").await;
+    let api = &worker.api;
+    stage.publish_all(QUEUE, numbered(0..10, json!({"unrecorded": true}))).await;
+    api.all_ended(10).await;
+    detain_outgoing(&stage).await;
+    api.post(ACTIONS, json!({"action": "rerun", "filter": {"status": "Completed"}, "rate": 10})).await.expect(202);
+    until_at_least(&stage, 2, "select count(*) from ackwell.outbox").await;
+    // A job at the same pace shows that the first has had more turns.
+    stage.publish_all(QUEUE, (0..5).map(|n| delayed(&format!("delayed-{n}")))).await;
+    waits_for(api, "delayed-4", "DueTime").await;
+    job_items(api, ACTIONS, json!({"action": "cancel", "filter": {"status": "Scheduled"}, "rate": 10})).await;
+    assert_eq!(number(&stage, "select count(*) from ackwell.outbox").await, 2);
+
+    sql(&stage, "drop trigger detain on ackwell.outbox; update ackwell.outbox set available_at = now()").await;
+    assert_eq!(api.all_ended(25).await["completed"], 20);
 }

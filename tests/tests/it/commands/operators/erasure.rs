@@ -132,7 +132,7 @@ async fn an_erasure_leaves_the_text_in_no_form_and_everything_else_working() {
     );
     let expected = [
         json!(["messages", "unfinished", ["to mail"]]),
-        json!(["commands", "unfinished", ["limited", "delayed", "running"]]),
+        json!(["commands", "unfinished", ["running", "delayed", "limited"]]),
         json!(["streams", "streams", ["user-1"]]),
     ];
     assert_eq!(kept, expected, "{dry}");
@@ -140,8 +140,8 @@ async fn an_erasure_leaves_the_text_in_no_form_and_everything_else_working() {
     assert!(before.len() >= 18, "{before:?}");
 
     let items = job_items(api, ERASURES, json!({"containing": ADA})).await;
-    assert_eq!([&items[1]["id"], &items[1]["outcome"]], ["commands", "Skipped"]);
-    assert_says(&items[1]["detail"], "kept 3 as the request did not set `unfinished`");
+    assert_eq!([&items[2]["id"], &items[2]["outcome"]], ["commands", "Skipped"]);
+    assert_says(&items[2]["detail"], "kept 3 as the request did not set `unfinished`");
     assert_eq!(get(api, "/api/commands/delayed").await["status"], "Waiting");
     assert_eq!(get(api, "/api/streams/user-1").await["revision"], 1);
     ends_as(api, "behind", "Completed", 1).await;
@@ -190,5 +190,79 @@ async fn an_erasure_goes_through_long_tables_and_forgets_its_text_when_it_is_sto
     sql(&stage, suspend).await;
     let job = api.post(ERASURES, json!({"containing": ADA})).await.expect(202).json();
     api.post_empty(&format!("/api/jobs/{}/stop", job["job"]["id"].as_str().unwrap())).await;
+    assert_eq!(tables_with_ada(&stage, ADA.as_bytes()).await, [""; 0]);
+    let entries =
+        get(api, &format!("/api/audit?action=data.erase&target={}", job["job"]["id"].as_str().unwrap())).await;
+    assert_eq!(entries[0]["detail"], "erased 0 in all");
+}
+
+#[tokio::test]
+async fn an_erasure_starts_nothing_that_it_cancels_and_leaves_no_batch_or_aggregate_waiting() {
+    let stage = scripted::stage().await;
+    let worker = start(&stage, "").await;
+    let api = &worker.api;
+    shut(&stage, "g").await;
+    detain_outgoing(&stage).await;
+    let script = json!({"result": ADA});
+    let members = json!([
+        {"id": "scheduled", "script": script, "headers": {names::DELAY: "1h"}},
+        {"id": "unsent", "script": script, "type": HEAVY, "heavy": true, "headers": {names::DELAY: "1h"}},
+    ]);
+    let batch =
+        json!({"id": format!("for-{ADA}"), "members": members, "on_failure": {"id": "callback", "script": script}});
+    let commands = [
+        command("parent", STEP, None, json!({"batch": batch})),
+        command("held", STEP, Some("h"), json!({"result": ADA, "end": "give_up"})),
+        command("behind", STEP, Some("h"), script.clone()),
+        plain("innocent", Some("h")),
+        command("head", STEP, Some("a"), json!({"gate": "g"})),
+    ];
+    let line = (0..250).map(|n| command(&n.to_string(), STEP, Some("a"), script.clone()));
+    stage.publish_all(QUEUE, commands.into_iter().chain(line)).await;
+    api.all_ended(2).await;
+    waits_for(api, "249", "Order").await;
+    assert_eq!(texts(&stage, "select purpose from ackwell.outbox order by 1").await, ["failure", "message"]);
+    // The order of the cancels decides whether a command can start between two steps.
+    let note = "create table canceled (seq bigint, step xid8);
+                create function note() returns trigger language plpgsql as
+                    'begin insert into public.canceled values (new.seq, pg_current_xact_id()); return null; end';
+                create trigger note after insert on ackwell.command_outcomes for each row when (new.status = 'Canceled')
+                execute function note()";
+    sql(&stage, note).await;
+
+    job_items(api, ERASURES, json!({"containing": ADA, "unfinished": true})).await;
+    assert_eq!(number(&stage, "select count(*) from canceled").await, 252);
+    assert_eq!(
+        number(&stage, "select count(*) from canceled a, canceled b where a.seq < b.seq and a.step < b.step").await,
+        0
+    );
+    ends_as(api, "innocent", "Completed", 1).await;
+    let batch = format!("/api/batches/{}", get(api, "/api/batches").await[0]["id"].as_str().unwrap());
+    until("both members to end", async || get(api, &batch).await["failed"] == 2).await;
+    assert_eq!(texts(&stage, "select id from runs order by id").await, ["head", "held", "innocent", "parent"]);
+    assert_eq!(tables_with_ada(&stage, ADA.as_bytes()).await, [""; 0]);
+    open(&stage, "g").await;
+}
+
+#[tokio::test]
+async fn a_copy_of_an_erased_cloud_event_is_a_duplicate_and_another_senders_is_not() {
+    let stage = scripted::stage().await;
+    stage.declare_queue("events").await;
+    let worker = start(&stage, "sources = [{ queue = 'events', format = 'cloudevents' }]").await;
+    let api = &worker.api;
+    let event = |id: &str, source: &str, result: &str| {
+        let data = json!({"result": result, "effect": "buffered"});
+        let event = json!({"specversion": "1.0", "id": id, "source": source, "type": STEP, "data": data});
+        let mut message = Message { body: event.to_string().into(), ..Message::default() };
+        message.properties.content_type = Some("application/cloudevents+json".into());
+        message
+    };
+    let erased = [event("1", "/shop", ADA), event("1", &format!("/{ADA}"), ""), event(ADA, "/shop", "")];
+    stage.publish_all("events", &erased).await;
+    api.all_ended(3).await;
+    job_items(api, ERASURES, json!({"containing": ADA})).await;
+    stage.publish_all("events", erased.iter().chain([&event("1", "/other", "")])).await;
+    ends_as(api, "events:1:/other", "Completed", 1).await;
+    each_commits_once(&stage, api, 4).await;
     assert_eq!(tables_with_ada(&stage, ADA.as_bytes()).await, [""; 0]);
 }

@@ -33,7 +33,7 @@ async fn a_flow_is_found_from_any_of_its_commands_with_what_has_failed_first() {
     assert_eq!(ids_of(&get(api, "/api/flows/root").await["commands"]), ids_of(&flow["commands"]));
 
     let cut = get(api, "/api/flows/scheduled?limit=3").await;
-    assert_eq!((ids_of(&cut["commands"]).join(" "), &cut["counts"]), ("root page failed".into(), &counts));
+    assert_eq!((ids_of(&cut["commands"]).join(" "), &cut["counts"]), ("root page scheduled failed".into(), &counts));
     api.get("/api/flows/none").await.expect(404);
 }
 

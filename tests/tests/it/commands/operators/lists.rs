@@ -86,9 +86,10 @@ async fn a_long_list_of_a_tenant_says_that_its_total_is_a_minimum() {
     let stage = scripted::stage().await;
     let worker = start(&stage, "").await;
     let fill = "insert into ackwell.commands (seq, key, id, type, queue, tenant, heavy, properties, body)
-                select n, gen_random_uuid(), n, 'T', 'q', 'north', false, '\\x0000', '' from generate_series(1, 10100) n";
+                select n, gen_random_uuid(), n, 'T', 'q', 'north', false, '\\x0000', '' from generate_series(1, 10100) n;
+                insert into ackwell.command_outcomes (seq, attempts, conflicts, crashes, status)
+                select seq, 1, 0, 0, 'Completed' from ackwell.commands";
     sql(&stage, fill).await;
-    sql(&stage, "insert into ackwell.command_tally values ('Queued', 10100, false, '{1}', '{10100}')").await;
     for (page, total, is_minimum) in [(1, "10050", true), (3, "10100", false)] {
         let reply = worker.api.get(&format!("/api/commands?tenant=north&per_page=50&page={page}")).await.expect(200);
         assert_eq!(

@@ -37,3 +37,11 @@ async fn job_items(api: &Api, path: &str, request: Value) -> Value {
 async fn has_failure(api: &Api, id: &str) -> Value {
     api.command_when(id, "to have its failure", |command| command["failure_status"] == "unresolved").await
 }
+
+/// Keeps new messages in the outbox, as when the broker is away.
+async fn detain_outgoing(stage: &Stage) {
+    let detain = "create function detain() returns trigger language plpgsql as
+                      'begin new.available_at := now() + interval ''1h''; return new; end';
+                  create trigger detain before insert on ackwell.outbox for each row execute function detain()";
+    sql(stage, detain).await;
+}

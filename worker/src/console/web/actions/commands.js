@@ -104,7 +104,7 @@ export const remedyButtons = (commands, suffix = "") =>
 /** @param {Verb} verb @param {Api.Command[]} commands */
 function buttonFor(verb, commands, suffix = "", kind = verb === REPLAY ? "primary" : "") {
   const chosen = commands.filter(verb.applies);
-  if (!mayManageCommands() || chosen.length === 0) return undefined;
+  if (!mayManageCommands() || chosen.length <= (suffix ? 1 : 0)) return undefined;
   const start = () =>
     chosen.length === 1 ? askOne(verb, chosen[0]) : askMany(verb, { ids: chosen.map(({ id }) => id) });
   return button(verb.label + suffix, start, { icon: verb.icon, kind });

@@ -43,13 +43,19 @@ export function absolute(time, detail = "whole") {
 
 /** @param {number} ms */
 export function duration(ms) {
-  if (ms > 0 && ms < 0.95) return `${Number(ms.toPrecision(1))} ms`;
   if (ms < 1000) return `${Math.round(ms)} ms`;
   const [seconds, minutes, hours] = [UNITS.s, UNITS.m, UNITS.h].map((unit) => Math.round(ms / unit));
   if (seconds < 60) return `${seconds} s`;
   if (minutes < 60) return `${minutes} min`;
   if (minutes < 600 && minutes % 60) return `${Math.floor(minutes / 60)} h ${minutes % 60} min`;
   return hours < 48 ? `${hours} h` : `${Math.round(hours / 24)} days`;
+}
+
+/** A measured time, which has two digits even if it is short. @param {number} ms */
+export function measured(ms) {
+  const digits = (/** @type {number} */ value) => Number(value.toPrecision(2));
+  if (ms < 10) return `${digits(ms)} ms`;
+  return ms >= 1000 && ms < 10_000 ? `${digits(ms / 1000)} s` : duration(ms);
 }
 
 /** @param {string | number} time */

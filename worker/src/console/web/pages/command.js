@@ -27,7 +27,7 @@ import {
   when,
 } from "../ui/parts.js";
 import { table } from "../ui/table.js";
-import { cancellation, commandLayout, progressView } from "./commands.js";
+import { briefLayout, cancellation, progressView } from "./commands.js";
 import { flowMeter, flowSummary } from "./flow.js";
 
 /** @type {Page} */
@@ -61,7 +61,7 @@ export const commandPage = (id) => () => {
           !!children.data?.length &&
             card(
               "Commands that it sent",
-              table(children.data, commandLayout),
+              table(children.data, briefLayout),
               link(to("commands", { parent_id: id }), `All ${children.total}`),
             ),
           headers && !erased && card("Headers", pairs(headers)),

@@ -112,6 +112,9 @@ export const commandLayout = {
   ],
 };
 
+/** For a card that is only a part of a page. */
+export const briefLayout = { ...commandLayout, columns: commandLayout.columns.slice(0, 3) };
+
 /** @type {Page} */
 export const commandsPage = () => {
   /** @type {Selection<Api.Command>} */
@@ -140,12 +143,12 @@ export const commandsPage = () => {
         "div.toolbar",
         may("commands:view-content") && searchBox("q", "Words in the body"),
         dropdown("type", "Type", [["", "All types"], ...names]),
-        periodFilter(),
         dropdown("heavy", "Weight", [
           ["", "Heavy and ordinary"],
           ["true", "Heavy"],
           ["false", "Ordinary"],
         ]),
+        periodFilter(),
       ),
       h(
         "div.toolbar.exact",

@@ -129,7 +129,7 @@ function findingsTable(all, goes) {
     columns: [
       { title: "Kind", kind: "main", cell: (it) => twoLines(name(it), which(it)) },
       { title: "Count", kind: "number", cell: ({ count }) => number(count) },
-      { title: "Plan", cell: (it) => badge(goes(it) ? "Goes" : "Stays") },
+      { title: "Plan", cell: (it) => badge(goes(it) ? "ToErase" : "ToKeep") },
     ],
   });
 }

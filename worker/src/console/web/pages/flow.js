@@ -9,7 +9,7 @@ import { meter } from "../ui/charts.js";
 import { FlowChart } from "../ui/flow-chart.js";
 import { badge, card, heading, link, loaded, notice, toneOf } from "../ui/parts.js";
 import { table } from "../ui/table.js";
-import { byStatus, commandHref, commandLayout } from "./commands.js";
+import { briefLayout, byStatus, commandHref } from "./commands.js";
 
 /** So many of the commands that need attention are listed above the tree. */
 const MAX_LISTED = 5;
@@ -42,9 +42,9 @@ function flowStatus({ counts, batches, sagas }, troubled) {
 
 /** @type {import("../ui/table.js").Layout<Api.Command>} */
 const attentionLayout = {
-  ...commandLayout,
+  ...briefLayout,
   columns: [
-    ...commandLayout.columns.slice(0, 3),
+    ...briefLayout.columns,
     { title: "Actions", kind: "actions", cell: (command) => h("div.actions", remedyButtons([command])) },
   ],
 };
@@ -80,7 +80,7 @@ export const flowPage = (id) => {
               table(troubled.slice(0, MAX_LISTED), attentionLayout),
               more > 0 && h("p.cut", `${number(more)} more are first among the steps.`),
             ],
-            troubled.length > 1 && remedyButtons(troubled, " all"),
+            remedyButtons(troubled, " all"),
           ),
         commands.length < total &&
           notice(
@@ -90,7 +90,12 @@ export const flowPage = (id) => {
         card(
           "Steps",
           chart.view(flow),
-          h("small", key("delay", "Scheduled"), key("wait", "Waiting"), key(`run ${toneOf("Completed")}`, "Running")),
+          h(
+            "small.actions",
+            key("delay", "Scheduled"),
+            key("wait", "Waiting"),
+            key(`run ${toneOf("Completed")}`, "Running"),
+          ),
         ),
       ];
     });

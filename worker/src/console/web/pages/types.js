@@ -5,7 +5,7 @@ import { h } from "../core/dom.js";
 import { live } from "../core/live.js";
 import { to } from "../core/router.js";
 import { counted, cut, number, short } from "../core/text.js";
-import { absolute, duration } from "../core/time.js";
+import { absolute, measured } from "../core/time.js";
 import { pointedAt, RANGES, timeChart } from "../ui/charts.js";
 import { segments } from "../ui/filters.js";
 import { amount, badge, empty, heading, link, loaded } from "../ui/parts.js";
@@ -81,6 +81,10 @@ export const typePage = (type) => (query) => {
   ];
 };
 
+/** In percent. What was canceled or rejected does not count. @param {Api.TypePoint} point */
+const failureRate = ({ completed, failed }) =>
+  completed + failed > 0 ? (100 * failed) / (completed + failed) : undefined;
+
 /** The figures are those of the whole range, or of the step under the pointer. @param {Api.TypeSeries} series */
 function tiles(series) {
   const pointed = pointedAt(series.points);
@@ -89,10 +93,11 @@ function tiles(series) {
   const tile = (title, curves, format, note, least = 1) => {
     const figure = (/** @type {Curve<Api.TypePoint>} */ { label, tone, value }) => {
       const known = value(shown);
-      return [
+      return h(
+        "span.figure",
         h("strong", known === undefined ? "–" : format(known)),
         h("span.legend", curves.length > 1 && h("i.dot", { class: tone }), label),
-      ];
+      );
     };
     return h(
       "section.card.tile",
@@ -108,9 +113,8 @@ function tiles(series) {
     { label: "median", tone: "busy", value: (point) => point[time]?.median_seconds },
     { label: "95th percentile", tone: "warn", value: (point) => point[time]?.p95_seconds },
   ];
-  const seconds = (/** @type {number} */ value) =>
-    value >= 1 && value < 10 ? `${short(value)} s` : duration(value * 1000);
-  const { completed, ended, failed, failed_attempts } = series.total;
+  const seconds = (/** @type {number} */ value) => measured(value * 1000);
+  const { completed, failed, failed_attempts } = series.total;
   return [
     tile(
       "Throughput",
@@ -120,9 +124,9 @@ function tiles(series) {
     ),
     tile(
       "Failure rate",
-      [{ label: "failed for good", tone: "bad", value: (it) => (it.ended ? (100 * it.failed) / it.ended : undefined) }],
+      [{ label: "failed for good", tone: "bad", value: failureRate }],
       (share) => `${short(share)}%`,
-      `${number(failed)} of ${number(ended)} that ended, and ${counted(failed_attempts, "failed attempt")}`,
+      `${counted(failed, "failed command")}, ${counted(failed_attempts, "failed attempt")}`,
     ),
     tile("Waiting time", percentiles("waiting"), seconds, "From falling due to the first run", 0.002),
     tile("Running time", percentiles("running"), seconds, "Of the run that ended each command", 0.002),

@@ -80,7 +80,7 @@ export function periodFilter() {
   };
   return [
     select("Period", isRange ? "range" : (query.since ?? ""), PERIODS, choose),
-    isRange && ["since", "until"].map(edge),
+    isRange && h("div.actions", edge("since"), "to", edge("until")),
   ];
 }
 

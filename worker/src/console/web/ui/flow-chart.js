@@ -3,8 +3,8 @@
 import { h } from "../core/dom.js";
 import { FlowTree } from "../core/flow.js";
 import { to } from "../core/router.js";
-import { counted, cut, number } from "../core/text.js";
-import { absolute, duration, now, relative } from "../core/time.js";
+import { counted, cut, number, reason } from "../core/text.js";
+import { absolute, measured, now, relative } from "../core/time.js";
 import { badge, link, toneOf } from "./parts.js";
 
 /** @import { Step } from "../core/flow.js" */
@@ -22,7 +22,7 @@ const UNFOLDED_AT_ONCE = 100;
 export const standing = ({ status, waiting_for: wait }) => (wait?.reason === "DueTime" ? "Scheduled" : status);
 
 /** @param {Time} from @param {Time} until */
-const length = (from, until) => duration(Math.max(0, (until ? Date.parse(until) : now()) - Date.parse(from ?? "")));
+const length = (from, until) => measured(Math.max(0, (until ? Date.parse(until) : now()) - Date.parse(from ?? "")));
 
 export class FlowChart {
   /** @type {Set<string>} */
@@ -65,7 +65,7 @@ export class FlowChart {
         h("div.track", { "aria-hidden": "true" }, spans.map(bar)),
       );
     });
-    const ticks = ["0", duration((end - start) / 2), duration(end - start)].map((text) => h("span", text));
+    const ticks = ["0", measured((end - start) / 2), measured(end - start)].map((text) => h("span", text));
     const axis = h("li.axis", h("div.name", `From ${absolute(start)}`), h("div.state"), h("div.track", ticks));
     return h("ol.flow", axis, rows);
   }
@@ -125,12 +125,13 @@ function describe({ command, batch, saga }) {
   const it = /** @type {Api.Command} */ (command);
   const { id, type, status, received_at, due_time, started_at, finished_at, waiting_for: wait } = it;
   const due = due_time ?? received_at;
+  const before = it.attempts > 1 ? counted(it.attempts, "attempt") : `waited ${length(due, started_at)}`;
   const times = wait
     ? `waits for ${cut(wait.detail, 200)}${wait.until ? ` (${relative(wait.until)})` : ""}`
-    : started_at && `waited ${length(due, started_at)}, ran ${length(started_at, finished_at)}`;
+    : started_at && `${before}, ran ${length(started_at, finished_at)}`;
   return {
-    name: link(to("command/{id}", { id }), type),
-    note: [cut(id, 100), times && ` · ${times}`],
+    name: [link(to("command/{id}", { id }), type), h("span.aside", cut(id, 100))],
+    note: times && reason(times),
     status: standing(it),
     spans: [
       ["delay", due_time && received_at, due_time],
