@@ -33,16 +33,20 @@ export function address(route, params) {
   return query ? `${path}?${query}` : path;
 }
 
-/** @param {string} method @param {string} target @param {unknown} [body] a value, or a string that is JSON already */
-export async function request(method, target, body) {
+/**
+ * @param {string} method @param {string} target @param {unknown} [body] a value, or a string that is JSON already
+ * @param {AbortSignal} [unwanted]
+ */
+export async function request(method, target, body, unwanted) {
   // A browser resolves these segments, however they are escaped, and would call another route.
   if (/\/\.\.?(\/|$)/.test(target.split("?")[0])) throw new ApiError(400, "a browser cannot ask for the id . or ..");
+  const timeout = AbortSignal.timeout(method === "GET" ? READ_TIMEOUT : ACT_TIMEOUT);
   const token = preference("token");
   const response = await fetch(`api/${target}`, {
     method,
     headers: { "content-type": "application/json", ...(token && { authorization: `Bearer ${token}` }) },
     body: typeof body === "string" ? body : JSON.stringify(body),
-    signal: AbortSignal.timeout(method === "GET" ? READ_TIMEOUT : ACT_TIMEOUT),
+    signal: unwanted ? AbortSignal.any([timeout, unwanted]) : timeout,
   }).catch(() => {
     const doubt = method === "GET" ? "" : ", so this may or may not have been done";
     throw new ApiError(0, `the worker does not answer${doubt}`);

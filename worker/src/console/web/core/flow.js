@@ -3,9 +3,10 @@
 /** How many of the commands that need attention are shown at first, each with so many of the steps that led to it. */
 const MAX_ATTENTION = 20;
 const MAX_ANCESTORS = 6;
-/** Beside those, so many steps are shown at first, and no more siblings of one type than this. */
+/** Beside those, so many steps are shown at first, and no more siblings of one type or levels than this. */
 const MAX_OTHERS = 100;
 const MAX_ALIKE = 8;
+const MAX_LEVELS = 10;
 /** A fold that would hide fewer steps is not worth its row. */
 const MIN_FOLD = 4;
 
@@ -85,7 +86,7 @@ export class FlowTree {
       for (const alike of Map.groupBy(siblings, (step) => step.command?.type).values()) {
         for (const step of alike.slice(0, Math.min(MAX_ALIKE, MAX_OTHERS - this.#shown.size))) {
           this.#shown.add(step);
-          queue.push(step.children);
+          if (step.depth + 1 < MAX_LEVELS) queue.push(step.children);
         }
       }
     }

@@ -8,6 +8,7 @@ const EVERY = 3000;
 export const ONCE = Number.POSITIVE_INFINITY;
 /** Answers that are not shown are kept, so that going back shows a page at once. */
 const MAX_KEPT = 60;
+const ABANDON_AFTER = 500;
 
 /**
  * @typedef {object} Source
@@ -15,7 +16,7 @@ const MAX_KEPT = 60;
  * @property {(response: Response) => Promise<{data: unknown, text: string}>} read
  * @property {number} every
  * @property {number} due
- * @property {boolean} loading
+ * @property {AbortController} [loading]
  */
 
 /** @type {Map<string, Source>} */
@@ -48,7 +49,7 @@ export function content(target) {
 
 /** @param {string} target @param {number} every @param {Source["read"]} read */
 function watch(target, every, read) {
-  const source = sources.get(target) ?? { state: standIn(target, every), read, every, due: 0, loading: false };
+  const source = sources.get(target) ?? { state: standIn(target, every), read, every, due: 0 };
   source.every = every;
   if (!shown.has(target) && every !== ONCE) source.due = 0;
   sources.delete(target);
@@ -71,6 +72,12 @@ function standIn(target, every) {
 export function settle() {
   [shown, asked, shownPath] = [asked, new Map(), here().path];
   for (const target of [...sources.keys()].slice(0, -MAX_KEPT)) if (!shown.has(target)) sources.delete(target);
+  // A slow search that is no longer wanted would hold up the next one.
+  for (const [target, { loading, due }] of sources) {
+    if (!loading || shown.has(target) || Date.now() - due < ABANDON_AFTER) continue;
+    loading.abort();
+    sources.delete(target);
+  }
   const isWatched = !isPaused && !document.hidden;
   for (const [target, source] of shown) {
     if (!source.loading && (source.due === 0 || (isWatched && source.due <= Date.now()))) load(target, source);
@@ -79,10 +86,10 @@ export function settle() {
 
 /** @param {string} target @param {Source} source */
 async function load(target, source) {
-  const began = Date.now();
-  Object.assign(source, { loading: true, due: began });
+  const [began, loading] = [Date.now(), new AbortController()];
+  Object.assign(source, { loading, due: began });
   try {
-    const response = await request("GET", target);
+    const response = await request("GET", target, undefined, loading.signal);
     const total = Number(response.headers.get("total-count"));
     const isMinimum = response.headers.has("total-count-is-minimum");
     source.state = { ...(await source.read(response)), total, isMinimum, outdated: false };
@@ -97,7 +104,7 @@ async function load(target, source) {
   const rest = Math.max(error ? EVERY : source.every, slowness);
   // A refresh while it loaded asks for a newer answer still.
   if (source.due !== 0) source.due = Date.now() + rest;
-  source.loading = false;
+  source.loading = undefined;
   redraw();
 }
 

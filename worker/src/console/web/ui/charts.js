@@ -114,6 +114,8 @@ export function dueChart(buckets) {
 export function meter(label, total, parts) {
   const value = parts.reduce((sum, [, count]) => sum + count, 0);
   const range = { "aria-valuemax": total, "aria-valuenow": value, title: `${number(value)} of ${number(total)}` };
-  const pieces = parts.map(([tone, count]) => h("i", { class: tone, vars: { share: total ? count / total : 0 } }));
+  const pieces = parts.map(
+    ([tone, count]) => count > 0 && h("i", { key: tone, class: tone, vars: { share: count / total } }),
+  );
   return h("div.meter", { role: "progressbar", "aria-label": label, ...range }, pieces);
 }
