@@ -121,6 +121,9 @@ async fn an_erasure_leaves_the_text_in_no_form_and_everything_else_working() {
     )
     .await;
 
+    until("all but the mail to be sent", async || number(&stage, "select count(*) from ackwell.outbox").await == 1)
+        .await;
+
     for text in ["", "ada", "      a", "1815"] {
         assert_says(&api.post(ERASURES, json!({"containing": text})).await.expect(400).json()["detail"], "too short");
     }
