@@ -171,6 +171,12 @@ def test_a_text_is_found_and_erased_and_stays_text_on_the_way(
     expect(unfinished).to_contain_text("To keep")
     page.get_by_label("Also cancel and erase unfinished commands").check()
     expect(unfinished).to_contain_text("To erase")
+    # What was allowed for one text is not allowed for the next.
+    page.get_by_label("Text to erase").fill("of Hypatia")
+    button(page, "Find it").click()
+    expect(unfinished).to_be_visible()
+    assert "To keep" in unfinished.inner_text()
+    page.get_by_label("Also cancel and erase unfinished commands").check()
     assert "hypatia" not in page.url
     page.get_by_role("button", name=re.compile(r"Erase \d+ records")).click()
     confirm(page, "Erase for good")

@@ -29,7 +29,7 @@ export const erasurePage = () => {
     search = { containing, answer: awaited(post("erasures", {}, { containing, dry_run: true })) };
   };
   const oninput = withValue((typed) => {
-    form.typed = typed;
+    Object.assign(form, { typed, unfinished: false, streams: false });
     search = undefined;
   });
   const goes = (/** @type {Api.ErasureFinding} */ { erased, needs }) => (needs ? form[needs] : erased);
