@@ -84,6 +84,12 @@ pub enum Event {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Timers(pub Vec<Timer>);
 
+/// Also finds a timeout whose name an erasure has replaced with a pseudonym.
+fn is_named(name: &str) -> impl Fn(&Timer) -> bool {
+    let key = key_of(name);
+    move |timer| key_of(&timer.name) == key
+}
+
 impl Timers {
     /// Whether this version of a timeout is still to fire.
     pub fn awaits(&self, trigger: Trigger) -> bool {
@@ -99,10 +105,10 @@ impl Timers {
             return events;
         }
         for name in &changes.canceled {
-            events.extend(self.remove(|timer| key_of(&timer.name) == key_of(name)).map(Event::Canceled));
+            events.extend(self.remove(is_named(name)).map(Event::Canceled));
         }
         for NewTimeout { name, timeout_type, due, message } in changes.timeouts.iter().cloned() {
-            let old = self.remove(|timer| key_of(&timer.name) == key_of(&name)).map(|timer| timer.trigger);
+            let old = self.remove(is_named(&name)).map(|timer| timer.trigger);
             let trigger = old.map_or_else(|| Trigger { id: Uuid::now_v7(), version: 1 }, next);
             let due_time = match due {
                 Due::Now => now,

@@ -3,9 +3,9 @@
 use ackwell_messages::{erasure::key_of, text};
 use sqlx::{Postgres, QueryBuilder};
 
-use super::Counts;
+use super::{Counts, counts};
 use crate::{
-    column,
+    Db, Result, column,
     failures::Period,
     queue::{IS_TIMED, Seq},
 };
@@ -93,8 +93,18 @@ impl Filter {
         self.received != Period::default()
     }
 
+    /// Whether it asks for the backlog while most waiting commands are scheduled, so that reading past those would be slow.
+    pub(super) async fn skips_scheduled(&self, db: &mut Db) -> Result<bool> {
+        if self.scope != Scope::Backlog {
+            return Ok(false);
+        }
+        let Counts { scheduled, waiting, .. } = counts(db, None, None).await?;
+        Ok(scheduled * 2 > waiting)
+    }
+
     /// Adds `from` and `where`, with the command as `c` and its row in the queue, if the scope has one, as `q`.
-    pub(super) fn push(&self, query: &mut QueryBuilder<Postgres>, counts: Counts) {
+    /// `skips_scheduled` is what [`Self::skips_scheduled`] has said.
+    pub(super) fn push(&self, query: &mut QueryBuilder<Postgres>, skips_scheduled: bool) {
         let (queue, outcomes) = ("ackwell.command_queue q", "ackwell.command_outcomes s");
         // `due_at` is never before `queued_at`, so `<=` means `=`. The planner would expect too few rows from that.
         let (table, condition) = match self.scope {
@@ -102,7 +112,7 @@ impl Filter {
             Scope::Waiting => (queue, "q.state not in ('running', 'held')"),
             Scope::Scheduled => (queue, "q.due_at <= q.queued_at"),
             Scope::Backlog => (
-                if counts.scheduled * 2 > counts.waiting { UNSCHEDULED } else { queue },
+                if skips_scheduled { UNSCHEDULED } else { queue },
                 "q.state not in ('running', 'held') and (q.due_at is null or q.due_at > q.queued_at)",
             ),
             Scope::Running => {

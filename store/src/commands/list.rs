@@ -25,7 +25,7 @@ pub enum Total {
 /// `start` is followed by the filter's `from` and `where`.
 async fn selecting(db: &mut Db, start: &str, filter: &Filter) -> Result<QueryBuilder<Postgres>> {
     let mut query = QueryBuilder::new(start);
-    filter.push(&mut query, counts(db, None, None).await?);
+    filter.push(&mut query, filter.skips_scheduled(db).await?);
     Ok(query)
 }
 
@@ -109,10 +109,10 @@ pub async fn count_by_type(db: &mut Db, filter: &Filter, limit: Option<i64>) -> 
 
 /// Makes the earliest `limit` commands the items of a job, in that order or the opposite one, and returns their number.
 pub async fn enlist(db: &mut Db, job: Uuid, filter: &Filter, limit: i64, is_reversed: bool) -> Result<i64> {
-    let (counts, order) = (counts(db, None, None).await?, earliest_first(filter));
+    let (skips_scheduled, order) = (filter.skips_scheduled(db).await?, earliest_first(filter));
     bulk::add_selected(db, job, |query| {
         query.push(format_args!("select id, {VERSION} from (select c.id, seq, row_number() over (order by {order}) as n"));
-        filter.push(query, counts);
+        filter.push(query, skips_scheduled);
         query.push(format_args!(" order by {order} limit ")).push_bind(limit);
         query.push(") chosen left join lateral (select * from ackwell.command_outcomes where seq = chosen.seq limit 1) o on true");
         query.push(if is_reversed { " order by n desc" } else { " order by n" });

@@ -168,6 +168,11 @@ impl Client {
         response.chunk().await.map_err(|error| self.lost(&error))
     }
 
+    /// Gets an answer that need not be JSON.
+    pub async fn get_bytes(&self, path: &str) -> CliResult<Vec<u8>> {
+        self.bytes(self.send(self.request(Method::GET, path)).await?).await
+    }
+
     pub async fn bytes(&self, mut response: Response) -> CliResult<Vec<u8>> {
         let mut bytes = Vec::new();
         while let Some(chunk) = self.chunk(&mut response).await? {

@@ -2,8 +2,6 @@
 
 use std::time::Duration;
 
-use reqwest::Method;
-
 use super::{cancellation, progress, unusual_priority, waiting_for};
 use crate::{
     cli::{
@@ -22,9 +20,7 @@ use crate::{
 };
 
 async fn fetch_body(session: &Session, id: &str, decompress: bool) -> CliResult<Vec<u8>> {
-    let request =
-        session.client.request(Method::GET, &format!("commands/{}/body?decompress={decompress}", segment(id)?));
-    session.client.bytes(session.client.send(request).await?).await
+    session.client.get_bytes(&format!("commands/{}/body?decompress={decompress}", segment(id)?)).await
 }
 
 pub(super) async fn body(session: &Session, id: &str, raw: bool) -> CliResult {

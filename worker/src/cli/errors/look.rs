@@ -2,8 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use reqwest::Method;
-
 use super::filter::{self, CLASSIFIERS, Filter, SHORT_ID};
 use crate::cli::{
     client::segment,
@@ -73,9 +71,7 @@ pub(super) async fn find(session: &Session, id: &str) -> CliResult<Answer<Failur
 
 /// By the failure's own id, as one message can have several.
 pub(super) async fn body_of(session: &Session, failure: &FailureDetail) -> CliResult<Vec<u8>> {
-    let client = &session.client;
-    let request = client.request(Method::GET, &format!("messages/{}/body", failure.unique_message_id));
-    client.bytes(client.send(request).await?).await
+    session.client.get_bytes(&format!("messages/{}/body", failure.unique_message_id)).await
 }
 
 pub(super) async fn body(session: &Session, id: &str) -> CliResult {

@@ -84,8 +84,7 @@ export const commandPage = (id) => () => {
 
 /** A command that has completed can still be part of a flow that has not. @param {Api.Flow} flow @param {string} id */
 function trouble({ attention, commands }, id) {
-  const first = attention.find((other) => other !== id);
-  const other = commands.find((command) => command.id === first);
+  const other = commands.find((command) => command.id === attention[0]);
   if (!other || attention.includes(id)) return undefined;
   const hasFailed = other.status === "Failed";
   return notice(

@@ -77,7 +77,7 @@ function tags({ heavy, priority }) {
 }
 
 /** @param {Api.Command} command */
-export function situation(command) {
+function situation(command) {
   const { waiting_for: wait, progress, error, cancel_requested, received_at, finished_at } = command;
   if (command.erased) return h("span.muted", "Erased");
   if (command.canceled_because) return h("span.muted", cancellation(command));

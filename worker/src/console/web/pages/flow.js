@@ -55,10 +55,8 @@ export const flowPage = (id) => {
   return () =>
     loaded(live("flows/{id}", { id }), (flow) => {
       const { commands, total, complete, attention } = flow;
-      const places = new Map(attention.map((id, place) => [id, place]));
-      const troubled = commands
-        .filter(({ id }) => places.has(id))
-        .sort((a, b) => Number(places.get(a.id)) - Number(places.get(b.id)));
+      const byId = new Map(commands.map((command) => [command.id, command]));
+      const troubled = attention.flatMap((id) => byId.get(id) ?? []);
       const [first, more] = [commands[0], troubled.length - MAX_LISTED];
       const key = (/** @type {string} */ look, /** @type {string} */ label) =>
         h("span.legend", h("i.key", { class: look }), label);
