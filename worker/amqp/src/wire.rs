@@ -91,8 +91,9 @@ impl Wire {
 
     /// Drops the socket. The first cause stands, and is returned.
     pub(super) fn hang_up(&self, cause: BrokerError) -> BrokerError {
-        self.hung_up.cancel();
         self.update(|state| {
+            // Under the lock, so that whoever this wakes finds the cause.
+            self.hung_up.cancel();
             state.outbound = Vec::new();
             state.messages.inbox.discard();
             state.failure.get_or_insert(cause).clone()
