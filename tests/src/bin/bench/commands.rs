@@ -6,9 +6,9 @@ use ackwell_messages::Message;
 use ackwell_tests::Stage;
 
 use crate::{
-    fleet::instant_service,
     handlers::{BUFFERED, EMPTY, EVENT, OWN, command},
     meter::Meter,
+    remote::instant_service,
     results::{Figures, figures},
     rig::{self, COMMANDS, Contender, Rig},
 };

@@ -1,12 +1,11 @@
-//! Several workers, and handlers in other processes.
+//! Several workers.
 
 use std::time::Instant;
 
 use futures_util::future::join_all;
-use tokio_util::task::AbortOnDropHandle;
 
 use crate::{
-    commands::{self, AGGREGATES, backlog},
+    commands::{self, AGGREGATES},
     handlers::{WAIT, command},
     latency,
     results::{Figures, figures},
@@ -44,31 +43,6 @@ pub async fn heavy(rig: &Rig) -> Figures {
     assert_eq!(most, LIMIT, "the most heavy commands at once");
     measured.extend(figures([("heavy_permits_busy_percent", busy * 100.0 / LIMIT as f64)]));
     measured
-}
-
-/// An HTTP handler that answers 204 at once, and the program `true`.
-pub async fn remote_handlers(rig: &Rig) -> Figures {
-    let (url, _server) = instant_service().await;
-    let mut measured = Figures::new();
-    for (name, handler, count) in [("http_handler", url.as_str(), 30_000), ("program_handler", "exec = ['true']", 5000)]
-    {
-        let (stage, count) = (rig.prepared().await, rig.scaled(count));
-        stage.publish_all(COMMANDS, backlog("Bench.Remote", 0..count, AGGREGATES)).await;
-        let began = Instant::now();
-        let _worker = rig::worker(&stage, &format!("[[handlers]]\ntype = 'Bench.Remote'\n{handler}"));
-        rig::reach(count, name, async || rig::completed(&stage).await).await;
-        measured.extend(figures([(name, rig::rate(count, began))]));
-        commands::check(&stage, count).await;
-    }
-    measured
-}
-
-/// Starts a service that answers at once, and returns the line of a handler's settings that leads to it.
-pub async fn instant_service() -> (String, AbortOnDropHandle<std::io::Result<()>>) {
-    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.expect("a port");
-    let url = format!("url = 'http://{}/'", listener.local_addr().expect("an address"));
-    let answer = axum::Router::new().fallback(async |_: bytes::Bytes| axum::http::StatusCode::NO_CONTENT);
-    (url, AbortOnDropHandle::new(tokio::spawn(axum::serve(listener, answer).into_future())))
 }
 
 /// Handlers that wait 200 ms, so that a worker with 64 slots can do at most 320 a second.

@@ -2,9 +2,12 @@
 
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use ackwell::{Aggregate, Command, Context, HandlerResult, Worker};
+use ackwell::{Aggregate, Command, Context, Envelope, HandlerResult, Worker};
 use ackwell_messages::{Message, names};
 use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use crate::commands::AGGREGATES;
 
 pub const EMPTY: &str = "Bench.Empty";
 pub const BUFFERED: &str = "Bench.Buffered";
@@ -14,8 +17,10 @@ pub const EVENT: &str = "Bench.Event";
 pub const WAIT: &str = "Bench.Wait";
 /// `n` is the time of publishing. Its result is the microseconds since then.
 pub const PING: &str = "Bench.Ping";
+/// Sends the next of its chain. If it has an aggregate, that one has the next aggregate.
+pub const CHAIN: &str = "Bench.Chain";
 
-const INSERT: &str = "insert into inserted (id, n) values ($1, $2)";
+pub const INSERT: &str = "insert into inserted (id, n) values ($1, $2)";
 
 #[derive(Deserialize)]
 struct Body<const KIND: usize> {
@@ -23,7 +28,7 @@ struct Body<const KIND: usize> {
 }
 
 impl<const KIND: usize> Command for Body<KIND> {
-    const TYPE: &str = [EMPTY, BUFFERED, OWN, EVENT, WAIT, PING][KIND];
+    const TYPE: &str = [EMPTY, BUFFERED, OWN, EVENT, WAIT, PING, CHAIN][KIND];
 }
 
 pub fn command(id: &str, command_type: &str, aggregate: Option<usize>, n: i64) -> Message {
@@ -48,6 +53,13 @@ pub fn worker() -> Worker {
         .handle(add_event)
         .handle(wait)
         .handle(async |body: Body<5>, _| Ok(now() - body.n))
+        .handle(chain)
+}
+
+async fn chain(body: Body<6>, context: Context) -> HandlerResult {
+    let n = (body.n + 1) % AGGREGATES as i64;
+    let next = Envelope::json(CHAIN, &json!({ "n": n }));
+    context.send(if context.aggregate().is_some() { next.aggregate(format!("account-{n}")) } else { next })
 }
 
 async fn own_transaction(body: Body<2>, context: Context) -> HandlerResult {

@@ -17,10 +17,14 @@ mod limited;
 mod meter;
 mod over_time;
 mod peers;
+mod remote;
 mod reports;
 mod results;
 mod rig;
+mod river;
 mod searches;
+mod snapshot;
+mod sources;
 
 use std::{process::ExitCode, sync::Arc};
 
@@ -45,7 +49,9 @@ enum Part {
     Latency,
     /// 40,000 heavy commands against a limit of 4.
     Heavy,
-    /// HTTP and program handlers, and fleets of 1 to 8 workers.
+    /// HTTP and program handlers.
+    Remote,
+    /// Fleets of 1 to 8 workers.
     Fleet,
     /// A rate, limits and tenants, and the wait beside a noisy tenant.
     Flow,
@@ -53,6 +59,10 @@ enum Part {
     OverTime,
     /// An application's commits with and without `ackwell.enqueue`, from 32 clients.
     Enqueue,
+    /// Intake from one source, and from four.
+    Sources,
+    /// Chains of commands under a snapshot that stays open.
+    Snapshot,
     /// A backlog of 1,000,000.
     Backlog,
     /// The memory for 200 messages of 10 MiB, on each queue.
@@ -63,8 +73,8 @@ enum Part {
     Steady,
 }
 
-/// Measures Ackwell against the floors of broker and database, and against Dramatiq and Celery. All of it takes about
-/// 50 minutes, and needs the machine to itself.
+/// Measures Ackwell against the floors of broker and database, and against River, Dramatiq and Celery. All of it takes
+/// about an hour, and needs the machine to itself.
 #[derive(Debug, Parser)]
 struct Options {
     /// Print the results as JSON.
@@ -74,7 +84,7 @@ struct Options {
     #[arg(
         long,
         value_delimiter = ',',
-        default_value = "rates,latency,heavy,fleet,flow,over-time,enqueue,backlog,large,searches,steady"
+        default_value = "rates,latency,heavy,remote,fleet,flow,over-time,enqueue,sources,snapshot,backlog,large,searches,steady"
     )]
     only: Vec<Part>,
     /// The rounds of which rates and latencies are the median.
@@ -83,7 +93,7 @@ struct Options {
     /// A factor on every size and duration, for a quick look.
     #[arg(long, default_value_t = 1.0)]
     scale: f64,
-    /// Of the rates, the flow, the work over time, the searches and the large messages, measure only those whose name has one of these words.
+    /// In the parts that have several workloads, measure only those whose name has one of these words.
     #[arg(long, value_delimiter = ',')]
     named: Vec<String>,
 }
@@ -117,7 +127,7 @@ async fn main() -> ExitCode {
         contenders.extend(reports::contenders());
     }
     if has(Part::Rates) || has(Part::Commands) {
-        contenders.extend(commands::contenders().into_iter().chain(peers::contenders()));
+        contenders.extend(commands::contenders().into_iter().chain([river::EMPTY]).chain(peers::contenders()));
     }
     if has(Part::Rates) || has(Part::Failures) {
         contenders.extend(failures::contenders());
@@ -133,8 +143,10 @@ async fn main() -> ExitCode {
     if has(Part::Heavy) {
         results.add(fleet::heavy(&rig).await);
     }
+    if has(Part::Remote) {
+        rig.race(&named(remote::contenders()), &mut results).await;
+    }
     if has(Part::Fleet) {
-        results.add(fleet::remote_handlers(&rig).await);
         results.add(fleet::growth(&rig).await);
     }
     if has(Part::Flow) {
@@ -151,6 +163,14 @@ async fn main() -> ExitCode {
     }
     if has(Part::Enqueue) {
         rig.race(&enqueue::contenders(), &mut results).await;
+    }
+    if has(Part::Sources) {
+        rig.race(&sources::contenders(), &mut results).await;
+    }
+    if has(Part::Snapshot) {
+        for (_, measure) in named(snapshot::contenders()) {
+            results.add(measure(&rig).await);
+        }
     }
     if has(Part::Backlog) {
         results.add(capacity::backlog(&rig).await);

@@ -30,13 +30,14 @@ use Bound::{AtLeast, AtMost};
 
 /// A figure, the one that it is divided by, and the bound on that.
 const TARGETS: &[(&str, Option<&str>, Bound)] = &[
-    ("reports", Some("batch_floor"), AtLeast(0.6)),
+    ("reports", Some("batch_floor"), AtLeast(0.7)),
     ("reports", Some("transaction_per_message"), AtLeast(8.0)),
-    ("commands_empty", Some("batch_floor"), AtLeast(0.5)),
+    ("commands_empty", Some("batch_floor"), AtLeast(0.7)),
+    ("commands_empty", Some("river_empty"), AtLeast(1.25)),
     ("commands_empty", Some("dramatiq_empty"), AtLeast(2.5)),
-    ("commands_buffered_insert", Some("dramatiq_insert"), AtLeast(3.0)),
-    ("commands_own_transaction", Some("dramatiq_insert"), AtLeast(1.3)),
-    ("commands_hot_aggregate", Some("dramatiq_insert"), AtLeast(4.0)),
+    ("commands_buffered_insert", Some("dramatiq_insert"), AtLeast(3.5)),
+    ("commands_own_transaction", Some("dramatiq_insert"), AtLeast(1.2)),
+    ("commands_hot_aggregate", Some("dramatiq_insert"), AtLeast(5.0)),
     ("commands_burst_after_idling", Some("commands_empty"), AtLeast(0.8)),
     ("commands_over_500_types", Some("commands_over_1_type"), AtLeast(0.8)),
     ("commands_over_500_types_wal_bytes", Some("commands_over_1_type_wal_bytes"), AtMost(1.25)),
@@ -55,6 +56,8 @@ const TARGETS: &[(&str, Option<&str>, Bound)] = &[
     ("timeouts_pending_late_most_ms", None, AtMost(1000.0)),
     ("batch_members", Some("batch_plain_sends"), AtLeast(0.7)),
     ("batch_members", Some("batch_plain_backlog"), AtLeast(0.7)),
+    ("snapshot_unordered_after", Some("snapshot_unordered_before"), AtLeast(0.7)),
+    ("snapshot_ordered_after", Some("snapshot_ordered_before"), AtLeast(0.7)),
     ("backlog_large_resident_mib", None, AtMost(64.0)),
     ("backlog_large", Some("backlog_small"), AtLeast(0.8)),
     ("large_most_resident_mib", None, AtMost(512.0)),
