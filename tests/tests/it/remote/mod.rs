@@ -2,6 +2,7 @@
 
 mod batches;
 mod complete;
+mod connections;
 mod desk;
 mod effects;
 mod facts;

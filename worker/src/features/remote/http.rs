@@ -15,6 +15,7 @@ use url::Url;
 
 use super::{
     about::{About, DEFAULT_HEADER_BYTES},
+    clients::Clients,
     described,
     mask::Mask,
     memory::Memory,
@@ -27,11 +28,6 @@ use crate::support::{
     http_client,
     setting::{Secret, SettingsError},
 };
-
-const CONNECT_WITHIN: Duration = Duration::from_secs(5);
-
-/// Shorter than servers keep an idle connection. A request that crosses their closing of it would cost an attempt.
-const KEEP_IDLE: Duration = Duration::from_secs(1);
 
 /// How much of an error's body is read, how much of that is kept as its detail, and how much is quoted in its message.
 const EXPLANATION_BYTES: usize = 256 * 1024;
@@ -87,23 +83,13 @@ impl HttpHandler {
         key: &str,
         target: Target,
         timeout: Duration,
+        clients: &mut Clients,
         store: ackwell_store::Store,
         memory: Memory,
         revisions: Revisions,
     ) -> Result<Self, SettingsError> {
-        let mut builder = http_client::builder_for(&target.url)
-            // A proxy for the internet would get the commands, and its own answers would pass for the handler's.
-            .no_proxy()
-            // A host that never answers must count as out of reach before it counts as a timeout.
-            .connect_timeout(CONNECT_WITHIN.min(timeout / 2))
-            .pool_idle_timeout(KEEP_IDLE)
-            .http1_title_case_headers();
-        if target.url.scheme() == "http" {
-            // Plain HTTP must work on a system that has no certificates.
-            builder = builder.tls_certs_only([]);
-        }
-        let client =
-            builder.build().map_err(|error| SettingsError::of(&format!("{key}.url"), http_client::describe(error)))?;
+        let client = clients.get(&target.url, timeout);
+        let client = client.map_err(|error| SettingsError::of(&format!("{key}.url"), http_client::describe(error)))?;
         let (origin, mask) =
             (target.url.origin().ascii_serialization(), Mask::of_request(&target.url, &target.headers));
         Ok(Self { client, target, origin, mask, timeout, history: History::new(store), memory, revisions })

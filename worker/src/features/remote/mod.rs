@@ -4,6 +4,7 @@
 //! context that a Rust handler would use. A handler that calls `ackwell.complete` states its effects in a [`receipt`].
 
 mod about;
+mod clients;
 mod described;
 mod effects;
 mod group;
@@ -25,13 +26,14 @@ use ackwell_engine::handler::{HandlerOptions, HandlerSpec};
 use ackwell_store::Store;
 use tokio_util::sync::CancellationToken;
 
-pub(crate) use self::{effects::FeatureEffects, progress::routes, receipt::ReceiptEffects, settings::RemoteHandler};
 use self::{
+    clients::Clients,
     http::HttpHandler,
     memory::Memory,
     program::{Program, ProgramHandler},
     revisions::Revisions,
 };
+pub(crate) use self::{effects::FeatureEffects, progress::routes, receipt::ReceiptEffects, settings::RemoteHandler};
 use crate::support::setting::SettingsError;
 
 /// The handlers that the settings list.
@@ -42,17 +44,16 @@ pub(crate) fn handler_specs(
     stopping: &CancellationToken,
 ) -> Result<Vec<HandlerSpec>, SettingsError> {
     let (memory, revisions) = (Memory::default(), Revisions::new(store.clone()));
+    let mut clients = Clients::default();
     let spec = |(index, handler): (usize, &RemoteHandler)| {
         let (key, options) = (format!("handlers[{index}]"), options(handler));
         let timeout = handler.timeout.unwrap_or(default_timeout);
         Ok(match &handler.url {
             Some(url) => {
                 let target = http::Target::new(&key, url, handler)?;
-                HandlerSpec::new(
-                    &handler.command_type,
-                    HttpHandler::new(&key, target, timeout, store.clone(), memory.clone(), revisions.clone())?,
-                    options,
-                )
+                let (store, memory, revisions) = (store.clone(), memory.clone(), revisions.clone());
+                let http = HttpHandler::new(&key, target, timeout, &mut clients, store, memory, revisions)?;
+                HandlerSpec::new(&handler.command_type, http, options)
             }
             None => HandlerSpec::new(
                 &handler.command_type,
