@@ -1,8 +1,14 @@
 //! The OpenAPI document: what each route says of itself, and what holds for them all.
 
+use std::collections::BTreeMap;
+
 use axum::{Extension, http::header, response::IntoResponse};
 use bytes::Bytes;
-use serde_json::{Map, Value, json};
+use serde::Serialize;
+use serde_json::{
+    Value, json,
+    value::{RawValue, to_raw_value},
+};
 use utoipa::{
     PartialSchema,
     openapi::{Paths, RefOr, Schema},
@@ -20,22 +26,20 @@ pub(super) async fn document(Extension(Written(json)): Extension<Written>) -> im
     ([(header::CONTENT_TYPE, "application/json")], json)
 }
 
+/// Its parts are kept as JSON text. As trees, they would take more memory than all the rest of an idle worker.
+#[derive(Default)]
 pub(super) struct Document {
-    pub paths: Value,
-    schemas: Map<String, Value>,
+    /// By path and method.
+    operations: BTreeMap<String, BTreeMap<String, Box<RawValue>>>,
+    schemas: BTreeMap<String, Box<RawValue>>,
 }
 
 impl Document {
-    pub fn new() -> Self {
-        let schemas = Map::from_iter([("ApiError".to_owned(), json!(ApiError::schema()))]);
-        Self { paths: json!({}), schemas }
-    }
-
-    pub fn add(&mut self, permission: Option<Permission>, paths: &Paths, schemas: &[(String, RefOr<Schema>)]) {
+    /// The document of one route, and its `paths`.
+    pub fn of(permission: Option<Permission>, paths: &Paths, schemas: &[(String, RefOr<Schema>)]) -> (Self, Value) {
+        let (mut document, mut described) = (Self::default(), json!({}));
         for (name, schema) in schemas {
-            let schema = json!(schema);
-            let other = self.schemas.insert(name.clone(), schema.clone()).filter(|other| *other != schema);
-            debug_assert!(other.is_none(), "two types are named {name}; give one a `#[schema(as = …)]`");
+            document.add_schema(name.clone(), text(&json!(schema)));
         }
         for (path, item) in &paths.paths {
             let Value::Object(operations) = json!(item) else { continue };
@@ -46,26 +50,50 @@ impl Document {
                 declare_path_parameters(&mut operation, &path);
                 declare_permission(&mut operation, permission);
                 declare_common_answers(&mut operation, &path, permission);
-                self.paths[&path][method] = operation;
+                document.operations.entry(path.clone()).or_default().insert(method.clone(), text(&operation));
+                described[&path][method] = operation;
             }
+        }
+        (document, described)
+    }
+
+    pub fn merge(&mut self, other: Self) {
+        for (path, operations) in other.operations {
+            self.operations.entry(path).or_default().extend(operations);
+        }
+        for (name, schema) in other.schemas {
+            self.add_schema(name, schema);
         }
     }
 
-    pub fn write(&self) -> Written {
-        let bearer = json!({"type": "http", "scheme": "bearer", "description": "A static token, or an OIDC token."});
-        let document = json!({
-            "openapi": "3.1.0",
-            "info": {
-                "title": "Ackwell",
-                "version": env!("CARGO_PKG_VERSION"),
-                "description": "An operation's `x-permission` is what its caller needs, and `x-role` the lowest role \
-                                that has it. A worker without auth asks for no token.",
-            },
-            "paths": self.paths,
-            "components": {"schemas": self.schemas, "securitySchemes": {"bearer": bearer}},
-        });
-        Written(document.to_string().into())
+    fn add_schema(&mut self, name: String, schema: Box<RawValue>) {
+        let is_new_or_same = self.schemas.get(&name).is_none_or(|other| other.get() == schema.get());
+        debug_assert!(is_new_or_same, "two types are named {name}; give one a `#[schema(as = …)]`");
+        self.schemas.insert(name, schema);
     }
+
+    pub fn write(mut self) -> Written {
+        self.add_schema("ApiError".into(), text(&json!(ApiError::schema())));
+        let bearer = json!({"type": "http", "scheme": "bearer", "description": "A static token, or an OIDC token."});
+        let info = json!({
+            "title": "Ackwell",
+            "version": env!("CARGO_PKG_VERSION"),
+            "description": "An operation's `x-permission` is what its caller needs, and `x-role` the lowest role \
+                            that has it. A worker without auth asks for no token.",
+        });
+        let components = [("schemas", text(&self.schemas)), ("securitySchemes", text(&json!({"bearer": bearer})))];
+        let document = BTreeMap::from([
+            ("openapi", text(&"3.1.0")),
+            ("info", text(&info)),
+            ("paths", text(&self.operations)),
+            ("components", text(&BTreeMap::from(components))),
+        ]);
+        Written(Bytes::copy_from_slice(text(&document).get().as_bytes()))
+    }
+}
+
+fn text(value: &impl Serialize) -> Box<RawValue> {
+    to_raw_value(value).expect("its keys are text")
 }
 
 /// Made of the method and the path, as functions of different modules share names: `post_errors_by_id_retry`.

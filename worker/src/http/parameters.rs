@@ -31,6 +31,7 @@ struct Operation {
 }
 
 /// The query parameters of each method and path.
+#[derive(Default)]
 pub(super) struct Known(BTreeMap<(String, String), Operation>);
 
 impl Known {
@@ -47,6 +48,10 @@ impl Known {
             }
         }
         Self(known)
+    }
+
+    pub fn merge(&mut self, other: Self) {
+        self.0.extend(other.0);
     }
 
     /// An action takes only its own parameters. A read passes over one that means nothing to Ackwell, such as a

@@ -51,9 +51,8 @@ impl Server {
         let own = Routes::default().add(Permission::VIEW_FLEET, routes!(openapi::document)).merge(sign_in);
         let routes = health::routes().with_state(health).merge(own).merge(routes);
         let guard = Arc::new(Guard { access, denials: Denials::new(store, host) });
-        let document = routes.document().write();
-        let router = routes
-            .into_router(&guard)
+        let (router, document) = routes.into_router(&guard);
+        let router = router
             .merge(pages)
             .fallback(async || ApiError::not_found("there is no such route"))
             .method_not_allowed_fallback(async || {
