@@ -223,7 +223,8 @@ impl<S: Sink> Consumer<S> {
             tokio::time::sleep(if self.source.lock().is_some() { RECHECK_SOURCE } else { RECHECK }).await;
         }
         self.ingest.health.set_notice(&self.source.queue, None);
-        let prefetch = self.source.prefetch.map_or(3 * MAX_BATCH_COUNT, |most| most.min(MAX_BATCH_COUNT));
+        let batches = self.source.writes_at_once() + 1;
+        let prefetch = self.source.prefetch.map_or(batches * MAX_BATCH_COUNT, |most| most.min(MAX_BATCH_COUNT));
         let broker = &self.ingest.declarer.broker;
         let lease =
             self.source.lock().map(|_| self.ingest.leader_leases.offer(format!("source {}", self.source.queue)));
@@ -253,7 +254,7 @@ impl<S: Sink> Consumer<S> {
     }
 
     async fn consume(self: &Arc<Self>, Opened { mut subscription, mut requeue, lease }: Opened<'_>) -> End {
-        let at_once = if self.source.in_order { 1 } else { 2 };
+        let at_once = self.source.writes_at_once();
         let settler = subscription.handle();
         self.sink.subscribed();
         let mut writes = FuturesOrdered::new();

@@ -10,7 +10,8 @@ pub struct Source {
     pub owner: Owner,
     /// Whether its messages must commit in queue order. If not, two batches are written at a time.
     pub in_order: bool,
-    /// The most unacknowledged messages, if that must be fewer than one batch. Otherwise it is three batches.
+    /// The most unacknowledged messages, if that must be fewer than one batch. Otherwise it is one batch more than
+    /// are written at once.
     pub prefetch: Option<usize>,
     /// `None` for a queue that is always declared with no delivery limit.
     pub requeue: Option<RequeueRule>,
@@ -53,6 +54,10 @@ impl Source {
     /// Publishes a message anew to `destination` once it has been delivered `after` times.
     pub fn requeue(self, after: i64, destination: &str) -> Self {
         Self { requeue: Some(RequeueRule { after, destination: destination.to_owned() }), ..self }
+    }
+
+    pub(super) fn writes_at_once(&self) -> usize {
+        if self.in_order { 1 } else { 2 }
     }
 
     /// Whether only one worker consumes it at a time.

@@ -57,7 +57,8 @@ impl<T: Send + Sync + 'static> Batch<T> {
     }
 
     fn decode<S: Sink<Item = T>>(sink: &S, source: &Source, deliveries: Vec<Delivery>) -> (Option<Self>, Rest) {
-        let mut batch = Self { last_tag: 0, items: Vec::new(), messages: Vec::new(), invalid: Vec::new() };
+        let (items, messages) = (Vec::with_capacity(deliveries.len()), Vec::with_capacity(deliveries.len()));
+        let mut batch = Self { last_tag: 0, items, messages, invalid: Vec::new() };
         let (mut deliveries, mut decompressing) = (deliveries.into_iter(), Duration::ZERO);
         while decompressing < MOST_DECOMPRESSING
             && let Some(delivery) = deliveries.next()

@@ -18,7 +18,7 @@ const SOON: Duration = Duration::from_millis(50);
 const PARTS: usize = 8;
 
 /// The most followers in memory.
-const MAX_FOLLOWERS: usize = 4000;
+const MAX_FOLLOWERS: usize = 3000;
 
 /// The most groups of one priority in one claim, which bounds its cost. The others have their turn in the next.
 const MAX_GROUPS: usize = 128;
@@ -205,7 +205,9 @@ pub(super) fn for_slots<I: Iterator<Item = Candidate>>(
         for (index, one) in candidates.iter().enumerate() {
             let (own, depth) = (of_type.entry(one.group.type_key).or_default(), one.depth());
             let slots = if depth == 1 { capacity.slots.saturating_sub(kept) } else { capacity.slots };
-            let share = load.room(slots, depth).min(most).div_ceil(candidates.len() - index);
+            let room = load.room(slots, depth).min(most);
+            // Each group adds to the cost of a claim, so one that has a turn gets at least the line of one slot.
+            let share = room.div_ceil(candidates.len() - index).max(depth).min(room);
             let limit = share.min(own.room(capacity.slots_per_type, depth));
             if limit > 0 {
                 let asked = one.wanted(limit);

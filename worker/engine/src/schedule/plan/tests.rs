@@ -60,6 +60,13 @@ fn the_room_is_shared_and_no_type_takes_all_of_it() {
 }
 
 #[test]
+fn among_many_quick_groups_each_that_has_a_turn_gets_the_line_of_a_slot() {
+    let candidates = Vec::from_iter((0..500).map(|key| candidate(key, ORDINARY, Some(1))));
+    let request = plan(Capacity::new(64, 500), &[], &candidates);
+    assert_eq!(limits(&request), Vec::from_iter((0..64).map(|key| (key, 8))));
+}
+
+#[test]
 fn a_claim_never_exceeds_the_room_and_names_few_groups() {
     let mut random = fastrand::Rng::with_seed(7);
     for _ in 0..300 {
