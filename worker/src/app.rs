@@ -7,7 +7,7 @@ use ackwell_engine::{
         FleetSettings, HandlerTypes, Health, Heartbeat, Identity, LeaderLeases, ServiceError, Signals, Sweep, metrics,
         sweeps, tick,
     },
-    commands as engine_commands,
+    commands::{self as engine_commands, Sweeper},
     handler::{HandlerSpec, Kind, Limit, Registry, States},
     ingest::{Declarations, Declarer, Ingest},
     outbox::{self, Outbox, Undeliverable},
@@ -216,9 +216,10 @@ pub(crate) fn wire(program: Program, settings: &Values, migrate: bool) -> Result
     );
     Actions { commands, dispatcher: engine.dispatcher.clone(), replay: replay_failures(failures.clone()) }
         .install(&mut parts);
-    let (commands, shortest_age) =
-        (engine.sweeper.clone(), retention.commands.min(settings.commands.unavailable_after));
-    parts.sweeps.push(Sweep::new("commands", shortest_age, commands.clone(), engine_commands::Sweeper::sweep));
+    let commands = engine.sweeper.clone();
+    let shortest_age = retention.commands.min(settings.commands.unavailable_after);
+    parts.sweeps.push(Sweep::new("commands", shortest_age, commands.clone(), Sweeper::sweep));
+    parts.sweeps.push(Sweep::new("the queue", shortest_age, commands.clone(), Sweeper::compact).promptly());
     for task in take(&mut parts.dispatching) {
         parts.run_until_stopping(task(engine.dispatcher.clone()));
     }

@@ -125,7 +125,8 @@ static DESCRIBE: LazyLock<String> = LazyLock::new(|| {
     left join lateral (select * from ackwell.command_queue where seq = c.seq limit 1) q on true
     left join lateral (select * from ackwell.limit_gates where id = q.gate limit 1) gate on true
     left join lateral (
-        select seq, state from ackwell.command_queue where lane = q.lane and position = 0 and q.position > 0 limit 1
+        select seq, state from ackwell.command_queue where lane = q.lane and era = q.era and position = 0 and q.position > 0
+        limit 1
     ) head on true
     left join lateral (
         select count(*) > 0 as handled, bool_or(c.type <> all(unreachable)) as reachable,

@@ -3,6 +3,7 @@
 use std::{sync::LazyLock, time::Duration};
 
 use ackwell_messages::{Message, flow::Priority, text};
+use chrono::{DateTime, Utc};
 use sqlx::FromRow;
 
 use super::{
@@ -48,6 +49,8 @@ pub struct Claim {
     pub index: usize,
     /// Whether other tenants of its group may have commands too.
     pub has_company: bool,
+    /// The place that it had in the queue, unless it is under a limit.
+    pub place: Option<DateTime<Utc>>,
     pub lane: Option<Lane>,
     /// Its part of [`SUSPECT_BUDGET`](super::SUSPECT_BUDGET).
     pub weight: i64,
@@ -66,6 +69,7 @@ struct Row {
     position: i64,
     wanted: i64,
     has_company: bool,
+    place: Option<DateTime<Utc>>,
     lane: Option<Lane>,
     weight: i64,
     is_running: bool,
@@ -108,9 +112,9 @@ static LEASE: LazyLock<String> = LazyLock::new(|| {
                  run_length = case when q.lane is not null and q.command_key is null and not q.solo and q.lapses = 0
                                    then followers else 0 end
              from chosen, holder h where q.seq between chosen.seq and chosen.seq
-             returning q.*, n, wanted, has_company, weight
+             returning q.*, n, wanted, has_company, place, weight
          ), members as (
-             select n, wanted, has_company, position, lane, weight, state = 'running' as is_running, true as may_follow,
+             select n, wanted, has_company, place, position, lane, weight, state = 'running' as is_running, true as may_follow,
                     seq, type_key, tenant_key, command_key, attempts, conflicts, crashes, size, parked,
                     extract(epoch from now() - unreachable_since)::float8 as unreachable_for,
                     extract(epoch from now() - refused_at)::float8 as refused_ago,
@@ -118,13 +122,13 @@ static LEASE: LazyLock<String> = LazyLock::new(|| {
                          then extract(epoch from greatest(expires_at, now()) - now())::float8 end as expires_in
              from leased
              union all
-             select leased.n, 0, false, f.position, null, 0, false,
+             select leased.n, 0, false, null, f.position, null, 0, false,
                     not f.solo and f.routed and f.command_key is null and f.expires_at is null
                         and f.type_key <> all((select keys from paused)::bigint[]),
                     f.seq, f.type_key, f.tenant_key, null, f.attempts, f.conflicts, f.crashes, f.size, f.parked,
                     null, null, null
              from leased cross join lateral (
-                 select * from ackwell.command_queue where lane = leased.lane and position > 0
+                 select * from ackwell.command_queue where lane = leased.lane and era = leased.era and position > 0
                  order by position limit leased.run_length) f
              where leased.run_length > 0
          )
@@ -148,10 +152,10 @@ pub async fn claim(
 ) -> Result<Vec<Claim>> {
     static STATEMENT: LazyLock<String> = LazyLock::new(|| {
         format!(
-            "{}, holder as (select $11::uuid as id, $12::bigint as epoch, $13::float8 as seconds),
+            "{}, holder as (select $12::uuid as id, $13::bigint as epoch, $14::float8 as seconds),
              chosen as materialized (
-                 select *, n <= $14 as starts, null::text[] as permits,
-                        case when ($16::bool[])[wanted] then least(1000, $15 / (select count(*) from picked))
+                 select *, n <= $15 as starts, null::text[] as permits,
+                        case when ($17::bool[])[wanted] then least(1000, $16 / (select count(*) from picked))
                              else 0 end as followers
                  from picked
              ), {}",
@@ -186,7 +190,7 @@ pub async fn lease(db: &mut Db, holder: Holder<'_>, admitted: &[Admitted<'_>]) -
             "with holder as (select $1::uuid as id, $2::bigint as epoch, $3::float8 as seconds),
              paused as (select null::bigint[] as keys),
              chosen as materialized (
-                 select seq, n, n as wanted, weight, starts, false as has_company, 0 as followers,
+                 select seq, n, n as wanted, weight, starts, false as has_company, null::timestamptz as place, 0 as followers,
                         string_to_array(nullif(permits, ''), chr(10)) as permits
                  from unnest($4::bigint[], $5::bigint[], $6::bool[], $7::text[])
                       with ordinality as given (seq, weight, starts, permits, n)
@@ -219,6 +223,7 @@ fn claims(mut rows: Vec<Row>, epoch: Epoch) -> Result<Vec<Claim>> {
                 lease: LeaseId { seq: row.seq, epoch },
                 index: row.wanted as usize - 1,
                 has_company: row.has_company,
+                place: row.place,
                 lane: row.lane,
                 weight: row.weight,
                 is_running: row.is_running,

@@ -9,7 +9,7 @@ use ackwell_messages::{
 use chrono::{DateTime, Utc};
 use uuid::Uuid;
 
-use super::{Class, Endings, Group, KeyId, Lane, Seq, TenantKey, keys::Holders, lanes};
+use super::{Class, Endings, Group, KeyId, Lane, Seq, TenantKey, era_of, keys::Holders, lanes};
 use crate::{Db, Result, column};
 
 /// Ahead of every follower, for a replay that keeps its place.
@@ -129,30 +129,32 @@ async fn insert(db: &mut Db, entries: &[NewRow], timings: &[Timing]) -> Result<V
     let priorities_in_front = Vec::from_iter(entries.iter().zip(timings).map(|(entry, timing)| {
         last_of_lane.insert(entry.lane.filter(|_| timing.delay == 0.0)?, entry.priority as i16)
     }));
-    Ok(sqlx::query_scalar(
+    Ok(sqlx::query_scalar(sqlx::AssertSqlSafe(format!(
         "with placed as materialized (
              select *, coalesce(since, least(now() + make_interval(secs => delay), '9999-12-31 23:59:59.999999Z')) as due,
                     case when lane is not null and delay = 0 then coalesce(in_batch, (
-                        select class >> 4 from ackwell.command_queue q where q.lane = e.lane
+                        select class >> 4 from ackwell.command_queue q where q.lane = e.lane and q.era = present.era
                         order by q.position desc limit 1)) end as in_front
              from unnest($1::bigint[], $2::bigint[], $3::bigint[], $4::bigint[], $5::smallint[], $6::bool[], $7::int[],
                          $8::float8[], $9::smallint[], $10::uuid[], $11::bigint[], $12::timestamptz[], $13::uuid[],
                          $14::timestamptz[], $15::timestamptz[], $16::float8[], $17::uuid[], $18::bool[])
                   as e (seq, lane, position, type_key, class, routed, size, delay, in_batch, pool, tenant_key, since,
                         command_key, first_arrival, expires_at, expires_in, member, is_awaited)
+             cross join lateral (select case when lane is not null then {} else 0 end as era offset 0) present
          ), inserted as (
              insert into ackwell.command_queue (seq, lane, joins_lane, position, type_key, class, routed, size, queued_at,
                                                 available_at, due_at, state, pool, tenant_key, lends, command_key,
-                                                first_arrival, expires_at, member, is_awaited)
+                                                first_arrival, expires_at, member, is_awaited, era, is_put_back)
              select seq, case when delay = 0 then lane end, case when delay > 0 then lane end,
                     case when lane is null or (delay = 0 and in_front is null) then 0 else position end,
                     type_key, class, routed, size, due, case when delay = 0 and in_front is null then due end,
                     case when delay > 0 then due end, case when delay > 0 then 'delayed' else 'ready' end, pool, tenant_key,
                     case when class >> 4 > in_front then class >> 4 end, command_key, first_arrival,
-                    coalesce(expires_at, now() + make_interval(secs => expires_in)), member, is_awaited
+                    coalesce(expires_at, now() + make_interval(secs => expires_in)), member, is_awaited, era, since is not null
              from placed)
          select distinct lane from placed where class >> 4 > in_front",
-    )
+        era_of("e.lane")
+    )))
     .bind(column(entries, |entry| entry.seq))
     .bind(column(entries, |entry| entry.lane.map(|lane| lane.0)))
     .bind(column(entries, |entry| entry.position))

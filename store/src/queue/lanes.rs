@@ -6,8 +6,10 @@
 use std::sync::LazyLock;
 
 use ackwell_messages::Message;
+use chrono::{DateTime, Utc};
+use sqlx::AssertSqlSafe;
 
-use super::{Group, Lane, Seq};
+use super::{Group, Lane, Seq, era_of};
 use crate::{Db, Result, column, locks};
 
 /// The class that the row `q` has as the head of its lane.
@@ -27,11 +29,13 @@ pub(super) async fn promote(db: &mut Db, lanes: &[Lane]) -> Result<Vec<Group>> {
                  where seq = any(array(
                      select first.seq from unnest($1::bigint[]) as l (lane)
                      cross join lateral (
-                         select seq, position from ackwell.command_queue where lane = l.lane order by position limit 1
+                         select seq, position from ackwell.command_queue where lane = l.lane and era = {}
+                         order by position limit 1
                      ) first
                      where first.position > 0))
                  returning type_key, class)
-             select distinct type_key, class from promoted"
+             select distinct type_key, class from promoted",
+            era_of("l.lane")
         )
     });
     if lanes.is_empty() {
@@ -46,14 +50,15 @@ pub(super) async fn lend_priority(db: &mut Db, lanes: &[Lane]) -> Result<Vec<Gro
     static STATEMENT: LazyLock<String> = LazyLock::new(|| {
         format!(
             "with raised as (
-                 update ackwell.command_queue q set class = {CLASS_AS_HEAD}, gate = 0
+                 update ackwell.command_queue q set class = {CLASS_AS_HEAD}, gate = 0, is_put_back = true
                  where seq = any(array(
                      select head.seq from unnest($1::bigint[]) as l (lane)
                      cross join lateral (
-                         select seq from ackwell.command_queue q where lane = l.lane and position = 0
+                         select seq from ackwell.command_queue q where lane = l.lane and era = {} and position = 0
                            and class <> {CLASS_AS_HEAD} for no key update skip locked) head))
                  returning type_key, class)
-             select distinct type_key, class from raised"
+             select distinct type_key, class from raised",
+            era_of("l.lane")
         )
     });
     if lanes.is_empty() {
@@ -63,12 +68,14 @@ pub(super) async fn lend_priority(db: &mut Db, lanes: &[Lane]) -> Result<Vec<Gro
 }
 
 /// Lets up to `limit` commands go on whose time has come. A delayed one joins the end of its lane, and a parked one its
-/// old place. Returns the groups in which commands have become runnable.
-pub async fn admit_due(db: &mut Db, limit: i64) -> Result<Vec<Group>> {
+/// old place. It passes over those that fell due before `since`. Returns the groups in which commands have become runnable.
+pub async fn admit_due(db: &mut Db, since: Option<DateTime<Utc>>, limit: i64) -> Result<Vec<Group>> {
     let due: Vec<(Seq, Option<Lane>)> = sqlx::query_as(
-        "select seq, joins_lane from ackwell.command_queue where due_at <= now() order by due_at, seq limit $1",
+        "select seq, joins_lane from ackwell.command_queue where due_at between coalesce($2::timestamptz, '-infinity') and now()
+         order by due_at, seq limit $1",
     )
     .bind(limit)
+    .bind(since)
     .fetch_all(&mut *db)
     .await?;
     let (seqs, lanes): (Vec<Seq>, Vec<Lane>) = due.iter().filter_map(|(seq, lane)| Some((*seq, (*lane)?))).unzip();
@@ -77,7 +84,8 @@ pub async fn admit_due(db: &mut Db, limit: i64) -> Result<Vec<Group>> {
     if !heads.is_empty() {
         let admitted = sqlx::query_as::<_, Group>(
             "with admitted as (
-                 update ackwell.command_queue set available_at = due_at, due_at = null where seq = any(array(
+                 update ackwell.command_queue set available_at = due_at, due_at = null, is_put_back = due_at < now() - interval '0.5 seconds'
+                 where seq = any(array(
                      select q.seq from unnest($1::bigint[]) as due (seq) cross join lateral (
                          select seq from ackwell.command_queue
                          where seq = due.seq and coalesce(due_at <= now(), false) and joins_lane is null
@@ -114,14 +122,16 @@ pub async fn freeze_heads(db: &mut Db, lanes: &[Lane]) -> Result<Vec<Head>> {
     // A lease that passes to a follower meanwhile hides both from one statement, so it is read until it has been seen.
     let (mut heads, mut unseen) = (Vec::new(), lanes.to_vec());
     while !unseen.is_empty() {
-        let rows: Vec<(Lane, Option<bool>, String, Vec<u8>)> = sqlx::query_as(
+        let rows: Vec<(Lane, Option<bool>, String, Vec<u8>)> = sqlx::query_as(AssertSqlSafe(format!(
             "select l.lane, head.is_leased, c.id, c.properties
              from unnest($1::bigint[]) as l (lane)
-             cross join lateral (select seq from ackwell.command_queue where lane = l.lane and position = 0 limit 1) seen
+             cross join lateral (select seq from ackwell.command_queue where lane = l.lane and era = {} and position = 0
+                                 limit 1) seen
              cross join lateral (select id, properties from ackwell.commands where seq = seen.seq limit 1) c
              left join lateral (select worker is not null as is_leased from ackwell.command_queue where seq = seen.seq
                                 for no key update) head on true",
-        )
+            era_of("l.lane")
+        )))
         .bind(std::mem::take(&mut unseen))
         .fetch_all(&mut *db)
         .await?;
@@ -143,26 +153,27 @@ async fn join(db: &mut Db, seqs: &[Seq], lanes: &[Lane], if_due: bool) -> Result
         return Ok(Vec::new());
     }
     lock(db, lanes).await?;
-    let lending: Vec<Lane> = sqlx::query_scalar(
+    let lending: Vec<Lane> = sqlx::query_scalar(AssertSqlSafe(format!(
         "with numbered as materialized (
-             select seq, lane, nextval('ackwell.command_order') as position,
+             select seq, lane, {} as era, nextval('ackwell.command_order') as position,
                     (select class >> 4 from ackwell.command_queue where seq = due.seq) as priority
              from unnest($1::bigint[], $2::bigint[]) as due (seq, lane)
          ), due as materialized (
              select *, least(lag(priority) over (partition by lane order by position),
-                             (select class >> 4 from ackwell.command_queue where lane = numbered.lane
+                             (select class >> 4 from ackwell.command_queue where lane = numbered.lane and era = numbered.era
                               order by position desc limit 1)) as in_front
              from numbered
          ), joined as (
              update ackwell.command_queue q
-             set lane = due.lane, joins_lane = null, due_at = null, state = 'ready',
+             set lane = due.lane, era = due.era, joins_lane = null, due_at = null, state = 'ready',
                  position = case when q.parked then q.seq else due.position end,
                  lends = case when q.parked or priority > in_front then priority end
              from due where q.seq between due.seq and due.seq and q.joins_lane is not distinct from due.lane
                and (not $3 or coalesce(q.due_at <= now(), false))
              returning q.lane, q.lends)
          select distinct lane from joined where lends is not null",
-    )
+        era_of("due.lane")
+    )))
     .bind(seqs)
     .bind(lanes)
     .bind(if_due)

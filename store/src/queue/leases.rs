@@ -126,7 +126,7 @@ pub async fn take_over(db: &mut Db, leases: &[LeaseId], lease_duration: Duration
     .await?;
     Ok(sqlx::query_as(
         "with expired as materialized (
-             select seq, worker, lane, run_length, started_at, state = 'running' as ran,
+             select seq, worker, lane, era, run_length, started_at, state = 'running' as ran,
                     state = 'running' and lapses >= 1 as is_suspect,
                     state = 'running' and class & 2 = 2 and coalesce(group_size, 1) = 1 as crashed
              from ackwell.command_queue q
@@ -143,7 +143,7 @@ pub async fn take_over(db: &mut Db, leases: &[LeaseId], lease_duration: Duration
          ), freed as (
              update ackwell.command_queue q
              set worker = null, epoch = null, lease_until = null, permits = null, progress = null,
-                 state = 'ready', available_at = q.queued_at, run_length = 0, solo = true,
+                 state = 'ready', available_at = q.queued_at, is_put_back = true, run_length = 0, solo = true,
                  lapses = q.lapses + e.ran::int, crashes = q.crashes + e.crashed::int,
                  class = case when e.is_suspect then q.class | 2::smallint else q.class end,
                  group_size = case when e.crashed then 1
@@ -154,7 +154,7 @@ pub async fn take_over(db: &mut Db, leases: &[LeaseId], lease_duration: Duration
          ), followers as (
              update ackwell.command_queue set solo = true where seq = any(array(
                  select f.seq from expired e cross join lateral (
-                     select seq from ackwell.command_queue where lane = e.lane and position > 0
+                     select seq from ackwell.command_queue where lane = e.lane and era = e.era and position > 0
                      order by position limit e.run_length for update skip locked) f))
          ), runs as (
              insert into ackwell.command_runs (seq, started_at, worker, host, outcome)

@@ -1,5 +1,5 @@
 //! The command queue: recording, claiming and ending commands. `0002_commands.sql` and `0011_flow_control.sql` explain
-//! the tables.
+//! the tables. A statement that reads a lane must name its [era](eras).
 //!
 //! Locks are taken in this order: ingest, types, a handler's own rows, streams, sagas, timers, command ids, lanes, queue
 //! rows, members of batches. A command's key is locked as if it were a lane. Limits are locked only by claims, which wait
@@ -15,6 +15,7 @@ pub mod answers;
 mod cancel;
 mod claim;
 mod enqueue;
+mod eras;
 mod expiry;
 mod gates;
 mod keys;
@@ -28,6 +29,7 @@ mod record;
 mod reroute;
 mod reschedule;
 mod settle;
+mod snapshots;
 mod transactions;
 mod types;
 mod upkeep;
@@ -39,6 +41,7 @@ use uuid::Uuid;
 pub use self::{
     cancel::{Canceling, cancel, cancel_unfinished, release_holds},
     claim::{Admitted, Claim, Queued, claim, lease, load_message},
+    eras::{begin_eras, forget_eras},
     expiry::end_expired,
     gates::{Gate, GateId, GateState, Rival, forget_idle, lock_gates, open_gates, save_gates},
     keys::KeyId,
@@ -57,14 +60,15 @@ pub use self::{
     reroute::{Rerouted, reroute},
     reschedule::{Rescheduling, reschedule},
     settle::{End, Settled, Step, WaitReason, recall_parked, settle},
+    snapshots::{Fronts, Horizon, Survey, horizon, survey},
     transactions::{begin_own, begin_shared, commit_and_begin, enter_last_step, join_bookkeeping, was_made_read_only},
     types::{
         Routing, fleet_queues, hold_registrations, note_states_effects, note_types, reassert, register, routings,
         set_paused, states_effects,
     },
-    upkeep::{Outlook, Unavailable, Unleased, expire, look, merge_tally, unavailable, vacuum_queue},
+    upkeep::{Outlook, Unavailable, Unleased, expire, forget_types, look, merge_tally, unavailable, vacuum_queue},
 };
-pub(crate) use self::{receipts::COMPLETING, reschedule::IS_TIMED};
+pub(crate) use self::{eras::era_of, receipts::COMPLETING, reschedule::IS_TIMED};
 pub use crate::group::{Class, Group, TenantKey};
 
 /// A command's number in the store.

@@ -3,9 +3,10 @@
 //! Nothing is stored about the turns. The worker says which tenant had the last one, and the next ones are found by
 //! stepping through the claims index, so the cost does not grow with the backlog or with the number of tenants.
 
-use std::sync::LazyLock;
+use std::{collections::HashMap, sync::LazyLock};
 
 use ackwell_messages::Message;
+use chrono::{DateTime, Utc};
 use sqlx::{
     FromRow, Postgres, Row,
     postgres::{PgArguments, PgRow},
@@ -51,9 +52,11 @@ pub struct PickRequest {
     pub probing: Vec<i64>,
     /// What the worker has left of [`SUSPECT_BUDGET`].
     pub suspect_budget: i64,
+    /// For some groups, the place in the queue before which no command is looked for, unless it is behind a gate.
+    pub cursors: HashMap<Group, DateTime<Utc>>,
 }
 
-/// Ends in `picked (seq, n, wanted, weight, has_company)`, whose rows are locked. It takes the first ten parameters.
+/// Ends in `picked (seq, n, wanted, weight, has_company, place)`, whose rows are locked. It takes the first eleven parameters.
 ///
 /// A large claim takes up to eight commands of a tenant in one turn, which saves most of the steps. The tenant that had
 /// the last turn comes last, and is not looked for, so a group with one tenant is read only once.
@@ -62,15 +65,17 @@ pub struct PickRequest {
 /// always refused, those that came after it are the likeliest to work.
 pub(super) static PICK: LazyLock<String> = LazyLock::new(|| {
     let in_group = "from ackwell.command_queue
-                    where type_key = w.type_key and gate = w.gate and class = w.class and available_at is not null";
+                    where type_key = w.type_key and gate = w.gate and class = w.class and available_at >= since";
     format!(
         "with paused as materialized (select array(select key from ackwell.command_types where paused) as keys),
          found as materialized (
-             select head.seq, w.wanted, cardinality(turn.tenants) > 1 as has_company,
+             select head.seq, head.available_at as place, w.wanted, cardinality(turn.tenants) > 1 as has_company,
                     case when w.class & 2 = 2 then $10 / coalesce(head.group_size, 1) else 0 end as weight
-             from unnest($1::bigint[], $2::smallint[], $3::bigint[], $4::bigint[], $5::bigint[], $6::bool[])
-                  with ordinality as w (type_key, class, gate, most, last_tenant, probes_refused, wanted)
-             cross join lateral (select greatest(1, least(8, w.most / 32)) as least_share) quantum
+             from unnest($1::bigint[], $2::smallint[], $3::bigint[], $4::bigint[], $5::bigint[], $6::bool[],
+                         $11::timestamptz[])
+                  with ordinality as w (type_key, class, gate, most, last_tenant, probes_refused, cursor_at, wanted)
+             cross join lateral (select greatest(1, least(8, w.most / 32)) as least_share,
+                                        coalesce(cursor_at, '-infinity') as since) quantum
              cross join lateral (
                  select array(
                      with recursive later (tenant) as (
@@ -92,14 +97,14 @@ pub(super) static PICK: LazyLock<String> = LazyLock::new(|| {
              cross join lateral (
                  select head.* from unnest(turn.tenants) as tenant cross join lateral (
                      select * from (
-                         select seq, group_size {in_group} and tenant_key = tenant and w.probes_refused is null
+                         select seq, group_size, available_at {in_group} and tenant_key = tenant and w.probes_refused is null
                          order by available_at, seq
                          limit case when w.type_key # tenant = any($8::bigint[]) then 1
                                     else greatest(least_share, (w.most - 1) / cardinality(turn.tenants) + 1) end
                          for update skip locked) oldest
                      union all
                      select * from (
-                         select seq, group_size from ackwell.command_queue
+                         select seq, group_size, available_at from ackwell.command_queue
                          where w.probes_refused is not null and worker is null and due_at is null and seq = (
                              select seq from (
                                  (select seq, refused_at {in_group} and tenant_key = tenant
@@ -113,7 +118,7 @@ pub(super) static PICK: LazyLock<String> = LazyLock::new(|| {
                  limit w.most) head
              where w.type_key <> all((select keys from paused)::bigint[])
          ), picked as materialized (
-             select seq, row_number() over () as n, wanted, weight, has_company
+             select seq, row_number() over () as n, wanted, weight, has_company, place
              from (select *, sum(weight) over (rows unbounded preceding) as weights from found) weighed
              where weight = 0 or weights <= $9)"
     )
@@ -136,6 +141,7 @@ pub(super) fn picking<'q, R: for<'r> FromRow<'r, PgRow>>(
         .bind(&request.probing)
         .bind(request.suspect_budget)
         .bind(SUSPECT_BUDGET)
+        .bind(column(wanted, |one| request.cursors.get(&one.group).filter(|_| one.gate == GateId::default())))
 }
 
 /// A command whose row is locked, with all from which its limits' keys follow.
@@ -185,7 +191,7 @@ pub async fn pick(db: &mut Db, request: &PickRequest, with_message: &[i64]) -> R
              from (select picked.*, q.*, sum(bytes) over (rows unbounded preceding) - bytes as bytes_before
                    from picked cross join lateral (
                        select tenant_key, command_key, coalesce(expires_at <= now(), false) as is_expired,
-                              case when type_key = any($11) then size + 1::bigint else 0 end as bytes
+                              case when type_key = any($12) then size + 1::bigint else 0 end as bytes
                        from ackwell.command_queue where seq = picked.seq limit 1) q) q
              cross join lateral (
                  select tenant, aggregate, properties, body from ackwell.commands where seq = q.seq limit 1) c

@@ -7,7 +7,7 @@ use sqlx::FromRow;
 use super::{
     Endings, KeyId, Lane, Routing, Seq, TenantKey, Unleased,
     enqueue::{KeyUse, NewRow, enqueue},
-    keys, lanes,
+    era_of, keys, lanes,
 };
 use crate::{Db, Result, column, locks};
 
@@ -144,10 +144,13 @@ async fn requeue(db: &mut Db, moved: Vec<Moved<'_>>) -> Result<Vec<Seq>> {
     .fetch_all(&mut *db)
     .await?;
     // A head that has not begun gives way to commands that arrived before it.
-    sqlx::query(
+    sqlx::query(sqlx::AssertSqlSafe(format!(
         "update ackwell.command_queue set position = seq, available_at = null, gate = 0
-         where lane = any($1) and position = 0 and state = 'ready' and lapses = 0",
-    )
+         where position = 0 and state = 'ready' and lapses = 0 and seq = any(array(
+             select (select seq from ackwell.command_queue where lane = l.lane and era = {} and position = 0 limit 1)
+             from unnest($1::bigint[]) as l (lane)))",
+        era_of("l.lane")
+    )))
     .bind(&touched)
     .execute(&mut *db)
     .await?;

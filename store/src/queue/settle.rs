@@ -356,6 +356,7 @@ async fn requeue(db: &mut Db, holder: Option<Holder<'_>>, steps: &[&Step]) -> Re
                                           when s.state = 'ready' then q.unreachable_since end,
                  refused_at = case when s.refused then now() when s.state = 'ready' then q.refused_at end,
                  available_at = case when s.state = 'ready' then q.queued_at when s.delay = 0 then statement_timestamp() end,
+                 is_put_back = s.state = 'ready',
                  due_at = case when s.delay > 0 then statement_timestamp() + make_interval(secs => s.delay) end,
                  epoch = s.keep, worker = case when s.keep is not null then $1::uuid end,
                  lease_until = case when s.keep is not null then statement_timestamp() + make_interval(secs => $3) end,
@@ -363,8 +364,11 @@ async fn requeue(db: &mut Db, holder: Option<Holder<'_>>, steps: &[&Step]) -> Re
              from unnest($4::bigint[], $5::bigint[], $6::int[], $7::int[], $8::text[], $9::text[], $10::float8[],
                          $11::bigint[], $12::uuid[], $13::bool[], $14::float8[])
                   as s (seq, fence, attempts, conflicts, state, note, delay, keep, token, refused, ran_for)
-             cross join lateral (select from ackwell.command_queue where seq = s.seq for update) locked
-             where q.seq between s.seq and s.seq and q.epoch is not distinct from s.fence and not q.cancel_requested
+             -- Only a command that has a lease can get a receipt.
+             cross join lateral (select case when s.fence is null then s.seq
+                                             else (select seq from ackwell.command_queue where seq = s.seq for update) end
+                                        as seq offset 0) locked
+             where q.seq between locked.seq and locked.seq and q.epoch is not distinct from s.fence and not q.cancel_requested
                and q.state <> 'held'
              returning q.seq, q.attempts, q.conflicts, q.crashes, s.note, s.token, q.type_key, q.class, q.member,
                        q.is_awaited, q.available_at is not null as is_available, q.queued_at, s.ran_for

@@ -68,14 +68,17 @@ pub async fn register(db: &mut Db, types: &[Routing], commands_queue: &str, heav
 /// A registration of the last five seconds stays, since its worker may not have sent a heartbeat yet.
 pub async fn reassert(db: &mut Db, worker: Uuid, types: &[Routing]) -> Result<()> {
     sqlx::query(
-        "update ackwell.command_types t
+        "with differing as materialized (
+             select * from unnest($2::bigint[], $3::bool[], $4::text[], $5::bool[], $6::text[], $7::smallint[])
+                           as own (key, heavy, pointer, hold, tenant, priority)
+             where (select (t.heavy, t.aggregate_pointer, t.hold_after_failure, t.tenant_pointer, t.priority)
+                           is distinct from (own.heavy, own.pointer, own.hold, own.tenant, own.priority)
+                    from ackwell.command_types t where t.key = own.key))
+         update ackwell.command_types t
          set heavy = own.heavy, aggregate_pointer = own.pointer, hold_after_failure = own.hold,
              tenant_pointer = own.tenant, priority = own.priority
-         from unnest($2::bigint[], $3::bool[], $4::text[], $5::bool[], $6::text[], $7::smallint[])
-              as own (key, heavy, pointer, hold, tenant, priority)
+         from differing own
          where t.key between own.key and own.key and t.registered_at < now() - interval '5 seconds'
-           and (t.heavy, t.aggregate_pointer, t.hold_after_failure, t.tenant_pointer, t.priority)
-               is distinct from (own.heavy, own.pointer, own.hold, own.tenant, own.priority)
            and $1 = (select id from ackwell.workers where alive_until > now() and t.name = any(handlers)
                      order by started_at desc limit 1)",
     )

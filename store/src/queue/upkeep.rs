@@ -3,10 +3,11 @@
 use std::time::Duration;
 
 use ackwell_messages::{Message, failure::Cause};
+use chrono::{DateTime, Utc};
 use sqlx::FromRow;
 use uuid::Uuid;
 
-use super::{Class, Group, Lane, Seq, receipts::ABANDONED_AFTER};
+use super::{Class, Fronts, Group, Lane, Seq, receipts::ABANDONED_AFTER};
 use crate::{Db, Result, locks};
 
 /// What there is for a worker to do, now and next.
@@ -25,6 +26,11 @@ pub struct Outlook {
     pub has_expired_command: bool,
     /// Seconds until the next command falls due or expires, a gate opens, or a lease could expire.
     pub next_in: Option<f64>,
+    /// The earliest time at which a command falls due or a lease expires, or the present if that is earlier.
+    pub first_time: DateTime<Utc>,
+    /// With a cursor: the commands that have been put back.
+    #[sqlx(flatten)]
+    pub put_back: Fronts,
 }
 
 impl Outlook {
@@ -35,8 +41,18 @@ impl Outlook {
 
 /// Looks at the queue for a worker with handlers for `types`. It also notes that those in `reachable` are served, and
 /// takes back the crashes that were put down to this worker, which is evidently alive.
-pub async fn look(db: &mut Db, worker: Uuid, types: &[i64], reachable: &[i64], tick: Duration) -> Result<Outlook> {
-    Ok(sqlx::query_as(
+///
+/// With the cursor `since`, it reads no index that every command passes through from its start. So it ignores earlier due
+/// times and leases, lists only gated groups as runnable, and looks for receipts only once a lease has expired.
+pub async fn look(
+    db: &mut Db,
+    worker: Uuid,
+    types: &[i64],
+    reachable: &[i64],
+    tick: Duration,
+    since: Option<DateTime<Utc>>,
+) -> Result<Outlook> {
+    Ok(sqlx::query_as(sqlx::AssertSqlSafe(format!(
         "with recursive served as (
              update ackwell.command_types set served_at = now() where key = any(array(
                  select key from ackwell.command_types
@@ -58,7 +74,7 @@ pub async fn look(db: &mut Db, worker: Uuid, types: &[i64], reachable: &[i64], t
          ), own as materialized (
              select key from ackwell.command_types where key = any($2) and not paused
          ), claimable (key, class) as (
-             select key, (-100)::smallint from own
+             select key, (-100)::smallint from own where $6::timestamptz is null
              union all
              select key, (select q.class from ackwell.command_queue q
                           where type_key = key and gate = 0 and q.class > claimable.class and available_at is not null
@@ -76,8 +92,11 @@ pub async fn look(db: &mut Db, worker: Uuid, types: &[i64], reachable: &[i64], t
              select key, class from claimable where class > -100
              union all select key, class | 8::smallint from own_gates where opens_at <= now()
          ), times as materialized (
-             select (select min(lease_until) from ackwell.command_queue where worker is not null) as first_end,
-                    (select due_at from ackwell.command_queue where due_at is not null order by due_at limit 1) as first_due,
+             select (select min(lease_until) from ackwell.command_queue where worker is not null
+                       and lease_until between coalesce($6, '-infinity') and now() + make_interval(secs => $4)) as first_end,
+                    (select due_at from ackwell.command_queue
+                     where due_at between coalesce($6, '-infinity') and now() + make_interval(secs => $4)
+                     order by due_at limit 1) as first_due,
                     (select expires_at from ackwell.command_queue where expires_at is not null and worker is null
                      order by expires_at limit 1) as first_expiry
          )
@@ -86,18 +105,23 @@ pub async fn look(db: &mut Db, worker: Uuid, types: &[i64], reachable: &[i64], t
                 (select count(*) from ackwell.command_queue where pool = $1) as pool,
                 coalesce(first_end < now(), false) as has_expired_lease, coalesce(first_due <= now(), false) as has_due,
                 coalesce(first_expiry <= now(), false) as has_expired_command,
-                exists (select from ackwell.command_receipts
-                        where seq > 0 and written_at < now() - make_interval(secs => $5)) as has_abandoned_receipt,
+                case when $6 is null or first_end < now()
+                     then exists (select from ackwell.command_receipts
+                                  where seq > 0 and written_at < now() - make_interval(secs => $5))
+                     else false end as has_abandoned_receipt,
+                least(now(), first_end, first_due) as first_time, put_back.*,
                 extract(epoch from (select min(at) from (select unnest(array[first_end, first_due, first_expiry])
                                                          union all select opens_at from own_gates) next (at)
                                     where at > now()) - now())::float8 as next_in
-         from times",
-    )
+         from times, ({}) put_back",
+        Fronts::of("$6 is not null and is_put_back and seq > 0")
+    )))
     .bind(worker)
     .bind(types)
     .bind(reachable)
     .bind(tick.as_secs_f64())
     .bind(ABANDONED_AFTER.as_secs_f64())
+    .bind(since)
     .fetch_one(db)
     .await?)
 }
@@ -174,7 +198,7 @@ pub async fn expire(db: &mut Db, retention: Duration, limit: i64) -> Result<u64>
     Ok(deleted.rows_affected())
 }
 
-/// Merges the tally into a row or two for each status, and forgets types that were only ever sent and have no commands left.
+/// Merges the tally into a row or two for each status.
 pub async fn merge_tally(db: &mut Db) -> Result<()> {
     sqlx::query(
         "with merged as (
@@ -187,8 +211,13 @@ pub async fn merge_tally(db: &mut Db) -> Result<()> {
                 array_agg(count) filter (where type_key is not null)
          from by_type where count <> 0 group by status, heavy",
     )
-    .execute(&mut *db)
+    .execute(db)
     .await?;
+    Ok(())
+}
+
+/// Forgets the types that were only ever sent, and have no commands left.
+pub async fn forget_types(db: &mut Db) -> Result<()> {
     let statement = "select pg_try_advisory_xact_lock($1, 0)";
     if sqlx::query_scalar(statement).bind(locks::COMMAND_TYPES).fetch_one(&mut *db).await? {
         sqlx::query(
@@ -207,7 +236,7 @@ pub async fn vacuum_queue(db: &mut Db) -> Result<()> {
     let tables: Vec<String> = sqlx::query_scalar(
         "select t::text from unnest('{ackwell.command_queue, ackwell.command_receipts, ackwell.limit_gates,
                                        ackwell.outbox, ackwell.batch_changes, ackwell.enqueued, ackwell.answers,
-                                       ackwell.command_tally}'::regclass[]) t
+                                       ackwell.command_tally, ackwell.lane_eras}'::regclass[]) t
          where pg_stat_get_dead_tuples(t) > 50000 + pg_stat_get_live_tuples(t) / 2",
     )
     .fetch_all(&mut *db)

@@ -115,7 +115,7 @@ pub struct Unfinished {
 pub async fn unfinished(db: &mut Db, aggregate: &str) -> Result<Vec<Unfinished>> {
     Ok(sqlx::query_as(
         "select c.id, c.type, c.received_at, q.state, q.note
-         from (select * from ackwell.command_queue where lane = $1 order by position limit 50) q
+         from (select * from ackwell.command_queue where lane = $1 order by era, position limit 50) q
          join ackwell.commands c using (seq) order by q.position",
     )
     .bind(text::short_key(aggregate))

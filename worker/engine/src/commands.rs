@@ -16,7 +16,7 @@ use crate::{
     execute::{Conclusions, Executor, RunMetrics},
     handler::{Connections, Environment, Interpreter, Participant, Reader, Registry},
     ingest::{CommandSink, Ingest, Pool, Recorder, Source},
-    schedule::{Concurrency, Scheduler, Upkeep},
+    schedule::{Concurrency, Scheduler, SharedCursors, Snapshots, Upkeep},
 };
 
 pub use crate::{commit::Dispatcher, schedule::Sweeper};
@@ -49,6 +49,7 @@ pub struct Commands {
     sinks: Vec<(Source, CommandSink)>,
     scheduler: Scheduler,
     upkeep: Upkeep,
+    snapshots: Snapshots,
     batch_loops: Vec<BatchLoop>,
     leases: Arc<Leases>,
     shutdown_timeout: Duration,
@@ -121,12 +122,15 @@ impl Commands {
             stopping: stopping.clone(),
         });
         let concurrency = Concurrency { ordinary: config.concurrency, heavy: heavy.concurrency };
+        let cursors = SharedCursors::default();
+        let snapshots = Snapshots { store: store.clone(), registry: registry.clone(), cursors: cursors.clone() };
         let scheduler = Scheduler::new(
             executor,
             store.clone(),
             identity.clone(),
             signals.clone(),
             fleet_settings.clone(),
+            cursors.clone(),
             &concurrency,
         );
         let upkeep = Upkeep {
@@ -134,6 +138,7 @@ impl Commands {
             identity: identity.clone(),
             registry: registry.clone(),
             signals: signals.clone(),
+            cursors: cursors.clone(),
             batcher,
             receipts: stated,
             lease_duration,
@@ -144,13 +149,14 @@ impl Commands {
         let (store, identity, health, unavailable_after) =
             (store.clone(), identity.clone(), health.clone(), config.unavailable_after);
         let dispatcher = Dispatcher(writer.clone());
-        let sweeper = Arc::new(Sweeper { store, identity, health, fleet_settings, writer, unavailable_after });
+        let sweeper = Arc::new(Sweeper { store, identity, health, fleet_settings, cursors, writer, unavailable_after });
         Self {
             sweeper,
             dispatcher,
             sinks,
             scheduler,
             upkeep,
+            snapshots,
             batch_loops,
             leases,
             shutdown_timeout: config.shutdown_timeout,
@@ -160,7 +166,7 @@ impl Commands {
 
     /// Starts tasks that end by themselves once the worker is stopping. Call [`Sweeper::register`] first.
     pub fn spawn(self, ingest: &Ingest, tasks: &mut JoinSet<()>) {
-        let Self { sinks, scheduler, upkeep, batch_loops, leases, shutdown_timeout, stopping, .. } = self;
+        let Self { sinks, scheduler, upkeep, snapshots, batch_loops, leases, shutdown_timeout, stopping, .. } = self;
         for (source, sink) in sinks {
             ingest.spawn(tasks, source, sink);
         }
@@ -169,6 +175,7 @@ impl Commands {
             let _renewing = leases.clone().keep(upkeep.store.clone(), cancels).expect("a thread for renewals");
             let mut support = JoinSet::new();
             support.spawn(upkeep.run());
+            support.spawn(snapshots.run());
             for batch_loop in batch_loops {
                 support.spawn(batch_loop.run());
             }

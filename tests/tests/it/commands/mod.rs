@@ -30,6 +30,7 @@ mod receipts;
 mod routing;
 mod sagas;
 mod servers;
+mod snapshots;
 mod sources;
 mod stopping;
 mod transactions;

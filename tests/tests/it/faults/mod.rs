@@ -6,6 +6,7 @@
 mod check;
 mod completer;
 mod endpoint;
+mod eras;
 mod fairness;
 mod keys;
 mod limits;
@@ -44,6 +45,7 @@ struct World {
     endpoint: RefCell<Endpoint>,
     /// Whether the faults are over, and with them the new work.
     is_calm: Cell<bool>,
+    lanes_moved: Cell<i64>,
 }
 
 #[tokio::test]
@@ -64,6 +66,7 @@ async fn the_promises_hold_while_workers_services_and_links_fail() {
             ledger: RefCell::default(),
             endpoint: RefCell::default(),
             is_calm: Cell::new(false),
+            lanes_moved: Cell::new(0),
         };
         let findings = run(&world, seed, count).await;
         // Unlike `eprintln!`, this is not captured, so a long run shows how far it is.
@@ -91,6 +94,7 @@ async fn run(world: &World, seed: u64, count: usize) -> Findings {
             endpoint::report(world, for_reports),
             operator::work(world, for_operator),
             limits::keep_watching(world),
+            eras::keep_moving(world),
             limits::change_at_random(world, for_limits),
         )
     };
@@ -118,6 +122,10 @@ async fn run(world: &World, seed: u64, count: usize) -> Findings {
         if world.ledger.borrow().follower_cancels < steering::LEAST_FOLLOWER_CANCELS {
             findings.broken.push("the run has too seldom canceled the follower of a running command".into());
         }
+        if world.lanes_moved.get() == 0 {
+            findings.broken.push("the run has moved no lane to a new era".into());
+        }
+        findings.figures += &format!(", {} lanes moved", world.lanes_moved.get());
         let mut kinds = BTreeMap::new();
         plan.iter().for_each(|step| *kinds.entry(step.fault.name()).or_insert(0) += 1);
         findings.figures += &format!(", settled in {:.0?}, {} faults {kinds:?}", healed.elapsed(), plan.len());

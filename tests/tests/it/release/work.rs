@@ -59,6 +59,7 @@ pub async fn dump() -> (String, Contents) {
     work.suspend_duties().await;
     over_time::leave_unfinished(&stage, &worker.api).await;
     work.leave_unfinished().await;
+    move_lanes(&stage).await;
 
     let mut db = PgConnection::connect(&stage.database_url()).await.unwrap();
     let mut snapshot = db.begin_with("begin isolation level repeatable read").await.unwrap();
@@ -66,6 +67,15 @@ pub async fn dump() -> (String, Contents) {
     sqlx::query(restore).execute(&mut *snapshot).await.unwrap();
     let contents = Contents::of(&mut snapshot).await;
     (contents.to_sql(), contents)
+}
+
+/// An old snapshot leaves lanes in later eras.
+async fn move_lanes(stage: &Stage) {
+    let mut tx = stage.db().begin().await.unwrap();
+    let in_use = "select distinct lane from ackwell.command_queue where lane is not null";
+    let lanes = sqlx::query_scalar(in_use).fetch_all(&mut *tx).await.unwrap();
+    ackwell_store::queue::begin_eras(&mut tx, &lanes).await.unwrap();
+    tx.commit().await.unwrap();
 }
 
 /// A worker that stops notes how far the broker has the acknowledgements of messages with no id.

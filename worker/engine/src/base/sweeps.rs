@@ -4,6 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use ackwell_store::{Result, within};
 use futures_util::future::BoxFuture;
+use tokio::time::{Instant, sleep_until};
 
 use super::{LeaderLeases, Retry};
 
@@ -13,7 +14,7 @@ pub const SWEEP_BATCH: i64 = 1000;
 /// One part's upkeep.
 pub struct Sweep {
     name: &'static str,
-    shortest_age: Duration,
+    interval: Duration,
     step: Box<dyn Fn() -> BoxFuture<'static, Result<bool>> + Send + Sync>,
 }
 
@@ -25,35 +26,34 @@ impl Sweep {
         P: Clone + Send + Sync + 'static,
         F: Future<Output = Result<bool>> + Send + 'static,
     {
-        Self { name, shortest_age, step: Box::new(move || Box::pin(step(part.clone()))) }
+        let interval = (shortest_age / 4).clamp(Duration::from_millis(250), Duration::from_secs(60));
+        Self { name, interval, step: Box::new(move || Box::pin(step(part.clone()))) }
+    }
+
+    /// For a sweep whose work should not wait a minute, whatever the ages are.
+    pub fn promptly(self) -> Self {
+        Self { interval: self.interval.min(Duration::from_secs(15)), ..self }
     }
 }
 
 /// Runs the sweeps whenever this worker holds their leader lease. It never returns.
 pub async fn run(sweeps: Vec<Sweep>, leader_leases: Arc<LeaderLeases>) {
-    let shortest = sweeps.iter().map(|sweep| sweep.shortest_age).min().unwrap_or_default();
-    let interval = (shortest / 4).clamp(Duration::from_millis(250), Duration::from_secs(15));
     let lease = leader_leases.offer("sweeps");
-    let mut retries: Vec<_> = sweeps.iter().map(|sweep| Retry::new(format!("sweep {}", sweep.name))).collect();
-    loop {
-        // Sweeps take turns, so that a long one starves no other, and none gets more than a turn without a pause.
-        let mut unfinished = vec![true; sweeps.len()];
-        let began = tokio::time::Instant::now();
-        while unfinished.contains(&true) && began.elapsed() < interval {
-            for ((sweep, retry), more) in sweeps.iter().zip(&mut retries).zip(&mut unfinished) {
-                if !*more {
-                    continue;
-                }
-                lease.held().await;
-                let step = within(Duration::from_secs(30), (sweep.step)()).await;
-                *more = matches!(step, Ok(true));
-                match step {
-                    Ok(_) => retry.succeeded(),
-                    Err(error) => retry.failed(error).await,
-                }
-            }
-            tokio::time::sleep(Duration::from_millis(5)).await;
+    let mut sweeps = Vec::from_iter(
+        sweeps.into_iter().map(|sweep| (Instant::now(), Retry::new(format!("sweep {}", sweep.name)), sweep)),
+    );
+    // The one that has been due for longest goes next, so a long sweep starves no other.
+    while let Some((due, retry, sweep)) = sweeps.iter_mut().min_by_key(|(due, ..)| *due) {
+        sleep_until(*due).await;
+        lease.held().await;
+        let began = Instant::now();
+        let step = within(Duration::from_secs(30), (sweep.step)()).await;
+        *due =
+            if matches!(step, Ok(true)) { Instant::now() + Duration::from_millis(5) } else { began + sweep.interval };
+        match step {
+            Ok(_) => retry.succeeded(),
+            Err(error) => retry.failed(error).await,
         }
-        tokio::time::sleep_until(began + interval).await;
     }
+    std::future::pending().await
 }

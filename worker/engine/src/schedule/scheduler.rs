@@ -21,13 +21,14 @@ use tokio::{
 
 use super::{
     admission::{Admission, Served},
+    cursors::SharedCursors,
     holdings::Granted,
     plan::{self, Candidate, Capacity, Held},
     precedence::Precedence,
     rotation::{Resource, Rotation},
 };
 use crate::{
-    base::{BOOKKEEPING_TIMEOUT, FleetSettings, Identity, Retry, Signals},
+    base::{BOOKKEEPING_TIMEOUT, FleetSettings, Identity, Retry, Signals, lock},
     execute::{Ended, Executor, Runner, Slots},
 };
 
@@ -54,6 +55,7 @@ pub(crate) struct Scheduler {
     heavy_slots: Slots,
     turnstiles: HashMap<(Group, TenantKey), Arc<Semaphore>>,
     admission: Admission,
+    cursors: SharedCursors,
     rotation: Rotation,
     precedence: Precedence,
     /// The groups whose last claim found more than half of the followers that it asked for.
@@ -69,6 +71,7 @@ impl Scheduler {
         identity: Arc<Identity>,
         signals: Arc<Signals>,
         fleet_settings: FleetSettings,
+        cursors: SharedCursors,
         concurrency: &Concurrency,
     ) -> Self {
         let user_handlers = executor.registry.keys(|handler| !handler.is_built_in()).len();
@@ -84,6 +87,7 @@ impl Scheduler {
             signals,
             capacity,
             heavy_capacity: concurrency.heavy,
+            cursors,
             rotation: Rotation::default(),
             precedence: Precedence::default(),
             long_lanes: HashSet::new(),
@@ -192,7 +196,9 @@ impl Scheduler {
 
     /// The request for these groups, which passes over the tenants that rest.
     fn request(&self, wanted: &[(Candidate, Wanted)]) -> PickRequest {
+        let cursors = lock(&self.cursors);
         let mut request = PickRequest {
+            cursors: wanted.iter().filter_map(|(one, _)| Some((one.group, cursors.of_group(one.group)?))).collect(),
             wanted: wanted.iter().map(|(_, wanted)| *wanted).collect(),
             suspect_budget: plan::suspect_budget(self.leases.values().map(|lease| &lease.held)),
             ..PickRequest::default()
@@ -260,9 +266,9 @@ impl Scheduler {
         followers: usize,
     ) -> Result<Vec<Served>> {
         let starting = idle_slots.min(wanted.iter().map(|(_, one)| one.limit.min(self.capacity.slots_per_type)).sum());
-        let claims =
-            queue::claim(&mut *self.store.connection().await?, holder, &self.request(wanted), starting, followers)
-                .await?;
+        let request = self.request(wanted);
+        let claims = queue::claim(&mut *self.store.connection().await?, holder, &request, starting, followers).await?;
+        self.advance_cursors(&request, &claims);
         let has_long_lanes = claims.iter().map(|claim| claim.commands.len() - 1).sum::<usize>() * 2 > followers;
         let mut served = Vec::from_iter(wanted.iter().map(|_| Served { had_turn: true, ..Served::default() }));
         for mut claim in claims {
@@ -276,6 +282,17 @@ impl Scheduler {
             _ = if has_long_lanes { self.long_lanes.insert(group) } else { self.long_lanes.remove(&group) };
         }
         Ok(served)
+    }
+
+    /// A group's first claim was its oldest command, unless other tenants have some or it was a probe.
+    fn advance_cursors(&self, request: &PickRequest, claims: &[Claim]) {
+        let firsts = claims.chunk_by(|one, next| one.index == next.index).map(|of_group| &of_group[0]);
+        for first in firsts.filter(|first| !first.has_company && request.resting.is_empty()) {
+            let Wanted { group, probe, .. } = request.wanted[first.index];
+            if let (Some(since), Some(front), None) = (request.cursors.get(&group), first.place, probe) {
+                lock(&self.cursors).claimed(group, *since, front);
+            }
+        }
     }
 
     /// Starts a runner for each claim, and notes which groups may have more. Returns how many commands each has got.
@@ -306,6 +323,7 @@ impl Scheduler {
         let turnstile = turnstile.or_insert_with(|| Arc::new(Semaphore::new(1))).clone();
         let all_slots = if group.class.is(Class::HEAVY) { &self.heavy_slots } else { &self.slots };
         let slots = all_slots.share(turnstile, permits, granted.window);
+        lock(&self.cursors).leased(group, claim.lane);
         let runner = Runner::new(self.executor.clone(), claim, asked, slots.clone());
         let task = match granted.failure.take() {
             None => self.runners.spawn(runner.run()),

@@ -12,8 +12,9 @@ use ackwell_store::{
 };
 use uuid::Uuid;
 
+use super::SharedCursors;
 use crate::{
-    base::{BOOKKEEPING_TIMEOUT, FleetSettings, Health, Identity, SWEEP_BATCH},
+    base::{BOOKKEEPING_TIMEOUT, FleetSettings, Health, Identity, SWEEP_BATCH, lock},
     commit::{Ending, Writer},
     execute::{failure_copy, unavailable},
     handler::Sender,
@@ -27,6 +28,7 @@ pub struct Sweeper {
     pub(crate) identity: Arc<Identity>,
     pub(crate) health: Arc<Health>,
     pub(crate) fleet_settings: FleetSettings,
+    pub(crate) cursors: SharedCursors,
     pub(crate) writer: Arc<Writer>,
     pub(crate) unavailable_after: Duration,
 }
@@ -69,10 +71,24 @@ impl Sweeper {
         tx.commit().await?;
         let mut tx = self.store.begin().await?;
         let has_more_idle = queue::forget_idle(&mut tx, SWEEP_BATCH).await?;
-        queue::merge_tally(&mut tx).await?;
+        queue::forget_types(&mut tx).await?;
+        // Under an old snapshot, an empty lane still needs its era.
+        let has_more_eras = !self.is_under_old_snapshot() && queue::forget_eras(&mut tx, SWEEP_BATCH).await?;
         tx.commit().await?;
-        queue::vacuum_queue(&mut *self.store.query().await?).await?;
-        Ok(failed || has_more_idle || expired == SWEEP_BATCH.unsigned_abs())
+        Ok(failed || has_more_idle || has_more_eras || expired == SWEEP_BATCH.unsigned_abs())
+    }
+
+    /// Keeps the tables small that every command passes through. It leaves nothing to do.
+    pub async fn compact(self: Arc<Self>) -> Result<bool> {
+        queue::merge_tally(&mut *self.store.connection().await?).await?;
+        if !self.is_under_old_snapshot() {
+            queue::vacuum_queue(&mut *self.store.query().await?).await?;
+        }
+        Ok(false)
+    }
+
+    fn is_under_old_snapshot(&self) -> bool {
+        lock(&self.cursors).are_in_use()
     }
 
     /// Returns whether it found any.

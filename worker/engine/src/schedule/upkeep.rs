@@ -13,8 +13,9 @@ use futures_util::future::join_all;
 use prometheus_client::metrics::{counter::Counter, gauge::Gauge};
 use tokio::time::{Instant, sleep};
 
+use super::SharedCursors;
 use crate::{
-    base::{BOOKKEEPING_TIMEOUT, Identity, Retry, Signals, tick},
+    base::{BOOKKEEPING_TIMEOUT, Identity, Retry, Signals, lock, tick},
     commit::{Batcher, StatedReceipts, Verdict},
     execute::{Event, RunMetrics},
     handler::Registry,
@@ -33,6 +34,7 @@ pub(crate) struct Upkeep {
     pub identity: Arc<Identity>,
     pub registry: Arc<Registry>,
     pub signals: Arc<Signals>,
+    pub cursors: SharedCursors,
     pub batcher: Batcher,
     pub receipts: StatedReceipts,
     pub lease_duration: Duration,
@@ -77,17 +79,20 @@ impl Upkeep {
     async fn look(&self, tick: Duration, may_take_over: bool) -> Result<Duration> {
         let began = Instant::now();
         let (types, reachable) = (self.registry.keys(|_| true), self.registry.keys(|handler| !handler.is_resting()));
+        let (worker, since) = (self.identity.id, lock(&self.cursors).of_times());
         let outlook =
-            queue::look(&mut *self.store.connection().await?, self.identity.id, &types, &reachable, tick).await?;
+            queue::look(&mut *self.store.connection().await?, worker, &types, &reachable, tick, since).await?;
+        let known = since.map(|since| lock(&self.cursors).looked(since, outlook.first_time, outlook.put_back.iter()));
+        let known = known.into_iter().flatten().filter(|group| !outlook.paused.contains(&group.type_key));
         self.registry.iter().for_each(|handler| handler.set_paused(outlook.paused.contains(&handler.key)));
-        self.signals.runnable.add(outlook.runnable());
+        self.signals.runnable.add(outlook.runnable().chain(known));
         self.pool.set(outlook.pool);
 
         let applied = outlook.has_abandoned_receipt && self.apply_receipts().await?;
         let took_over = outlook.has_expired_lease && may_take_over && self.take_over().await?;
         if outlook.has_due {
             let mut tx = self.store.begin().await?;
-            let runnable = queue::admit_due(&mut tx, BATCH).await?;
+            let runnable = queue::admit_due(&mut tx, since, BATCH).await?;
             notify::runnable(&mut tx, &runnable).await?;
             tx.commit().await?;
         }

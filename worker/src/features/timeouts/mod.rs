@@ -38,12 +38,10 @@ impl Timeouts {
         parts.serve(routes::routes(), feature.clone());
         parts.handlers.extend(commands::handlers(&feature));
         parts.job_kinds.add(&[bulk::RESCHEDULE, bulk::TRIGGER, bulk::CANCEL], feature.clone());
-        let shortest_age = feature
-            .settings
-            .operation_timeout
-            .min(feature.settings.overdue_after)
-            .min(feature.fleet_settings.own.errors_retention);
-        parts.sweeps.push(Sweep::new("timeouts", shortest_age, feature.clone(), upkeep::sweep));
+        let shortest_wait = feature.settings.operation_timeout.min(feature.settings.overdue_after);
+        parts.sweeps.push(Sweep::new("timeouts", shortest_wait, feature.clone(), upkeep::sweep).promptly());
+        let retention = feature.fleet_settings.own.errors_retention;
+        parts.sweeps.push(Sweep::new("old timeouts", retention, feature.clone(), upkeep::expire));
         let other_traffic =
             register(&mut parts.metrics, "other_traffic", "Messages on the reports queue that are no reports");
         if feature.settings.ingest {

@@ -16,7 +16,8 @@ use uuid::Uuid;
 
 use super::{events::Notifications, feature::Timeouts};
 
-/// One bounded step of upkeep. Returns whether there is more to do.
+/// Ends some operations that got no answer, and announces some timeouts that are late or have failed. Returns whether there
+/// are more.
 pub(crate) async fn sweep(feature: Arc<Timeouts>) -> Result<bool> {
     let feature = &*feature;
     let settings = &feature.settings;
@@ -30,14 +31,17 @@ pub(crate) async fn sweep(feature: Arc<Timeouts>) -> Result<bool> {
         .overdue(&late.iter().filter(|(_, failure)| failure.is_none()).map(|(timeout, _)| timeout).collect::<Vec<_>>());
     notifications.write(&mut tx).await?;
     tx.commit().await?;
+    Ok([unanswered.len(), failed, late.len()].contains(&(SWEEP_BATCH as usize)))
+}
 
-    // This waits for sagas' locks, so it must not hold rows that their holders may want.
+/// Deletes some of what is past its retention. Returns whether there is more.
+pub(crate) async fn expire(feature: Arc<Timeouts>) -> Result<bool> {
     let mut tx = feature.store.begin().await?;
     let age = feature.fleet_settings.in_force(&mut tx).await?.errors_retention;
     let expired = upkeep::expire_timeouts(&mut tx, age, SWEEP_BATCH).await?;
     let more = upkeep::expire_rest(&mut tx, age, SWEEP_BATCH).await?;
     tx.commit().await?;
-    Ok(more || [unanswered.len(), failed, late.len(), expired].contains(&(SWEEP_BATCH as usize)))
+    Ok(more || expired == SWEEP_BATCH as usize)
 }
 
 /// Ends those of these operations that have waited too long. Returns their ids.
