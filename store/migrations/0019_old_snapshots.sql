@@ -15,3 +15,4 @@ drop index ackwell.command_queue_lanes, ackwell.command_queue_leases;
 create index command_queue_lanes on ackwell.command_queue (lane, era, position) where lane is not null;
 create index command_queue_leases on ackwell.command_queue (lease_until) where worker is not null;
 create index command_queue_put_back on ackwell.command_queue (seq) where is_put_back and available_at is not null;
+create index command_receipts_age on ackwell.command_receipts (written_at);

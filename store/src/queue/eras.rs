@@ -2,7 +2,7 @@
 //!
 //! A statement that has a row of the lane finds the others by that row's era. One that has only the lane uses [`era_of`].
 
-use super::{Group, Lane, lanes};
+use super::{Group, Lane, lanes, snapshots::HORIZON_AGE};
 use crate::{Db, Result};
 
 /// Moving a lane writes all its rows, so a longer one stays. Its claims read many followers at once, which shares the cost
@@ -39,10 +39,14 @@ pub async fn begin_eras(db: &mut Db, lanes: &[Lane]) -> Result<Vec<Group>> {
     Ok(sqlx::query_as(sqlx::AssertSqlSafe(statement)).bind(lanes).bind(LONGEST_LANE).fetch_all(db).await?)
 }
 
-/// Deletes up to `limit` eras that have no commands. Returns whether there may be more.
+/// Deletes up to `limit` eras that have no commands, and that began before every open snapshot, so that the dead entries in
+/// front of them can be removed. Returns whether there may be more.
 pub async fn forget_eras(db: &mut Db, limit: i64) -> Result<bool> {
     const IS_EMPTY: &str = "(select true from ackwell.command_queue where lane = e.lane and era = e.era order by position limit 1) is null";
-    let statement = format!("select lane, era from ackwell.lane_eras e where {IS_EMPTY} order by lane, era limit $1");
+    let statement = format!(
+        "select lane, era from ackwell.lane_eras e
+         where case when age(xmin) > {HORIZON_AGE} then {IS_EMPTY} end order by lane, era limit $1"
+    );
     let found: Vec<(Lane, i32)> =
         sqlx::query_as(sqlx::AssertSqlSafe(statement)).bind(limit).fetch_all(&mut *db).await?;
     if found.is_empty() {

@@ -6,7 +6,6 @@
 use std::sync::LazyLock;
 
 use ackwell_messages::Message;
-use chrono::{DateTime, Utc};
 use sqlx::AssertSqlSafe;
 
 use super::{Group, Lane, Seq, era_of};
@@ -68,14 +67,12 @@ pub(super) async fn lend_priority(db: &mut Db, lanes: &[Lane]) -> Result<Vec<Gro
 }
 
 /// Lets up to `limit` commands go on whose time has come. A delayed one joins the end of its lane, and a parked one its
-/// old place. It passes over those that fell due before `since`. Returns the groups in which commands have become runnable.
-pub async fn admit_due(db: &mut Db, since: Option<DateTime<Utc>>, limit: i64) -> Result<Vec<Group>> {
+/// old place. Returns the groups in which commands have become runnable.
+pub async fn admit_due(db: &mut Db, limit: i64) -> Result<Vec<Group>> {
     let due: Vec<(Seq, Option<Lane>)> = sqlx::query_as(
-        "select seq, joins_lane from ackwell.command_queue where due_at between coalesce($2::timestamptz, '-infinity') and now()
-         order by due_at, seq limit $1",
+        "select seq, joins_lane from ackwell.command_queue where due_at <= now() order by due_at, seq limit $1",
     )
     .bind(limit)
-    .bind(since)
     .fetch_all(&mut *db)
     .await?;
     let (seqs, lanes): (Vec<Seq>, Vec<Lane>) = due.iter().filter_map(|(seq, lane)| Some((*seq, (*lane)?))).unzip();

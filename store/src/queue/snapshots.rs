@@ -14,17 +14,19 @@ pub struct Horizon {
     pub next: i64,
 }
 
-/// Every role can read these columns, whoever owns the session. Autovacuum has no user, and holds no rows back.
+/// An expression for the `age` of the oldest snapshot. Every role can read these columns, whoever owns the session. Autovacuum
+/// has no user, and holds no rows back.
+pub(super) const HORIZON_AGE: &str = "greatest(
+    0, (select max(age(xmin)) from pg_replication_slots),
+    (select max(age(backend_xmin)) from pg_stat_activity
+     where usesysid is not null and coalesce(datname = current_database(), true)))";
+
 pub async fn horizon(db: &mut Db) -> Result<Horizon> {
-    Ok(sqlx::query_as(
-        "select next, next - greatest(
-             0, (select max(age(xmin)) from pg_replication_slots),
-             (select max(age(backend_xmin)) from pg_stat_activity
-              where usesysid is not null and coalesce(datname = current_database(), true))) as oldest
-         from (select pg_snapshot_xmax(pg_current_snapshot())::text::bigint as next) present",
-    )
-    .fetch_one(db)
-    .await?)
+    let statement = format!(
+        "select next, next - {HORIZON_AGE} as oldest
+         from (select pg_snapshot_xmax(pg_current_snapshot())::text::bigint as next) present"
+    );
+    Ok(sqlx::query_as(sqlx::AssertSqlSafe(statement)).fetch_one(db).await?)
 }
 
 /// Some groups, each with the earliest place in the queue that one of its commands has.
@@ -59,7 +61,7 @@ pub struct Survey {
     #[sqlx(flatten)]
     pub fronts: Fronts,
     pub at: DateTime<Utc>,
-    /// The earliest time at which a command falls due or a lease expires, or `at` if that is earlier.
+    /// The earliest time at which a lease expires or a receipt was written, or `at` if that is earlier.
     pub first_time: DateTime<Utc>,
 }
 
@@ -67,7 +69,7 @@ pub struct Survey {
 pub async fn survey(db: &mut Db, types: &[i64]) -> Result<Survey> {
     let statement = format!(
         "select fronts.*, now() as at,
-                least(now(), (select min(due_at) from ackwell.command_queue where due_at <= now()),
+                least(now(), (select min(written_at) from ackwell.command_receipts),
                       (select min(lease_until) from ackwell.command_queue where worker is not null and lease_until < now()))
                     as first_time
          from ({}) fronts",

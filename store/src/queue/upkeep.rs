@@ -26,7 +26,7 @@ pub struct Outlook {
     pub has_expired_command: bool,
     /// Seconds until the next command falls due or expires, a gate opens, or a lease could expire.
     pub next_in: Option<f64>,
-    /// The earliest time at which a command falls due or a lease expires, or the present if that is earlier.
+    /// The earliest time at which a lease expires or a receipt was written, or the present if that is earlier.
     pub first_time: DateTime<Utc>,
     /// With a cursor: the commands that have been put back.
     #[sqlx(flatten)]
@@ -42,8 +42,8 @@ impl Outlook {
 /// Looks at the queue for a worker with handlers for `types`. It also notes that those in `reachable` are served, and
 /// takes back the crashes that were put down to this worker, which is evidently alive.
 ///
-/// With the cursor `since`, it reads no index that every command passes through from its start. So it ignores earlier due
-/// times and leases, lists only gated groups as runnable, and looks for receipts only once a lease has expired.
+/// With the cursor `since`, it reads no index that every command passes through from its start. So it ignores earlier
+/// leases and receipts, and lists only gated groups as runnable. Due times have no cursor, as they decide a lane's order.
 pub async fn look(
     db: &mut Db,
     worker: Uuid,
@@ -94,9 +94,9 @@ pub async fn look(
          ), times as materialized (
              select (select min(lease_until) from ackwell.command_queue where worker is not null
                        and lease_until between coalesce($6, '-infinity') and now() + make_interval(secs => $4)) as first_end,
-                    (select due_at from ackwell.command_queue
-                     where due_at between coalesce($6, '-infinity') and now() + make_interval(secs => $4)
-                     order by due_at limit 1) as first_due,
+                    (select min(written_at) from ackwell.command_receipts
+                     where written_at >= coalesce($6, '-infinity')) as first_receipt,
+                    (select due_at from ackwell.command_queue where due_at is not null order by due_at limit 1) as first_due,
                     (select expires_at from ackwell.command_queue where expires_at is not null and worker is null
                      order by expires_at limit 1) as first_expiry
          )
@@ -105,11 +105,8 @@ pub async fn look(
                 (select count(*) from ackwell.command_queue where pool = $1) as pool,
                 coalesce(first_end < now(), false) as has_expired_lease, coalesce(first_due <= now(), false) as has_due,
                 coalesce(first_expiry <= now(), false) as has_expired_command,
-                case when $6 is null or first_end < now()
-                     then exists (select from ackwell.command_receipts
-                                  where seq > 0 and written_at < now() - make_interval(secs => $5))
-                     else false end as has_abandoned_receipt,
-                least(now(), first_end, first_due) as first_time, put_back.*,
+                coalesce(first_receipt < now() - make_interval(secs => $5), false) as has_abandoned_receipt,
+                least(now(), first_end, first_receipt) as first_time, put_back.*,
                 extract(epoch from (select min(at) from (select unnest(array[first_end, first_due, first_expiry])
                                                          union all select opens_at from own_gates) next (at)
                                     where at > now()) - now())::float8 as next_in

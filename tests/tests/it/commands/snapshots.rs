@@ -50,9 +50,9 @@ async fn a_look_a_claim_and_a_commit_read_past_no_command_that_has_ended() {
     let _snapshot = open_snapshot(&stage).await;
     // What 5,000 commands of the aggregate have left an hour ago: each was a follower, a head, and leased.
     let dead = "insert into ackwell.command_queue (seq, lane, position, type_key, class, routed, size, queued_at, available_at,
-                                                   due_at, worker, lease_until, state)
+                                                   worker, lease_until, state)
                 select 1000 + n, lane, case when n % 3 = 0 then 1 else 0 end, type_key, 0, true, 1, at,
-                       case when n % 3 = 1 then at end, case when n % 3 = 0 then at end,
+                       case when n % 3 = 1 then at end,
                        case when n % 3 = 2 then gen_random_uuid() end, at, 'ready'
                 from (select *, now() - interval '1 hour' as at from ackwell.command_queue limit 1) q, generate_series(1, 15000) n;
                 delete from ackwell.command_queue where seq > 1000;
@@ -66,7 +66,6 @@ async fn a_look_a_claim_and_a_commit_read_past_no_command_that_has_ended() {
         let mut tx = store.begin().await.unwrap();
         let before = entries_read(&mut tx).await;
         queue::look(&mut tx, holder.worker, &types, &[], SECOND, since).await.unwrap();
-        queue::admit_due(&mut tx, since, 100).await.unwrap();
         let (gate, last_tenant) = (GateId::default(), TenantKey::default());
         let request = PickRequest {
             wanted: vec![Wanted { group, gate, limit: 8, last_tenant, with_followers: true, probe: None }],
@@ -154,4 +153,61 @@ async fn no_command_is_left_behind_a_cursor() {
         ends_as(&api, id, "Completed", 1).await;
     }
     assert_eq!(worker.logs("snapshot.ended"), [Value::Null; 0]);
+}
+
+#[tokio::test]
+async fn due_times_keep_their_order_and_a_receipt_does_not_wait_for_its_handler() {
+    let stage = scripted::stage().await;
+    let worker = spawn(&stage, "");
+    let api = worker.ready().await;
+    let _snapshot = open_snapshot(&stage).await;
+    until_noticed(&stage, &worker).await;
+
+    // As if the transaction that recorded each pair had taken until the second was due.
+    for round in 0..4 {
+        let ids = ["first", "second"].map(|id| format!("{id}-{round}"));
+        let later = |id: &String| with_header(plain(id, Some("a")), names::DELAY, "1h");
+        stage.publish_all(QUEUE, ids.iter().map(later)).await;
+        until_at_least(&stage, 2, "select count(*) from ackwell.command_queue").await;
+        let fall_due = "update ackwell.command_queue q set (queued_at, due_at) = (
+                            select at, at from ackwell.commands,
+                                lateral (select now() - (id like 'first%')::int * interval '1 minute' as at) due
+                            where seq = q.seq)";
+        sql(&stage, fall_due).await;
+        for id in &ids {
+            ends_as(&api, id, "Completed", 1).await;
+        }
+        assert_eq!(texts(&stage, "select id from runs order by n").await[round * 2..], ids);
+    }
+
+    shut(&stage, "g").await;
+    stage.publish(QUEUE, &command("goes-on", STEP, None, json!({"gate": "g"}))).await;
+    at_gate(&api, "goes-on").await;
+    let receipt =
+        "select ackwell.write_receipt(seq, epoch, 0, 0, null, '{}', '{}', '{}', '{}', '0') from ackwell.command_queue";
+    sql(&stage, receipt).await;
+    ends_as(&api, "goes-on", "Completed", 1).await;
+}
+
+#[tokio::test]
+async fn an_era_is_forgotten_once_every_snapshot_is_newer() {
+    let stage = scripted::stage().await;
+    start(&stage, "").await.running.stop().await.unwrap();
+    let begin_era =
+        async |lane| queue::begin_eras(&mut stage.db().acquire().await.unwrap(), &[Lane(lane)]).await.unwrap();
+    begin_era(1).await;
+    let lanes = "select lane::text from ackwell.lane_eras order by lane";
+    let mut snapshot = None;
+    // A snapshot reaches back to the oldest transaction that is writing, which may be another test's.
+    until("the first era to be forgotten", async || {
+        if let Some(earlier) = snapshot.replace(open_snapshot(&stage).await) {
+            earlier.rollback().await.unwrap();
+        }
+        begin_era(2).await;
+        queue::forget_eras(&mut stage.db().acquire().await.unwrap(), 100).await.unwrap();
+        let left = texts(&stage, lanes).await;
+        assert_eq!(left.last().map(String::as_str), Some("2"));
+        left[0] == "2"
+    })
+    .await;
 }

@@ -35,7 +35,7 @@ struct Positions {
     groups: HashMap<Group, Time>,
     /// For the groups that had no commands at the last survey.
     other_groups: Time,
-    /// For due times and the expiry of leases.
+    /// For leases and receipts.
     times: Time,
     lanes_to_move: HashSet<Lane>,
 }
@@ -72,7 +72,7 @@ impl Cursors {
         }
     }
 
-    /// The earliest due time, or expiry of a lease, that a look asks for.
+    /// The earliest expiry of a lease, or time of a receipt, that a look asks for.
     pub(super) fn of_times(&self) -> Option<Time> {
         self.positions.as_ref().map(|all| all.times)
     }

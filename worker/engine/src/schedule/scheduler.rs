@@ -197,8 +197,10 @@ impl Scheduler {
     /// The request for these groups, which passes over the tenants that rest.
     fn request(&self, wanted: &[(Candidate, Wanted)]) -> PickRequest {
         let cursors = lock(&self.cursors);
+        // Under a limit, a command that was passed over could lose its turn to a later one with the same key.
+        let unlimited = wanted.iter().filter(|(one, _)| !one.is_limited);
         let mut request = PickRequest {
-            cursors: wanted.iter().filter_map(|(one, _)| Some((one.group, cursors.of_group(one.group)?))).collect(),
+            cursors: unlimited.filter_map(|(one, _)| Some((one.group, cursors.of_group(one.group)?))).collect(),
             wanted: wanted.iter().map(|(_, wanted)| *wanted).collect(),
             suspect_budget: plan::suspect_budget(self.leases.values().map(|lease| &lease.held)),
             ..PickRequest::default()

@@ -14,13 +14,24 @@ use crate::{
     handler::Registry,
 };
 
-const INTERVAL: Duration = Duration::from_secs(1);
+/// A shorter transaction keeps too few dead rows to matter.
+const OLD_AFTER: Duration = Duration::from_secs(10);
 
-/// A snapshot is old once it has been open while this worker took so many leases, and for two intervals.
-const OLD_AFTER_LEASES: u64 = 500;
+const MOVE_LANES_EVERY: Duration = Duration::from_secs(1);
+const CHECK_EVERY: Duration = Duration::from_secs(2);
+
+/// Until it has found an old snapshot, a worker checks again only once it has taken this many more leases.
+const LEASES_PER_CHECK: u64 = 500;
 
 /// A survey is followed by a pause this many times as long.
 const SURVEY_PAUSE: u32 = 20;
+const LONGEST_PAUSE: Duration = Duration::from_secs(60);
+
+/// A moment, which is kept until no snapshot from before it is open. It is also dropped if a failover has gone back behind it.
+struct Mark {
+    next_transaction: i64,
+    at: Instant,
+}
 
 pub(crate) struct Snapshots {
     pub store: Store,
@@ -35,55 +46,57 @@ impl Snapshots {
 
     /// An idle worker asks nothing.
     async fn watch(&self) {
-        let (mut retry, mut pause) = (Retry::new("look for old snapshots"), INTERVAL);
-        // The next transaction id at the last check, and how many leases this worker had taken by then.
-        let (mut next_before, mut leases_before) = (0, 0);
+        let (mut retry, mut pause) = (Retry::new("look for old snapshots"), CHECK_EVERY);
+        let (mut mark, mut leases_before) = (Mark { next_transaction: 0, at: Instant::now() }, 0);
         loop {
             sleep(pause).await;
             let (leases, was_old) = {
                 let cursors = lock(&self.cursors);
                 (cursors.leases, cursors.are_in_use())
             };
-            if !was_old && leases < leases_before + OLD_AFTER_LEASES {
+            if !was_old && leases < leases_before + LEASES_PER_CHECK {
                 continue;
             }
             let began = Instant::now();
-            let checked = within(BOOKKEEPING_TIMEOUT, self.check(next_before, was_old)).await;
-            pause = (began.elapsed() * SURVEY_PAUSE).clamp(INTERVAL * 2, Duration::from_secs(60));
-            match checked {
-                Ok(next) => {
-                    retry.succeeded();
-                    (next_before, leases_before) = (next, leases);
+            let checked = within(BOOKKEEPING_TIMEOUT, self.check(&mut mark)).await;
+            (pause, leases_before) = ((began.elapsed() * SURVEY_PAUSE).clamp(CHECK_EVERY, LONGEST_PAUSE), leases);
+            // Without surveys, a command that a cursor has passed would never be found.
+            if !matches!(checked, Ok(true)) {
+                lock(&self.cursors).clear();
+            }
+            match (was_old, &checked) {
+                (false, Ok(true)) => {
+                    tracing::info!(event = "snapshot.old", "a long transaction keeps dead rows in the queue")
                 }
+                (true, Ok(false)) => tracing::info!(event = "snapshot.ended", "the long transaction has ended"),
+                (false, Ok(false)) | (true, Ok(true)) | (_, Err(_)) => {}
+            }
+            match checked {
+                Ok(_) => retry.succeeded(),
                 Err(error) => retry.failed(error).await,
             }
         }
     }
 
-    /// Sets the cursors if a snapshot from before the transaction id `next_before` is open, and clears them otherwise. Returns
-    /// the next transaction id.
-    async fn check(&self, next_before: i64, was_old: bool) -> Result<i64> {
+    /// Returns whether a snapshot is old, and has then set the cursors.
+    async fn check(&self, mark: &mut Mark) -> Result<bool> {
         let mut db = self.store.connection().await?;
         let horizon = queue::horizon(&mut db).await?;
-        let is_old = horizon.oldest < next_before;
-        if is_old {
-            let survey = queue::survey(&mut db, &self.registry.keys(|_| true)).await?;
-            lock(&self.cursors).surveyed(survey.at, survey.first_time, survey.fronts.iter());
-        } else {
-            lock(&self.cursors).clear();
+        if horizon.oldest >= mark.next_transaction || horizon.next < mark.next_transaction {
+            *mark = Mark { next_transaction: horizon.next, at: Instant::now() };
         }
-        match (was_old, is_old) {
-            (false, true) => tracing::info!(event = "snapshot.old", "an open transaction keeps dead rows in the queue"),
-            (true, false) => tracing::info!(event = "snapshot.ended", "the queue's dead rows can be removed again"),
-            (false, false) | (true, true) => {}
+        if mark.at.elapsed() < OLD_AFTER {
+            return Ok(false);
         }
-        Ok(horizon.next)
+        let survey = queue::survey(&mut db, &self.registry.keys(|_| true)).await?;
+        lock(&self.cursors).surveyed(survey.at, survey.first_time, survey.fronts.iter());
+        Ok(true)
     }
 
     async fn move_lanes(&self) {
         let mut retry = Retry::new("move aggregates away from their dead rows");
         loop {
-            sleep(INTERVAL).await;
+            sleep(MOVE_LANES_EVERY).await;
             let lanes = lock(&self.cursors).take_lanes_to_move();
             if lanes.is_empty() {
                 continue;

@@ -72,8 +72,7 @@ impl Sweeper {
         let mut tx = self.store.begin().await?;
         let has_more_idle = queue::forget_idle(&mut tx, SWEEP_BATCH).await?;
         queue::forget_types(&mut tx).await?;
-        // Under an old snapshot, an empty lane still needs its era.
-        let has_more_eras = !self.is_under_old_snapshot() && queue::forget_eras(&mut tx, SWEEP_BATCH).await?;
+        let has_more_eras = queue::forget_eras(&mut tx, SWEEP_BATCH).await?;
         tx.commit().await?;
         Ok(failed || has_more_idle || has_more_eras || expired == SWEEP_BATCH.unsigned_abs())
     }
@@ -81,14 +80,11 @@ impl Sweeper {
     /// Keeps the tables small that every command passes through. It leaves nothing to do.
     pub async fn compact(self: Arc<Self>) -> Result<bool> {
         queue::merge_tally(&mut *self.store.connection().await?).await?;
-        if !self.is_under_old_snapshot() {
+        // Under an old snapshot, a vacuum would read the whole queue and remove nothing.
+        if !lock(&self.cursors).are_in_use() {
             queue::vacuum_queue(&mut *self.store.query().await?).await?;
         }
         Ok(false)
-    }
-
-    fn is_under_old_snapshot(&self) -> bool {
-        lock(&self.cursors).are_in_use()
     }
 
     /// Returns whether it found any.

@@ -92,7 +92,7 @@ impl Upkeep {
         let took_over = outlook.has_expired_lease && may_take_over && self.take_over().await?;
         if outlook.has_due {
             let mut tx = self.store.begin().await?;
-            let runnable = queue::admit_due(&mut tx, since, BATCH).await?;
+            let runnable = queue::admit_due(&mut tx, BATCH).await?;
             notify::runnable(&mut tx, &runnable).await?;
             tx.commit().await?;
         }
