@@ -173,6 +173,9 @@ async fn a_backlog_over_500_types_writes_about_as_much_wal_as_one_of_a_single_ty
     let handlers = String::from_iter((0..500).map(|n| format!("[[handlers]]\ntype = 'Type{n}'\nurl = '{url}'\n")));
     let worker = stage.start(Worker::new(), &format!("commands.concurrency = 16\n{handlers}")).await;
 
+    // Once a second a worker notes that its types are served, so on a busy machine that would outweigh the commands.
+    sql(&stage, "update ackwell.command_types set served_at = 'infinity'").await;
+
     let mut ended = 0;
     let mut wal_to_drain = async |types: u64| {
         gate.send_replace(false);

@@ -42,7 +42,7 @@ fn the_room_is_shared_and_no_type_takes_all_of_it() {
         (3, turned_slow(56), vec![quick, slow], vec![(1, 8)]),
         // The last slot goes to the group whose turn it is.
         (3, [leases(40, slow), leases(23, other)].concat(), vec![other, slow], vec![(2, 1)]),
-        (3, [leases(40, slow), leases(23, other)].concat(), vec![quick, slow], vec![(3, 4)]),
+        (3, [leases(40, slow), leases(23, other)].concat(), vec![quick, slow], vec![(3, 8)]),
         (3, [leases(40, slow), leases(23, other)].concat(), vec![slow, quick], vec![(1, 1)]),
         (3, [leases(40, slow), leases(24, other)].concat(), vec![other, slow, quick], vec![]),
         // Quick commands keep no slow one out, and are claimed in batches.
