@@ -1,4 +1,4 @@
-# The worker's image. docs/containers.md has more.
+# The worker's image. docs/guides/run-in-containers.md has more.
 #
 #     docker build -f compose/Dockerfile -t ackwell .                                   # from the source
 #     docker build -f compose/Dockerfile -t ackwell --build-arg PROGRAM=prebuilt DIR    # from the file DIR/ackwell

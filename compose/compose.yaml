@@ -3,7 +3,7 @@
 #     docker compose up --detach --wait
 #     docker compose exec console cat /secrets/token    # signs you in at http://127.0.0.1:33333
 #
-# docs/containers.md has the rest.
+# docs/guides/run-in-containers.md has the rest.
 name: ackwell
 
 x-confined: &confined

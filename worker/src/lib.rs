@@ -54,7 +54,8 @@
 //! | fan out, and go on when all is done | [`Batch`] |
 //! | test a handler, with no broker | [`testing::TestWorker`] |
 //!
-//! The manual is in the repository's `docs` folder. It starts with `tutorial.md`, and `handlers.md` covers this API.
+//! The manual is in the repository's `docs` folder. It starts with `tutorial.md`, and
+//! `guides/write-rust-handlers.md` covers this API.
 //!
 //! # Features
 //!

@@ -265,11 +265,14 @@ mod tests {
         for folder in ["src", "amqp/src", "dev/src", "engine/src"] {
             events_in(&root.join(folder), &mut logged);
         }
-        let page = std::fs::read_to_string(root.join("../docs/log-events.md")).unwrap();
+        let page = std::fs::read_to_string(root.join("../docs/reference/log-events.md")).unwrap();
         let rows = page.lines().filter_map(|line| line.strip_prefix("| `")?.split_once("` | "));
         let listed = rows.map(|(name, rest)| format!("{name} {}", rest.split(' ').next().unwrap())).collect();
         let (missing, stale): (Vec<_>, Vec<_>) =
             (logged.difference(&listed).collect(), listed.difference(&logged).collect());
-        assert!(missing.is_empty() && stale.is_empty(), "docs/log-events.md lacks {missing:?}; remove {stale:?}");
+        assert!(
+            missing.is_empty() && stale.is_empty(),
+            "docs/reference/log-events.md lacks {missing:?}; remove {stale:?}"
+        );
     }
 }

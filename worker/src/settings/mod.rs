@@ -66,7 +66,7 @@ pub(crate) struct Values {
     pub sources: Vec<SourceSettings>,
 }
 
-/// A worker's settings, read and checked. Only the two URLs are required; `docs/settings.md` lists the rest.
+/// A worker's settings, read and checked. Only the two URLs are required; `docs/reference/settings.md` lists the rest.
 ///
 /// ```
 /// let settings = ackwell::Settings::from_toml(

@@ -1,4 +1,4 @@
-//! The limits that docs/limits.md states: input at one is taken, and input past one is refused by name and kept.
+//! The limits that docs/reference/size-limits.md states: input at one is taken, and input past one is refused by name and kept.
 
 use ackwell_messages::{HeaderValue, MAX_PROPERTIES_BYTES, command::MAX_NAME_BYTES, names};
 use reqwest::Method;

@@ -12,19 +12,19 @@ use crate::cli::{PROGRAM, Ran, Shell, dev};
 
 /// In this order, as each leaves its marks on the demo.
 const DEMO_PAGES: [&str; 13] = [
-    "operations",
-    "commands",
-    "operating-commands",
-    "flow-control",
-    "keys",
-    "schedules",
-    "timeouts",
-    "failures",
-    "cli",
-    "aggregates",
-    "http",
-    "servicecontrol",
-    "erasure",
+    "guides/operate-a-fleet",
+    "guides/send-commands",
+    "guides/inspect-commands",
+    "guides/limit-rate-and-concurrency",
+    "guides/debounce-cancel-and-expire",
+    "guides/run-on-a-schedule",
+    "guides/manage-saga-timeouts",
+    "guides/replay-failures",
+    "reference/cli",
+    "guides/store-events",
+    "reference/http-api",
+    "guides/migrate-from-servicecontrol",
+    "guides/erase-personal-data",
 ];
 const USUAL_ADDRESS: &str = "http://127.0.0.1:33333";
 
@@ -152,7 +152,7 @@ async fn the_examples_work_in_the_demo() {
 
 #[tokio::test]
 async fn the_handler_in_shell_counts_words_and_gives_up_on_none() {
-    let block = blocks_in("sh").into_iter().find(|block| block.place.contains("remote-handlers")).unwrap();
+    let block = blocks_in("sh").into_iter().find(|block| block.place.contains("http-and-program-handlers")).unwrap();
     let shell = Shell::new().export("COMMAND_EFFECTS_FILE", "effects");
     shell.write("count.sh", block.text);
     let run = async |line| Ran::of(shell.command("/bin/sh", &["-c", line]).spawn().unwrap()).await;

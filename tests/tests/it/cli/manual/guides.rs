@@ -31,8 +31,8 @@ fn input(folder: &Path, command_type: &str) -> Value {
 #[tokio::test]
 async fn the_order_saga_goes_as_shown() {
     let (stage, folder) = (Stage::new().await, tempfile::tempdir().unwrap());
-    let [mut placed_in, placed_out, mut due_in, due_out] = json_blocks("docs/sagas.md").try_into().unwrap();
-    let settings = blocks("docs/sagas.md", "toml")[0]
+    let [mut placed_in, placed_out, mut due_in, due_out] = json_blocks("docs/guides/run-sagas.md").try_into().unwrap();
+    let settings = blocks("docs/guides/run-sagas.md", "toml")[0]
         .replace(r#"url = "http://orders:8080/placed""#, &program(folder.path(), &placed_out))
         .replace(r#"url = "http://orders:8080/paid""#, &program(folder.path(), &json!({})))
         .replace(r#"url = "http://orders:8080/due""#, &program(folder.path(), &due_out));
@@ -55,7 +55,7 @@ async fn the_order_saga_goes_as_shown() {
 #[tokio::test]
 async fn the_batch_of_pages_goes_as_shown() {
     let (stage, folder) = (Stage::new().await, tempfile::tempdir().unwrap());
-    let [split, read, mut shown, _] = json_blocks("docs/batches.md").try_into().unwrap();
+    let [split, read, mut shown, _] = json_blocks("docs/guides/fan-out-and-in.md").try_into().unwrap();
     let handlers = [("Doc.Split", &split), ("Page.Read", &read), ("Doc.Assemble", &json!({}))]
         .map(|(name, effects)| format!("[[handlers]]\ntype = '{name}'\n{}\n", program(folder.path(), effects)));
     let started = stage.start(Worker::new(), &handlers.concat()).await;

@@ -6,6 +6,8 @@ mod reference;
 
 use std::path::{Path, PathBuf};
 
+use ackwell_tests::files_under;
+
 struct Page {
     path: PathBuf,
     /// The lines outside its blocks.
@@ -14,7 +16,7 @@ struct Page {
 }
 
 struct Block {
-    /// Such as `docs/cli.md:12`.
+    /// Such as `docs/reference/cli.md:12`.
     place: String,
     language: String,
     text: String,
@@ -45,9 +47,8 @@ impl Page {
     }
 
     fn all() -> Vec<Self> {
-        let names =
-            root().join("docs").read_dir().unwrap().map(|entry| Path::new("docs").join(entry.unwrap().file_name()));
-        let pages = names.filter(|name| name.extension().is_some_and(|extension| extension == "md"));
+        let files = files_under(&root().join("docs"), &["md"]);
+        let pages = files.iter().map(|file| file.strip_prefix(root()).unwrap().to_owned());
         pages.chain(["README.md".into()]).map(Self::read).collect()
     }
 }

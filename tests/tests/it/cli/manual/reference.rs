@@ -66,7 +66,7 @@ fn every_toml_block_loads_as_settings() {
 fn the_defaults_in_the_settings_page_are_the_real_ones() {
     // The log's level is filled in later, as the demo has another.
     let read = |toml: &str| format!("{:?}", Settings::from_toml(toml).unwrap()).replace(r#"Some("info")"#, "None");
-    let (page, mut compared) = (Page::read("docs/settings.md"), 0);
+    let (page, mut compared) = (Page::read("docs/reference/settings.md"), 0);
     let tables = page.prose.split("\n\n").filter(|part| part.starts_with("| Setting | Default |"));
     for row in tables.flat_map(str::lines) {
         let cell = |index| row.split('|').nth(index)?.trim().strip_prefix('`')?.strip_suffix('`');
@@ -91,7 +91,7 @@ fn every_json_block_parses_and_every_rust_block_is_a_doctest() {
 
 #[test]
 fn the_report_is_read_and_the_request_is_written_as_shown() {
-    let blocks = Page::read("docs/timeout-format.md").blocks;
+    let blocks = Page::read("docs/reference/timeout-messages.md").blocks;
     let message = |kind, index: usize| Message::json("id", kind, blocks[index].text.clone());
     assert!(matches!(Report::decode(&message("NServiceBus.SagaTimeoutRequested", 0)), Ok(Some(Report::Requested(_)))));
 
