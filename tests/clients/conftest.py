@@ -17,6 +17,7 @@ handlers = [
     { type = "shop.sleep", url = "URL/sleep" },
     { type = "shop.fail", url = "URL/fail" },
     { type = "shop.echo", url = "URL/echo" },
+    { type = "Billing.Invoice", url = "URL/echo" },
 ]
 sources = [
     { queue = "celery", format = "celery" },

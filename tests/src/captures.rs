@@ -1,6 +1,8 @@
-//! Messages captured from real NServiceBus endpoints, which are kept beside the repository and may be absent.
+//! Messages captured from real NServiceBus endpoints, which are not in the repository.
+//!
+//! A test that replays them is marked as ignored and has `captured` in its name, by which `.ci/run` selects it.
 
-use std::{collections::BTreeMap, fs, io::Write, path::Path};
+use std::{collections::BTreeMap, fs, path::PathBuf};
 
 use ackwell_messages::{HeaderValue, Headers, Message, Properties};
 use base64::{Engine, engine::general_purpose::STANDARD};
@@ -16,23 +18,16 @@ pub struct Capture {
     pub message: Message,
 }
 
-/// Every capture by its file's name without `.json`, from `ACKWELL_CAPTURES` or else `../shared/captures`. Without
-/// that folder it says so, and gives `None`.
-pub fn captures() -> Option<BTreeMap<String, Capture>> {
-    let beside = || Path::new(env!("CARGO_MANIFEST_DIR")).join("../../shared/captures");
-    let named = std::env::var_os("ACKWELL_CAPTURES").map(Into::into);
-    if named.is_none() && !beside().exists() {
-        let _ = writeln!(std::io::stderr(), "Captured messages were not replayed: there is no ../shared/captures");
-        return None;
-    }
-    let folder = named.unwrap_or_else(beside);
+/// Every capture by its file's name without `.json`, from the folder that `ACKWELL_CAPTURES` names.
+pub fn captures() -> BTreeMap<String, Capture> {
+    let folder = PathBuf::from(std::env::var_os("ACKWELL_CAPTURES").expect("set ACKWELL_CAPTURES to the folder"));
     let files = fs::read_dir(&folder).unwrap_or_else(|error| panic!("reading {}: {error}", folder.display()));
     let read = files.filter_map(|file| {
         let path = file.expect("listing the captures").path();
         let name = path.file_name()?.to_str()?.strip_suffix(".json")?;
         Some((name.to_owned(), Capture::parse(&fs::read_to_string(&path).expect("reading a capture"))))
     });
-    Some(read.collect())
+    read.collect()
 }
 
 impl Capture {

@@ -3,7 +3,7 @@
 use std::{fs, time::Duration};
 
 use ackwell_messages::{HeaderValue, Message};
-use ackwell_tests::{Capture, Proxy, Stage, WorkerProcess, captures, eventually_within, until};
+use ackwell_tests::{Capture, Proxy, Stage, WorkerProcess, eventually_within, until};
 use bytes::Bytes;
 use serde_json::{Value, json};
 use tokio::{
@@ -134,5 +134,4 @@ fn a_capture_keeps_its_header_types() {
     );
     assert_eq!((&*queue, message.types(), &message.body[..]), ("q", Some(&b"Note"[..]), &b"{}"[..]));
     assert_eq!(message.headers.get("n").unwrap().kind(), b'l');
-    assert!(captures().is_none_or(|captures| captures.contains_key("command")));
 }

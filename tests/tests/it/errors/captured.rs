@@ -6,8 +6,9 @@ use ackwell_tests::captures;
 use super::*;
 
 #[tokio::test]
+#[ignore = "needs ACKWELL_CAPTURES"]
 async fn captured_failures_are_listed_with_their_fields_and_replay_as_captured() {
-    let Some(captures) = captures() else { return };
+    let captures = captures();
     let capture = |name: &str| captures[name].message.clone();
     let scene = Scene::new().await;
     for queue in ["Billing", "Shipping", "Sales", "Sales.SagaTimeouts"] {

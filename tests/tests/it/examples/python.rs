@@ -1,4 +1,4 @@
-//! A Python publisher and a Python HTTP handler, with the stock worker between them.
+//! The Python example's HTTP handler. Its publisher needs pika, so `tests/clients` runs that.
 
 use std::process::Stdio;
 
@@ -11,21 +11,11 @@ use tokio::{
     process::Command,
 };
 
-use super::printed;
-
 const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../worker/examples/python");
 
-/// `publish.py` needs pika. `.ci/run` names a Python that has it; elsewhere the harness sends the same command.
 async fn publish(stage: &Stage, id: &str, amounts: &[&str]) {
-    if let Some(python) = std::env::var_os("ACKWELL_PIKA_PYTHON") {
-        let mut command = Command::new(python);
-        command.arg(format!("{FOLDER}/publish.py")).args([&stage.amqp_url(), id]).args(amounts).kill_on_drop(true);
-        printed(within_deadline("publish.py to end", command.output()).await.expect("starting ACKWELL_PIKA_PYTHON"));
-    } else {
-        eprintln!("ACKWELL_PIKA_PYTHON is not set, so the harness stands in for publish.py");
-        let body = json!({"customer": "customer-7", "amounts": amounts});
-        stage.publish("ackwell.commands", &Message::json(id, "Billing.Invoice", body.to_string())).await;
-    }
+    let body = json!({"customer": "customer-7", "amounts": amounts});
+    stage.publish("ackwell.commands", &Message::json(id, "Billing.Invoice", body.to_string())).await;
 }
 
 #[tokio::test]

@@ -49,7 +49,7 @@ async fn a_scrape_has_what_the_rules_the_dashboard_and_the_manual_name_and_no_la
 
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
     for file in
-        ["compose/prometheus/alerts.yml", "compose/grafana/dashboards/ackwell.json", "docs/guides/monitor-a-fleet.md"]
+        ["compose/prometheus/alerts.yml", "compose/grafana/dashboards/ackwell.json", "docs/reference/metrics.md"]
     {
         let text = std::fs::read_to_string(root.join(file)).unwrap();
         let (named, scraped) = (metric_names(&text), metric_names(&scrape));

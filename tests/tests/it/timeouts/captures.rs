@@ -11,8 +11,9 @@ use super::*;
 const STORY: &str = "593269e9-fe38-473f-bdcd-a871638beeaf";
 
 #[tokio::test]
+#[ignore = "needs ACKWELL_CAPTURES"]
 async fn the_captured_reports_give_the_right_state_in_any_order() {
-    let Some(captures) = captures() else { return };
+    let captures = captures();
     let desk = Desk::new("").await;
     let reports = captures.iter().filter(|(name, _)| name.starts_with("report-") && *name != "report-saga-completed");
     let mut reports: Vec<_> = reports.map(|(_, capture)| capture.message.clone()).collect();
@@ -60,8 +61,9 @@ fn form(mut request: Message) -> impl PartialEq + std::fmt::Debug {
 }
 
 #[tokio::test]
+#[ignore = "needs ACKWELL_CAPTURES"]
 async fn requests_match_the_captured_ones() {
-    let Some(captures) = captures() else { return };
+    let captures = captures();
     let desk = Desk::new("").await;
     desk.stage.declare_queue("Returns.control").await;
     let returns = "9591aaa0-4d9c-4107-9a61-be12d1f12f50";

@@ -110,8 +110,9 @@ async fn a_request_that_fails_at_the_endpoint_ends_its_operation_in_either_form(
 }
 
 #[tokio::test]
+#[ignore = "needs ACKWELL_CAPTURES"]
 async fn the_captured_failures_find_their_timeout_and_their_operations() {
-    let Some(captures) = captures() else { return };
+    let captures = captures();
     let desk = Desk::new("").await;
     let id = "7754ced6-4cab-4790-9993-d49d5a76f96e";
     desk.report([Sample::new(id).requested().with("TriggerId", "675bca82-20f3-49ef-b117-3f8a64ee128c")]).await;
