@@ -12,6 +12,8 @@ use crate::{flow::quoted, time};
 /// The largest count of a rate, and the largest burst or concurrency.
 pub const MAX_COUNT: u32 = 1_000_000;
 
+/// Each period is stretched by at least 25 ms, so with a shorter one, much of the rate would go unused.
+const SHORTEST_PERIOD: Duration = Duration::from_millis(100);
 const LONGEST_PERIOD: Duration = Duration::from_secs(31 * 24 * 3600);
 
 /// A time on the database's clock, or a span of time, in microseconds.
@@ -29,8 +31,8 @@ impl Rate {
     pub fn new(count: u32, period: Duration) -> Result<Self, String> {
         if !(1..=MAX_COUNT).contains(&count) {
             Err(format!("a rate has from 1 to {MAX_COUNT} starts, not {count}"))
-        } else if !(Duration::from_millis(1)..=LONGEST_PERIOD).contains(&period) {
-            Err("a rate's period must be from 1ms to 31d".into())
+        } else if !(SHORTEST_PERIOD..=LONGEST_PERIOD).contains(&period) {
+            Err("a rate's period must be from 100ms to 31d; the starts are spread evenly over it".into())
         } else {
             Ok(Self { count, period })
         }
@@ -46,11 +48,9 @@ impl Rate {
         (self.period / 40).clamp(Duration::from_millis(25), Duration::from_secs(1))
     }
 
-    /// The time between two reserved starts. It makes up for the tolerance in each period, or in each second.
+    /// The time between two reserved starts. It makes up for the tolerance in each period.
     pub fn interval(self) -> Micros {
-        let span = self.period.max(Duration::from_secs(1));
-        let stretched = self.period.as_nanos() * (span + self.tolerance()).as_nanos() / span.as_nanos();
-        stretched.div_ceil(1000 * u128::from(self.count)) as Micros
+        (self.period + self.tolerance()).as_nanos().div_ceil(1000 * u128::from(self.count)) as Micros
     }
 
     /// The one that allows fewer starts in the long run.
@@ -172,7 +172,8 @@ mod tests {
             ("-1/s", "whole number"),
             ("0.5/s", "whole number"),
             ("10/", "with a unit"),
-            ("10/0s", "from 1ms"),
+            ("10/0s", "from 100ms"),
+            ("1/10ms", "from 100ms"),
             ("10/M", "minutes"),
             ("1/y", "to 31d"),
         ] {
@@ -195,10 +196,10 @@ mod tests {
         /// Each request has a pause before it, a worker's head start, and how late within the tolerance it begins.
         #[test]
         fn no_span_has_more_starts_than_the_rate_and_the_burst_allow(
-            (count, seconds, burst) in (1..40_u32, 1..4_i64, 1..6_u32),
+            (count, millis, burst) in (1..40_u32, 100..4000_i64, 1..6_u32),
             requests in prop::collection::vec((prop_oneof![9 => 0..9000_i64, 1 => 0..3600 * SECOND], 0..90_000_i64, 0.0..=1.0), 300),
         ) {
-            let rate = Rate::new(count, Duration::from_secs(seconds.unsigned_abs())).unwrap();
+            let rate = Rate::new(count, Duration::from_millis(millis.unsigned_abs())).unwrap();
             let (mut now, mut stored, mut starts) = (NOW, None::<Bucket>, Vec::new());
             for (pause, lead, lateness) in requests {
                 now += pause;
@@ -212,7 +213,7 @@ mod tests {
             starts.sort_unstable();
             for periods in 1..4 {
                 let allowed = (count * periods + burst - 1) as usize;
-                let span = Micros::from(periods) * seconds * SECOND;
+                let span = Micros::from(periods) * millis * 1000;
                 prop_assert!(starts.windows(allowed + 2).all(|run| run[allowed + 1] - run[0] >= span));
                 prop_assert!(burst > 1 || starts.windows(allowed + 1).all(|run| run[allowed] - run[0] >= span));
             }
