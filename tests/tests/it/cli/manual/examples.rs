@@ -11,9 +11,10 @@ use super::{Block, Page, blocks_in};
 use crate::cli::{PROGRAM, Ran, Shell, dev};
 
 /// In this order, as each leaves its marks on the demo.
-const DEMO_PAGES: [&str; 13] = [
+const DEMO_PAGES: [&str; 14] = [
     "guides/operate-a-fleet",
     "guides/send-commands",
+    "guides/run-heavy-work",
     "guides/inspect-commands",
     "guides/limit-rate-and-concurrency",
     "guides/debounce-cancel-and-expire",
