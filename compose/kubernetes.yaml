@@ -54,7 +54,7 @@ spec:
       containers:
         - name: worker
           # To pass options use `args`, as `command` would take the place of the image's init.
-          image: registry.example.com/ackwell:0.1.0
+          image: registry.example.com/ackwell:0.2.0
           ports:
             - { name: http, containerPort: 33333 }
           # A worker waits out an outage of its services, so that must not restart it.
