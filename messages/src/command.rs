@@ -61,7 +61,9 @@ impl Command {
             None => None,
             Some(value) => Some(match value.bytes() {
                 Some(bytes) => name("aggregate", bytes)?,
-                None => value.text().ok_or_else(|| bad_header(names::AGGREGATE, "must be text or a number"))?.into(),
+                None => {
+                    value.text().ok_or_else(|| bad_header(names::AGGREGATE, "must be a string or a number"))?.into()
+                }
             }),
         };
         let described = |bytes: &[u8]| text::identifier(&bytes[..bytes.len().min(MAX_NAME_BYTES)]).into_owned();
@@ -100,7 +102,7 @@ impl Command {
                 PRIORITY_FAILURE,
                 format!(
                     "with the AMQP priority {priority}, the broker lets this command overtake others of its aggregate. \
-                     Use the header `ackwell-priority` in its place, which keeps the order. A replay has no AMQP \
+                     Use the header `ackwell-priority` instead, which keeps the order. A replay has no AMQP \
                      priority"
                 ),
             )),
@@ -112,8 +114,9 @@ impl Command {
     pub fn tenant_by(&self, pointer: Option<&str>) -> Result<Option<String>, Cause> {
         let Some(pointer) = pointer.filter(|_| self.flow.tenant.is_none()) else { return Ok(self.flow.tenant.clone()) };
         let refusal = |problem| Cause::new("Ackwell.NoTenant", format!("the tenant pointer `{pointer}` {problem}"));
-        let found = value_at(&self.message.payload()?, pointer)
-            .map_err(|problem| refusal(format!("{problem}: put text or a number there, or `null` for no tenant")))?;
+        let found = value_at(&self.message.payload()?, pointer).map_err(|problem| {
+            refusal(format!("{problem}: put a string or a number there, or `null` for no tenant"))
+        })?;
         let checked = found.as_deref().map_or(Ok(()), |tenant| flow::check_name(tenant, flow::MAX_TENANT_BYTES));
         checked.map(|()| found).map_err(|problem| refusal(format!("finds no valid tenant: {problem}")))
     }
@@ -175,7 +178,7 @@ fn due(message: &Message) -> Result<Due, Cause> {
 pub fn aggregate_at(body: &[u8], pointer: &str) -> Result<Option<String>, Cause> {
     let (prefix, path) = pointer.split_at(pointer.find('/').unwrap_or(pointer.len()));
     let found = value_at(body, path).map_err(|problem| {
-        let remedy = "put text or a number there, or `null` for no aggregate";
+        let remedy = "put a string or a number there, or `null` for no aggregate";
         Cause::new("Ackwell.NoAggregate", format!("the aggregate pointer `{path}` {problem}: {remedy}"))
     })?;
     Ok(found.map(|found| text::identifier(text::truncate(&format!("{prefix}{found}"), MAX_NAME_BYTES)).into_owned()))

@@ -60,8 +60,8 @@ impl Eraser {
         }
         if solid.len() < MIN_DIGITS && solid.bytes().all(|byte| byte.is_ascii_hexdigit()) {
             return Err(format!(
-                "is too short to be specific, as times and ids have such digits by chance: give at least {MIN_DIGITS}, or \
-                 add what stands before them"
+                "is too short to be specific, as times and ids have such digits by chance: give at least {MIN_DIGITS}, \
+                 or include the text that precedes them"
             ));
         }
         let letters = solid.chars().filter(|it| !unicode_normalization::char::is_combining_mark(*it)).count();

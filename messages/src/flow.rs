@@ -94,7 +94,7 @@ impl FromStr for Expiry {
     fn from_str(written: &str) -> Result<Self, String> {
         time::parse(written).map(Self::At).or_else(|_| {
             let duration = time::parse_duration(written).map(Self::After);
-            duration.map_err(|error| format!("{error}; a time such as 2027-03-06T12:00:00Z would do too"))
+            duration.map_err(|error| format!("{error}; a time such as 2027-03-06T12:00:00Z is also accepted"))
         })
     }
 }
@@ -169,7 +169,7 @@ fn read<T>(headers: &Headers, name: &str, parse: impl Fn(&str) -> Result<T, Stri
     let Some(value) = headers.get(name).filter(|value| value.kind() != b'V') else { return Ok(None) };
     let written = match (value.bytes(), value.kind()) {
         (Some(bytes), _) => String::from_utf8(bytes.to_vec()).map_err(|_| bad_header(name, "is not UTF-8"))?,
-        (None, b'A' | b'F') => return Err(bad_header(name, "must be text or a number")),
+        (None, b'A' | b'F') => return Err(bad_header(name, "must be a string or a number")),
         (None, _) => value.to_string(),
     };
     (!written.is_empty()).then(|| parse(&written).map_err(|problem| bad_header(name, problem))).transpose()

@@ -39,7 +39,7 @@ pub fn value_at(body: &[u8], pointer: &str) -> Result<Option<String>, String> {
         // A lone surrogate is no text, but its spelling still names one value.
         [b'"', ..] => Ok(Some(serde_json::from_str(raw).unwrap_or_else(|_| raw.trim_matches('"').to_owned()))),
         [b'-' | b'0'..=b'9', ..] => Ok(Some(raw.to_owned())),
-        _ => Err("finds neither text nor a number".into()),
+        _ => Err("finds neither a string nor a number".into()),
     }
 }
 

@@ -26,11 +26,11 @@ const MAX_VALUE_BYTES: usize = 255;
 pub struct Limit {
     /// Its name.
     pub name: String,
-    /// The most commands that run at once, for each key.
+    /// The maximum number of commands that run concurrently, for each key.
     pub concurrency: Option<u32>,
     /// How often commands start, for each key.
     pub rate: Option<Rate>,
-    /// How many may start together under the rate, after a pause.
+    /// How many may start together under the rate, after an idle period.
     pub burst: u32,
     /// What gives a command its key.
     pub per: Per,

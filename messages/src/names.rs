@@ -61,7 +61,7 @@ pub const ORIGINAL_CC: &str = "ackwell-cc";
 pub const REPLAY_ID: &str = "ackwell-replay";
 /// On a replay that keeps its routing key: the one queue that it is for.
 pub const REPLAY_QUEUE: &str = "ackwell-replay-queue";
-/// On a message that was published anew before it could reach its delivery limit: the queue that it was in.
+/// On a message that was republished before it could reach its delivery limit: the queue that it was in.
 pub const MOVED_FROM: &str = "ackwell-moved-from";
 /// On a message that a source has read: its queue. The headers that follow count only together with this one.
 pub const SOURCE: &str = "ackwell-source";

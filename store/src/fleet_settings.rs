@@ -1,5 +1,5 @@
-//! The settings that bind the whole fleet. Each worker's heartbeat carries its own, and the lowest limit and the longest
-//! retention hold.
+//! The settings that bind the whole fleet. Each worker's heartbeat carries its own, and the lowest limit and the
+//! longest retention apply.
 
 use std::time::Duration;
 

@@ -151,7 +151,7 @@ fn objection(name: &str, value: &str) -> Option<String> {
         | ("sslnegotiation", "postgres") => return None,
         ("client_encoding", _) if value.replace('-', "").eq_ignore_ascii_case("utf8") => return None,
         ("connect_timeout", _) if value.parse::<u32>().is_ok_and(|seconds| !(1..5).contains(&seconds)) => return None,
-        ("connect_timeout", _) => "Remove it: each try to connect gets 5 seconds".into(),
+        ("connect_timeout", _) => "Remove it: every connection attempt has a timeout of 5 seconds".into(),
         ("channel_binding" | "require_auth" | "gssencmode", _) => format!("Ackwell cannot enforce it. {verify}"),
         ("target_session_attrs" | "load_balance_hosts", _) => format!("Remove it. {ONE_HOST}"),
         _ => format!("Remove it, or use one of sslmode, sslrootcert, {}", PASSED_ON.join(", ")),

@@ -59,7 +59,7 @@ async fn split(Split { id, pages }: Split, context: Context) -> HandlerResult {
 
 /// The batch keeps each member's result.
 async fn count(Count { html }: Count, context: Context) -> HandlerResult<Counts> {
-    // Work for the CPU gets a thread of its own, so that other commands go on.
+    // Work for the CPU gets a thread of its own, so that it does not block other commands.
     let counts = context.blocking(move |context| {
         let mut counts = Counts::new();
         // Nothing of a canceled run commits, so it can simply stop.

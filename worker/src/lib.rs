@@ -1,9 +1,9 @@
-//! Workers on RabbitMQ and PostgreSQL.
+//! A job queue and message worker on RabbitMQ and PostgreSQL.
 //!
 //! Any AMQP client publishes a command. A [`Worker`] records it in PostgreSQL, runs its handler, and commits the
 //! handler's SQL, events and outgoing messages together with the completion, once for each message id. Commands of one
-//! aggregate run in order across all workers, heavy ones run under a limit for the whole fleet, and waiting never
-//! costs an attempt. What fails for good goes to the error queue, from which it can be replayed.
+//! aggregate run in order across all workers, heavy ones run under a limit for the whole fleet, and waiting never uses
+//! an attempt. A command that fails permanently is stored, and an operator can replay it.
 //!
 //! ```no_run
 //! use ackwell::{Command, Context, Envelope, HandlerOptions, HandlerResult, Settings, Worker, sqlx};
@@ -43,15 +43,15 @@
 //! | To | Use |
 //! |---|---|
 //! | set a handler's order, timeout or attempts, or mark it heavy | [`HandlerOptions`] |
-//! | bound how many commands run at once, or how often they start | [`Limit`] |
+//! | limit how many commands run concurrently, or how often they start | [`Limit`] |
 //! | give a message a tenant, a priority, an expiry or a key | [`Envelope`] |
-//! | give up, or run later at no cost | [`HandlerError`] |
-//! | run SQL that needs an answer | [`Context::transaction`] |
+//! | reject a command, give up, or run it later without using an attempt | [`HandlerError`] |
+//! | run SQL whose results the handler needs | [`Context::transaction`] |
 //! | send a message from a handler; from an application's transaction | [`Context::send`]; [`enqueue`] |
-//! | send a message at the times of a cron line | [`Schedule`] |
+//! | send a message on a cron schedule | [`Schedule`] |
 //! | keep state as a stream of events | [`Aggregate`] |
 //! | run a process over time, with timeouts | [`Saga`] |
-//! | fan out, and go on when all is done | [`Batch`] |
+//! | fan out, and continue when every part has completed | [`Batch`] |
 //! | test a handler, with no broker | [`testing::TestWorker`] |
 //!
 //! The manual is in the repository's `docs` folder. It starts with `tutorial.md`, and

@@ -21,14 +21,15 @@ use uuid::Uuid;
 
 use crate::{features::parts::Starter, http::Server, support::setting::SettingsError};
 
-/// Why a worker could not start, or had to stop. Outages are not among the reasons: a worker waits those out.
+/// Why a worker could not start, or had to stop. An outage of the database or the broker causes no such error, because
+/// the worker waits for it to end.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum StartError {
     /// A setting or a handler's option is wrong.
     #[error(transparent)]
     Settings(#[from] SettingsError),
-    /// The database, a queue or the HTTP address cannot be used as it is. The text has the remedy.
+    /// The database, a queue or the HTTP address cannot be used as it is. The message says how to fix that.
     #[error("{0}")]
     Unusable(String),
     /// A part of the worker panicked.
@@ -48,7 +49,7 @@ pub struct Running {
 }
 
 impl Running {
-    /// Where it serves HTTP.
+    /// The address on which the worker serves HTTP.
     pub fn address(&self) -> SocketAddr {
         self.address
     }
@@ -65,7 +66,8 @@ impl Running {
         self.stop().await
     }
 
-    /// Stops taking work, gives running handlers `commands.shutdown_timeout` to end, and releases what is left.
+    /// Stops taking work, gives running handlers `commands.shutdown_timeout` to finish, and releases the remaining
+    /// commands to other workers.
     pub async fn stop(self) -> Result<(), StartError> {
         self.stopping.cancel();
         self.task.await.unwrap_or_else(|panic| Err(StartError::Internal(panic.to_string())))
@@ -166,7 +168,7 @@ async fn run(worker: Lifecycle, listener: TcpListener) -> Result<(), StartError>
     };
     stopping.cancel();
     health.set_problem("worker", Some("stopping".into()));
-    tracing::info!(event = "worker.stopping", "finishing the work under way");
+    tracing::info!(event = "worker.stopping", "finishing the work in progress");
     let _ = timeout(worker.shutdown_timeout + Duration::from_secs(10), join(&mut work)).await;
     flush.cancel();
     let _ = timeout(Duration::from_secs(3), join(&mut last)).await;

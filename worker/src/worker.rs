@@ -23,7 +23,7 @@ use crate::{
     settings::Settings,
 };
 
-/// A worker that has not started yet.
+/// Builds a worker: add handlers, limits and schedules to it, and then start it.
 ///
 /// ```no_run
 /// use ackwell::{Command, Context, HandlerResult, Settings, Worker};
@@ -108,14 +108,14 @@ impl Worker {
         self
     }
 
-    /// Declares a limit, which handlers can then [name](HandlerOptions::limit). One of the same name under `[[limits]]`
-    /// in the settings takes its place.
+    /// Declares a limit, which handlers can then [name](HandlerOptions::limit). A limit with the same name under
+    /// `[[limits]]` in the settings overrides it.
     pub fn limit(mut self, limit: Limit) -> Self {
         self.limits.push(limit);
         self
     }
 
-    /// Declares a schedule. One of the same name under `[[schedules]]` in the settings takes its place.
+    /// Declares a schedule. A schedule with the same name under `[[schedules]]` in the settings overrides it.
     pub fn schedule(mut self, schedule: Schedule) -> Self {
         self.schedules.push(schedule);
         self
@@ -128,7 +128,7 @@ impl Worker {
     }
 
     /// Sets the migrations for the handlers' own tables. They are applied right after Ackwell's, before any handler
-    /// runs, and by the `migrate` command. One that fails stops the start.
+    /// runs, and by the `migrate` command. If a migration fails, the worker refuses to start.
     ///
     /// Migrations that the database has and `migrator` lacks are ignored, so that an older worker can still start.
     pub fn migrations(mut self, mut migrator: Migrator) -> Self {

@@ -41,7 +41,7 @@ pub(super) fn describe(message: &Message, body: &[u8]) -> Result<Description, Ca
     };
     if is_wrapped {
         let event: Event<'_> = json::decode(body).map_err(|error| {
-            invalid(format!("it has no header `ce-specversion`, and its body is no event: {error}"))
+            invalid(format!("it has no header `ce-specversion`, and its body is not an event: {error}"))
         })?;
         let is_bytes = event.contains_key("data_base64");
         let own = event.into_iter().filter(|(name, _)| name != "data" && name != "data_base64");
@@ -55,7 +55,7 @@ pub(super) fn describe(message: &Message, body: &[u8]) -> Result<Description, Ca
     }
     let get = |name: &str| attributes.get(name).filter(|value| !value.is_empty()).cloned();
     let required =
-        |name| get(name).ok_or_else(|| invalid(format!("the attribute `{name}` is missing, empty or no text")));
+        |name| get(name).ok_or_else(|| invalid(format!("the attribute `{name}` is missing, empty or not a string")));
     let version = required("specversion")?;
     if !version.starts_with("1.") && version != "0.3" {
         return Err(invalid(format!("its `specversion` is `{}`, and not 1.0", quoted(&version))));

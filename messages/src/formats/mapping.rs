@@ -83,7 +83,7 @@ impl Mapping {
         };
         let types = select("type", &self.command_type)?.or(description.types).ok_or_else(|| {
             Cause::invalid(format!(
-                "the message has no type: say with `type` where the source `{}` finds it",
+                "the message has no type: set `type` on the source `{}` to say where the type is",
                 self.queue
             ))
         })?;
@@ -118,7 +118,7 @@ impl Selector {
         match self {
             Self::Text(text) => Ok(Some(text.clone().into())),
             Self::Header(name) => {
-                header(name).map(Some).ok_or_else(|| format!("the header `{name}` is missing, empty or no text"))
+                header(name).map(Some).ok_or_else(|| format!("the header `{name}` is missing, empty or not a string"))
             }
             Self::Pointer(pointer) => match json::value_at(json, pointer) {
                 Ok(found) => Ok(found.map(Vec::from)),

@@ -262,7 +262,7 @@ proptest! {
         prop_assert_eq!(Format::Celery.answers(&message, "in", &Ended::Completed(None), NOW).len(), 1);
     }
 
-    /// A message that keeps coming back is published anew as it was read.
+    /// A message that keeps coming back is republished as it was read.
     #[test]
     fn reading_twice_gives_the_same_payload(data in "\\PC{0,20}", id in "\\PC{1,9}") {
         let events = mapping(Format::CloudEvents);

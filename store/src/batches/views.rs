@@ -80,8 +80,8 @@ pub struct MemberRow {
     pub failure_id: Option<Uuid>,
 }
 
-/// Some of a batch's members, in the order of sending. With a `status`, those that have not ended, that ended without
-/// completing, or that completed. Results are left out once they have come to `max_bytes`.
+/// Some of a batch's members, in the order in which they were sent. With a `status`, those that have not ended, that
+/// ended without completing, or that completed. Results are left out once they have come to `max_bytes`.
 pub async fn members(
     db: &mut Db,
     batch: i64,

@@ -56,7 +56,7 @@ impl Endpoint {
                 return Err(BrokerError::Invalid("a broker URL that names certificates must be amqps://".into()));
             }
             if !secure && ca_file.is_some() {
-                let problem = "`amqp_ca_file` is set, but amqp:// sends everything in clear: write amqps://, or \
+                let problem = "`amqp_ca_file` is set, but amqp:// sends everything unencrypted: write amqps://, or \
                                remove `amqp_ca_file`";
                 return Err(BrokerError::Invalid(problem.into()));
             }

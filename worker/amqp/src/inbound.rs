@@ -135,7 +135,7 @@ impl Inbound {
 
     /// Content is copied out, so that a message that is kept does not keep the read buffer with it.
     fn content(&mut self, frame: &Frame) -> Result<Option<Event>, Violation> {
-        const UNEXPECTED: Violation = Violation("it sent message content out of turn");
+        const UNEXPECTED: Violation = Violation("it sent message content out of sequence");
         let index = self.partial.iter().position(|partial| partial.channel == frame.channel()).ok_or(UNEXPECTED)?;
         let partial = &mut self.partial[index];
         let mut payload = frame.payload();

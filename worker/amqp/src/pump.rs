@@ -49,7 +49,7 @@ async fn read(
         buffer.reserve(READ_BYTES);
         let Ok(count) = timeout(max_silence, socket.read_buf(&mut buffer)).await else {
             return Err(io::Error::other(format!(
-                "nothing came for {} s, not even a heartbeat",
+                "nothing was received for {} s, not even a heartbeat",
                 max_silence.as_secs()
             )));
         };

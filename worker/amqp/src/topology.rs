@@ -166,7 +166,11 @@ impl Topology {
         let declare = channel.exchange_declare(exchange, kind, durable, FieldTable::default());
         match self.link.call("declare an exchange", declare).await {
             Err(BrokerError::ChannelClosed { code: code::PRECONDITION_FAILED, text, .. }) => {
-                tracing::warn!(exchange = name, detail = text, "the exchange exists with other settings, and stays so");
+                tracing::warn!(
+                    exchange = name,
+                    detail = text,
+                    "the exchange exists with different settings, and is left unchanged"
+                );
                 Ok(!text.contains("inequivalent arg 'type'"))
             }
             result => result.map(|()| true),

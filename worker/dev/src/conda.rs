@@ -67,7 +67,7 @@ async fn install(service: Service, tool: &Path, prefix: &Path, context: &Context
 
     // One lock for both services, as the tools share a cache of packages.
     let lock = folder::lock(&cache.join("install.lock"), INSTALL_LIMIT).await?;
-    let lock = lock.ok_or_else(|| failed(format!("waited in vain for another install into {}", cache.display())))?;
+    let lock = lock.ok_or_else(|| failed(format!("timed out waiting for another install into {}", cache.display())))?;
     if prefix.join(COMPLETE).exists() {
         return Ok(());
     }

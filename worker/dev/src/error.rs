@@ -42,7 +42,7 @@ pub enum ServicesError {
     #[error("no private {0} was started")]
     LeftOut(Service),
     /// Text that names no [`Way`](super::Way).
-    #[error("{0:?} is no way to run the services: use auto, installed, conda or docker")]
+    #[error("{0:?} is not a way to run the services: use auto, installed, conda or docker")]
     UnknownWay(String),
     /// A file or a program could not be used.
     #[error("could not {action}: {cause}")]

@@ -34,7 +34,11 @@ pub(super) fn check(bin: &Path, folder: &Path) -> Result<(), String> {
     let program = bin.join("postgres");
     let output = unprivileged(guard::isolated(&program)).arg("--version").output();
     let Some(output) = output.ok().filter(|output| output.status.success()) else {
-        let user = if is_root() { " as the user `nobody`, which it must, as it refuses root" } else { "" };
+        let user = if is_root() {
+            " as the user `nobody`, which is needed because PostgreSQL refuses to run as root"
+        } else {
+            ""
+        };
         return Err(format!("{} does not run{user}", program.display()));
     };
     let version = String::from_utf8_lossy(&output.stdout);

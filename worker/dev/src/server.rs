@@ -178,7 +178,7 @@ async fn choose(service: Service, context: &Context) -> Result<(Way, Runner), Se
         }
     }
     if context.options.way != Way::Auto {
-        tried += "  The other ways were not tried, as this one was asked for.\n";
+        tried += "  No other way was tried, because this one was requested.\n";
     }
     Err(ServicesError::NoWay { service, tried })
 }

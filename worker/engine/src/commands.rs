@@ -88,7 +88,7 @@ impl Commands {
             store: store.clone(),
             registry: registry.clone(),
             signals: signals.clone(),
-            nacks: register(metrics, "heavy_nacks", "Deliveries that a full pool gave back"),
+            nacks: register(metrics, "heavy_nacks", "Deliveries that were nacked because the pool was full"),
             size: 0.into(),
         };
         let own = [(commands_source, None, None), (heavy_source, Some(pool), None)];

@@ -18,7 +18,7 @@ pub(crate) fn strict_filter<T: IntoParams + DeserializeOwned>(
     for (name, value) in parts {
         if !known.contains(name) && !aliases.contains(&name.as_str()) {
             return Err(ApiError::bad_request(format!(
-                "`{name}`: is no part of a filter; those are {}",
+                "`{name}`: is not a filter field; the fields are {}",
                 known.join(", ")
             )));
         } else if value.trim().is_empty() {

@@ -27,9 +27,9 @@ pub(crate) struct Pace {
 impl Pace {
     pub fn checked(self) -> ApiResult<Self> {
         match self.rate {
-            Some(rate) if !(0.001..=1e6).contains(&rate) => {
-                Err(ApiError::bad_request("`rate`: must be from 0.001 to 1000000 a second; leave it out for no limit"))
-            }
+            Some(rate) if !(0.001..=1e6).contains(&rate) => Err(ApiError::bad_request(
+                "`rate`: must be from 0.001 to 1000000 per second; leave it out for no limit",
+            )),
             _ => Ok(self),
         }
     }

@@ -253,7 +253,7 @@ async fn set_status(bulk: &Bulk, caller: &Caller, id: &str, (action, wanted): (&
         with_kind(&bulk.kinds, bulk::lock(&mut tx, id.parse().map_err(|_| unknown(id))?).await?, id)?;
     caller.require(kind.manage)?;
     let refusal = (job.finished_at.is_some() && job.status != wanted)
-        .then(|| format!("the job is over: its status is {:?}", job.status));
+        .then(|| format!("the job has finished: its status is {:?}", job.status));
     if refusal.is_none() {
         if job.status != wanted {
             job.round += i32::from(wanted == Status::Running);

@@ -26,28 +26,28 @@ Examples:
 pub(super) enum Action {
     /// List batches, newest first
     List {
-        /// Only those in this state
+        /// Only those with this status
         #[arg(long, ignore_case = true, value_parser = ["running", "failed", "completed"])]
         status: Option<String>,
         #[command(flatten)]
         limit: Limit,
     },
-    /// Show how far a batch has come, with its failed members
+    /// Show a batch's progress and its failed members
     Show {
         /// The batch's id
         id: String,
     },
-    /// List a batch's members with their results, in the order of sending
+    /// List a batch's members with their results, in the order in which they were sent
     Members {
         /// The batch's id
         id: String,
-        /// Only those in this state. A member that was rejected or canceled counts as failed
+        /// Only those with this status. A member that was rejected or canceled counts as failed
         #[arg(long, ignore_case = true, value_parser = ["pending", "failed", "completed"])]
         status: Option<String>,
         /// List this page
         #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..))]
         page: u32,
-        /// A page has this many members
+        /// The number of members per page
         #[arg(long, short = 'n', default_value_t = 50, value_parser = clap::value_parser!(u32).range(1..=1000))]
         limit: u32,
     },

@@ -29,7 +29,7 @@ use crate::{
 };
 
 pub(super) const EXAMPLES: &str = "\
-While it runs, the other commands in this folder find it by themselves. It takes its settings and handlers from
+While `dev` runs, other commands in this folder connect to it automatically. It reads settings and handlers from
 ackwell.toml and the environment, but never `database_url` or `amqp_url`.
 
 Examples:
@@ -128,7 +128,7 @@ impl Session<'_> {
             drop(shop);
         };
         running.run_until(signal).await.map_err(|error| {
-            Stop::from(error).note("If the data of an earlier run is in the way, start afresh with --reset.")
+            Stop::from(error).note("If data from an earlier run is the cause, start afresh with --reset.")
         })
     }
 
@@ -225,7 +225,7 @@ fn free_address(wanted: SocketAddr) -> SocketAddr {
     let mut nearby = (wanted.port()..=wanted.port().saturating_add(20)).map(with_port);
     let free = nearby.find(|address| TcpListener::bind(address).is_ok()).unwrap_or(with_port(0));
     if free != wanted {
-        output::say(format!("Port {} is taken, so the worker takes another", wanted.port()));
+        output::say(format!("Port {} is in use, so the worker listens on another", wanted.port()));
     }
     free
 }

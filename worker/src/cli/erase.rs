@@ -30,16 +30,16 @@ Examples:
 pub(super) struct Args {
     /// The text, or - to read it from standard input, which keeps it out of the shell's history
     text: String,
-    /// Also cancel and erase the commands that have not ended, and drop the messages that have not been sent
+    /// Also cancel and erase unfinished commands, and drop unsent messages
     #[arg(long)]
     unfinished: bool,
-    /// Also delete each event stream that has the text, whole
+    /// Also delete every event stream that contains the text, with all its events
     #[arg(long)]
     streams: bool,
-    /// Show what has the text, and change nothing
+    /// Show which records contain the text, and change nothing
     #[arg(long)]
     dry_run: bool,
-    /// Don't ask first
+    /// Do not ask for confirmation
     #[arg(long, short)]
     yes: bool,
     #[command(flatten)]

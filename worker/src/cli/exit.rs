@@ -11,10 +11,10 @@ Exit codes:
   1  failed: a command did not complete, a request was not applied, or doctor found a problem
   2  bad arguments, settings or input
   3  no such record
-  4  refused in the record's present state, or not confirmed
+  4  not possible in the record's current state, or you did not confirm
   5  the worker, broker or database cannot be reached
   6  the token is missing, wrong or not allowed to do that
-  7  gave up waiting; the work goes on
+  7  timed out waiting; the work continues
 130  interrupted";
 
 /// The exit codes, which scripts rely on.

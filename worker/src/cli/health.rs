@@ -11,7 +11,7 @@ use super::{
 };
 use crate::http::health::Healthy;
 
-pub(super) const EXAMPLES: &str = r#"It needs no token. It exits 0 or 1 and nothing else, as Docker asks of a probe.
+pub(super) const EXAMPLES: &str = r#"`health` needs no token. It always exits 0 or 1, as Docker requires of a probe.
 
 Examples:
   HEALTHCHECK CMD ["ackwell", "health"]
@@ -21,10 +21,10 @@ const ANSWER_TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(clap::Args)]
 pub(super) struct Args {
-    /// Only ask whether the process answers, not whether it is ready
+    /// Check only that the process answers, even if it is not ready
     #[arg(long)]
     live: bool,
-    /// Keep asking for this long, such as 30s
+    /// Retry for up to this long, such as 30s
     #[arg(long, value_name = "DURATION", value_parser = when::duration)]
     wait: Option<Duration>,
     #[command(flatten)]

@@ -46,7 +46,7 @@ enum Action {
         #[command(flatten)]
         change: Change,
     },
-    /// Go back to the values in the workers' settings
+    /// Restore the values from the workers' settings
     Reset {
         /// The limit's name
         name: String,
@@ -56,7 +56,7 @@ enum Action {
 #[derive(clap::Args)]
 #[group(required = true)]
 struct Change {
-    /// The most commands that run at once
+    /// The maximum number of commands that run concurrently
     #[arg(long, value_name = "NUMBER")]
     concurrency: Option<u32>,
     /// How often commands start, such as 10/s, 100/m or 5/10s

@@ -43,7 +43,12 @@ use exit::CliResult;
 use target::{Remote, Target};
 
 #[derive(Parser)]
-#[command(name = "ackwell", version, about = "Workers on RabbitMQ and PostgreSQL", max_term_width = 120)]
+#[command(
+    name = "ackwell",
+    version,
+    about = "A job queue and message worker on RabbitMQ and PostgreSQL",
+    max_term_width = 120
+)]
 #[command(after_help = exit::HELP)]
 struct Cli {
     #[command(subcommand)]
@@ -63,40 +68,40 @@ enum Command {
     Worker(serve::WorkerArgs),
     /// Bring the database's schema up to date
     Migrate,
-    /// Check the settings, the database and the broker, and say what to do
+    /// Check the settings, the database and the broker, and suggest fixes
     #[command(after_help = doctor::EXAMPLES)]
     Doctor(doctor::Args),
-    /// Ask a worker whether it is ready, as a container's probe
+    /// Check whether a worker is ready; suitable as a container probe
     #[command(after_help = health::EXAMPLES)]
     Health(health::Args),
     /// Publish a command
     #[command(after_help = send::EXAMPLES)]
     Send(Box<send::Args>),
-    /// Look at commands and flows; cancel, reschedule or rerun commands; or pause a type
+    /// Inspect, cancel, reschedule or rerun commands, or pause a command type
     #[command(after_help = commands::EXAMPLES)]
     Commands(Box<Group<commands::Action>>),
-    /// Look at batches: their progress, failed members and results
+    /// Inspect batches: their progress, failed members and results
     #[command(after_help = batches::EXAMPLES)]
     Batches(Group<batches::Action>),
-    /// Look at the limits on concurrency and rate, or change one
+    /// Inspect or change the concurrency and rate limits
     #[command(after_help = limits::EXAMPLES)]
     Limits(limits::Args),
-    /// Look at the schedules, or pause, resume or trigger one
+    /// Inspect, pause, resume or trigger cron schedules
     #[command(after_help = schedules::EXAMPLES)]
     Schedules(schedules::Args),
-    /// Look at event streams, append to one, or rebuild read models
+    /// Inspect or append to event streams, or rebuild read models
     #[command(after_help = streams::EXAMPLES)]
     Streams(Group<streams::Action>),
-    /// Look at the fleet's sagas: their state, messages and timeouts
+    /// Inspect the fleet's sagas: their state, messages and timeouts
     #[command(after_help = sagas::EXAMPLES)]
     Sagas(Group<sagas::Action>),
-    /// Look at saga timeouts, and move, fire or cancel them
+    /// Inspect, reschedule, trigger or cancel saga timeouts
     #[command(after_help = timeouts::EXAMPLES)]
     Timeouts(Box<Group<timeouts::Action>>),
-    /// Look at failed messages, and replay, archive or export them
+    /// Inspect, replay, archive or export failed messages
     #[command(after_help = errors::EXAMPLES)]
     Errors(Box<Group<errors::Action>>),
-    /// Remove a text, such as a person's address, from everything that is stored
+    /// Erase a string, such as an email address, from all stored data
     #[command(after_help = erase::EXAMPLES)]
     Erase(erase::Args),
     /// Follow, pause or stop a bulk action

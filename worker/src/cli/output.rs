@@ -93,7 +93,8 @@ pub(super) async fn confirm(action: &str, yes: bool) -> CliResult {
         return Ok(());
     }
     if !stdin().is_terminal() || !stderr().is_terminal() {
-        let refusal = Exit::Refused.because(format!("{action}? There is no terminal to ask on, so nothing was done"));
+        let refusal =
+            Exit::Refused.because(format!("{action}? There is no terminal to confirm on, so nothing was done"));
         return Err(refusal.note("Add --yes to go ahead."));
     }
     let _ = write!(stderr(), "{}? [y/N] ", paint(&stderr(), BOLD, action));

@@ -18,7 +18,7 @@ use crate::features::sagas::{
 };
 
 pub(super) const EXAMPLES: &str = "\
-A saga's timeouts are moved, fired and canceled with `timeouts`.
+To reschedule, trigger or cancel a saga's timeouts, use `timeouts`.
 
 Examples:
   ackwell sagas list --type Order
@@ -35,7 +35,7 @@ pub(super) enum Action {
         /// Only those with this key
         #[arg(long)]
         key: Option<String>,
-        /// Only those in this state [default: open]
+        /// Only those with this status [default: open]
         #[arg(long, ignore_case = true, value_parser = ["open", "completed", "all"])]
         status: Option<String>,
         #[command(flatten)]
@@ -46,7 +46,7 @@ pub(super) enum Action {
         /// The saga's id, or its type if a key follows
         #[arg(value_name = "ID|TYPE")]
         id_or_type: String,
-        /// The saga's key. Of several sagas that have had it, the newest is shown
+        /// The saga's key. If several sagas have had this key, the newest is shown
         key: Option<String>,
     },
 }
@@ -64,7 +64,7 @@ pub(super) async fn run(session: &Session, action: Action) -> CliResult {
             let id = match key {
                 Some(key) => newest(session, &id_or_type, &key).await?,
                 None => id_or_type.parse().map_err(|_| {
-                    let stop = Exit::BadInput.because(format!("`{id_or_type}` is no saga's id, which is a GUID"));
+                    let stop = Exit::BadInput.because(format!("`{id_or_type}` is not a saga id, which is a GUID"));
                     stop.note("Give the id, or the type and the key.")
                 })?,
             };
@@ -112,7 +112,7 @@ fn show(saga: &SagaDetail) -> CliResult {
         .print()?;
     if let Some(SagaMessage { id, .. }) = failed {
         let command = format!("{} errors show {}", output::program(), quoted(id));
-        output::say(format!("The saga goes on once that message is replayed or archived. See it with: {command}"));
+        output::say(format!("The saga continues once that message is replayed or archived. See it with: {command}"));
     }
     Ok(())
 }

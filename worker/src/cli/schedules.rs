@@ -40,7 +40,7 @@ enum Action {
     Show {
         /// The schedule's name
         name: String,
-        /// Count the next times from this one, and not from now
+        /// Calculate the next times from this time instead of now
         #[arg(long, value_name = "TIME", value_parser = when::due)]
         from: Option<DateTime<Utc>>,
     },
@@ -49,7 +49,7 @@ enum Action {
         /// The schedule's name
         name: String,
     },
-    /// Go on with the next tick; nothing is sent for the time of the pause
+    /// Resume at the next tick. Ticks that were missed during the pause are not sent
     Resume {
         /// The schedule's name
         name: String,
@@ -79,7 +79,7 @@ pub(super) async fn run(target: &Target, Args { action, remote }: Args) -> CliRe
         Action::Resume { name } => {
             let schedule: Answer<ScheduleView> = client.call(steer(&name, "resume")?).await?;
             let next = when::full(schedule.next.first().copied());
-            session.done(&schedule.json, format!("The schedule {name} goes on at {next}."))
+            session.done(&schedule.json, format!("The schedule {name} resumes at {next}."))
         }
         Action::Trigger { name } => {
             let triggered: Answer<Triggered> = client.call(steer(&name, "trigger")?).await?;

@@ -14,7 +14,7 @@ use super::{
 use crate::{Settings, Worker};
 
 pub(super) const EXAMPLES: &str = "\
-On the first signal it finishes the work under way and exits 0. On the second it exits at once.
+On the first signal, the worker finishes running commands and exits 0. On the second, it exits immediately.
 
 Examples:
   ackwell worker --config production.toml
@@ -22,7 +22,7 @@ Examples:
 
 #[derive(clap::Args)]
 pub(super) struct WorkerArgs {
-    /// Only check the schema, for when `migrate` runs as a step of its own
+    /// Check the schema without migrating it, for deployments that run `migrate` as a separate step
     #[arg(long)]
     no_migrate: bool,
 }
@@ -82,7 +82,7 @@ pub(super) fn stop_signal() -> CliResult<CancellationToken> {
                 _ = interrupt.recv() => {}
             }
             if stopping.is_cancelled() {
-                tracing::warn!(event = "worker.aborted", "stopping at once, on a second signal");
+                tracing::warn!(event = "worker.aborted", "stopping immediately after a second signal");
                 std::process::exit(Exit::Interrupted as i32);
             }
             stopping.cancel();

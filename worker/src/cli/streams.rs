@@ -47,7 +47,7 @@ pub(super) enum Action {
         #[arg(long, value_name = "REVISION", allow_negative_numbers = true)]
         expected_revision: Option<i64>,
     },
-    /// Fold read models anew from their events
+    /// Rebuild read models from their events
     Rebuild {
         /// The stream's id
         #[arg(required_unless_present = "kind", conflicts_with = "kind")]

@@ -26,7 +26,7 @@ pub(super) struct Target {
     /// The settings file [default: ackwell.toml, if there is one]
     #[arg(long, global = true, env = "ACKWELL_CONFIG", value_name = "FILE")]
     pub config: Option<PathBuf>,
-    /// Where `dev` keeps its data, and other commands look for it
+    /// The folder in which `dev` keeps its data, and by which other commands find a running `dev`
     #[arg(long, global = true, env = "ACKWELL_DATA_DIR", value_name = "DIR", default_value = dev_folder::DEFAULT)]
     pub data_dir: PathBuf,
     /// Use the running `dev`, even if the settings name other servers

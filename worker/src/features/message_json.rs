@@ -48,7 +48,7 @@ impl<'de> Deserialize<'de> for Text {
         if raw.starts_with(|first: char| first == '-' || first.is_ascii_digit()) {
             return Ok(Self(raw.to_owned()));
         }
-        serde_json::from_str(raw).map(Self).map_err(|_| D::Error::custom("expected text or a number"))
+        serde_json::from_str(raw).map(Self).map_err(|_| D::Error::custom("expected a string or a number"))
     }
 }
 
@@ -73,7 +73,7 @@ impl MessageJson<'_> {
             (None, None) => envelope,
         };
         let mut envelope = match (self.delay, self.at) {
-            (Some(_), Some(_)) => return Err(("at", "a message has either `delay` or `at`".into())),
+            (Some(_), Some(_)) => return Err(("at", "a message can have `delay` or `at`, but not both".into())),
             (Some(delay), None) => {
                 envelope.delay(time::parse_duration(&delay).map_err(|it| ("delay", it.to_string()))?)
             }

@@ -27,7 +27,7 @@ pub(crate) struct SagaRole {
     pub version: Option<u32>,
 }
 
-/// What becomes of a message that does not start a saga, and finds none.
+/// What happens to a message that finds no open saga and cannot start one.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
@@ -37,7 +37,7 @@ pub enum NotFound {
     Wait,
     /// It is ignored.
     Ignore,
-    /// It fails, also if the saga has completed.
+    /// The message fails, even if the saga has completed.
     Fail,
 }
 
@@ -83,7 +83,7 @@ impl SagaRole {
         flow::check_name(&self.saga_type, MAX_NAME_BYTES).map_err(|problem| format!("its saga's type {problem}"))?;
         let problem = match &self.key {
             _ if self.saga_type.contains([':', '/', '\\']) || self.saga_type.trim() != self.saga_type => {
-                "a saga's type has no `:`, no slash and no space at its ends"
+                "a saga's type must have no `:`, no slash, and no leading or trailing space"
             }
             _ if self.version == Some(0) => "a saga's `version` starts at 1",
             Some(key) if !key.starts_with('/') => "a saga's `key` must be a JSON pointer, such as /order",

@@ -26,7 +26,7 @@ pub(super) async fn document(Extension(Written(json)): Extension<Written>) -> im
     ([(header::CONTENT_TYPE, "application/json")], json)
 }
 
-/// Its parts are kept as JSON text. As trees, they would take more memory than all the rest of an idle worker.
+/// The parts are kept as JSON text, which takes far less memory than trees of values.
 #[derive(Default)]
 pub(super) struct Document {
     /// By path and method.

@@ -74,7 +74,9 @@ impl Server {
 async fn bounded(request: Request, next: Next) -> Response {
     let (status, detail) = match timeout(REQUEST_TIMEOUT, AssertUnwindSafe(next.run(request)).catch_unwind()).await {
         Ok(Ok(response)) => return response,
-        Ok(Err(_)) => (StatusCode::INTERNAL_SERVER_ERROR, "an internal error; the worker's log has it".into()),
+        Ok(Err(_)) => {
+            (StatusCode::INTERNAL_SERVER_ERROR, "an internal error occurred; the worker's log has the details".into())
+        }
         Err(_) => (StatusCode::SERVICE_UNAVAILABLE, format!("no answer within {REQUEST_TIMEOUT:?}")),
     };
     ApiError::new(status, detail).into_response()

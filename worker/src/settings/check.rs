@@ -76,8 +76,8 @@ impl Values {
         let is_unread = |name: &&String| !adoptable.contains(name) && !self.errors.extra_queues.contains(name);
         if let Some(name) = queues.adopt.iter().find(is_unread) {
             let problem = format!(
-                "`{}` is neither `queues.error` nor `queues.reports`, so nothing would consume it. To take in another \
-                 dead-letter queue, list it in `errors.extra_queues`",
+                "`{}` is neither `queues.error` nor `queues.reports`, so nothing would consume it. \
+                 To ingest another dead-letter queue, list it in `errors.extra_queues`",
                 printable(name)
             );
             return Err(SettingsError::of("queues.adopt", problem));
@@ -101,8 +101,8 @@ impl Values {
         let at_once = heavy.cluster_limit.min(heavy.concurrency);
         if heavy.queued_limit < at_once {
             let problem = format!(
-                "a pool counts running commands too, and this one runs {at_once} at once: raise it to {at_once} or \
-                 more, or lower `heavy.concurrency` or `heavy.cluster_limit`"
+                "the pool includes running commands, and this worker runs up to {at_once} concurrently: \
+                 raise it to {at_once} or more, or lower `heavy.concurrency` or `heavy.cluster_limit`"
             );
             return Err(SettingsError::of("heavy.queued_limit", problem));
         }
@@ -127,11 +127,11 @@ fn name(key: &str, value: &str) -> Checked {
     if value.is_empty() || value.len() > 240 || value.contains(char::is_control) || value.trim() != value {
         return Err(SettingsError::of(
             key,
-            "a name has 1 to 240 bytes, no control characters and no space at its ends",
+            "a name has 1 to 240 bytes, no control characters and no leading or trailing space",
         ));
     }
     if value.starts_with("amq.") {
-        return Err(SettingsError::of(key, "RabbitMQ keeps names that start with `amq.` for itself"));
+        return Err(SettingsError::of(key, "RabbitMQ reserves names that start with `amq.`"));
     }
     Ok(())
 }

@@ -228,7 +228,7 @@ fn refusal(text: &str) -> String {
     let day: Vec<_> = text.split(' ').next().unwrap_or_default().split(['/', '.', '-']).collect();
     let cause = match day[..] {
         [first, _, _] if first.len() <= 2 && day.iter().all(|part| part.parse::<u16>().is_ok()) => {
-            "is in a form that is read day first by some and month first by others: put the year first, as in 2027-03-06"
+            "could be read day first or month first: put the year first, as in 2027-03-06"
         }
         _ => "is not a time such as now, +2h, 30m ago, tomorrow 09:00, 2027-03-06 or 2027-03-06T12:00+01:00",
     };

@@ -49,7 +49,7 @@ pub(crate) fn decode(bytes: &[u8]) -> Result<String, String> {
 /// What a line that does not parse has picked up from a web page or a word processor, and may not show.
 pub(crate) fn oddity(line: &str) -> Option<&'static str> {
     if line.trim_start().starts_with("```") {
-        Some("take out the code fence")
+        Some("remove the code fence")
     } else if line.contains(['\u{A0}', '\u{202F}', '\u{200B}', '\u{FEFF}']) {
         Some("the line has a no-break space or an invisible one; type it again")
     } else if line.contains(['“', '”', '„', '‘', '’']) {

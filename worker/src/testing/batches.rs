@@ -16,7 +16,7 @@ use uuid::Uuid;
 use super::{TestWorker, fleet::Fleet};
 use crate::features::batches::{Addition, MAX_MEMBERS, MAX_RESULTS_BYTES, Member, Members, PARTICIPANT, Refusal};
 
-/// How far a batch has come.
+/// A batch's progress.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct BatchCounts {

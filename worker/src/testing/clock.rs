@@ -35,7 +35,7 @@ impl TestWorker {
     /// send, until none is left. The clock stays where it is.
     ///
     /// Ids, keys and expiry have their usual effects. A command that asks to be run later, or is throttled, waits for the
-    /// clock. Any other that does not complete has failed for good, and holds nothing back.
+    /// clock. Any other command that does not complete has failed permanently, and does not hold its aggregate.
     ///
     /// # Panics
     /// After more than [`TestWorker::max_runs`] commands, or if a handler does.
@@ -84,7 +84,7 @@ impl TestWorker {
         let last = || runs.last().map(|run| format!(", and the last run was a `{}`", run.command_type));
         assert!(
             count <= self.max_runs,
-            "more than {} messages fell due{}. If that is no endless loop, raise `TestWorker::max_runs`",
+            "more than {} messages fell due{}. If that is not an endless loop, raise `TestWorker::max_runs`",
             self.max_runs,
             last().unwrap_or_default()
         );

@@ -28,7 +28,7 @@ pub enum Outcome {
     Failed(String),
     /// It gave up, the body did not decode, or the aggregate or tenant pointer found nothing.
     GaveUp(String),
-    /// It said no, which is no failure.
+    /// The handler rejected the command, which is not a failure.
     Rejected(String),
     /// It asked to be run later: after this long, or else after `retry_delay`.
     Later(Option<Duration>),
@@ -122,7 +122,7 @@ impl Finished {
     /// The result.
     ///
     /// # Panics
-    /// If the run did not complete, or its result is no `T`.
+    /// If the run did not complete, or its result is not a `T`.
     #[track_caller]
     pub fn result<T: DeserializeOwned>(&self) -> T {
         self.expect_completed();
@@ -214,7 +214,7 @@ pub struct Sent {
     pub expires_in: Option<Duration>,
     /// Its key.
     pub key: Option<String>,
-    /// Whether it gives way to an earlier command with its key.
+    /// Whether it is canceled if an earlier command has its key.
     pub keep_first: bool,
     /// The cap on its debounce.
     pub max_delay: Option<Duration>,
@@ -270,7 +270,7 @@ impl Sent {
     /// The body, read as JSON.
     ///
     /// # Panics
-    /// If it is no `T`.
+    /// If the body is not a `T`.
     #[track_caller]
     pub fn json<T: DeserializeOwned>(&self) -> T {
         decoded(&self.body, "the body")

@@ -25,7 +25,8 @@
 //! # }
 //! ```
 //!
-//! To go on from there, [`TestWorker::deliver`] runs what has been sent, and [`TestWorker::advance`] moves the clock.
+//! To continue from there, [`TestWorker::deliver`] runs the messages that were sent, and [`TestWorker::advance`] moves
+//! the clock.
 
 mod batches;
 mod clock;
@@ -65,8 +66,9 @@ pub use self::{
     sagas::{PendingTimeout, StoredSaga},
 };
 
-/// A [`Worker`]'s own handlers, state, aggregates and schedules, with the default settings. [`TestWorker::run`] runs one
-/// command, once. What that sends waits until the test asks for its [delivery](TestWorker::deliver). Nothing is retried.
+/// Runs a [`Worker`]'s handlers, with its state, aggregates and schedules, under the default settings.
+/// [`TestWorker::run`] runs one command, once. The messages that the run sends wait until the test asks for their
+/// [delivery](TestWorker::deliver). Nothing is retried.
 ///
 /// Event streams, sagas and batches are in memory, and keep what completed runs commit. Time passes only when the test
 /// [moves the clock](TestWorker::advance).
@@ -80,16 +82,18 @@ pub struct TestWorker {
 }
 
 impl TestWorker {
-    /// With no database: buffered statements are listed but not run, and [`Context::transaction`] fails.
+    /// Creates a test worker with no database. Buffered statements are listed but not run, and [`Context::transaction`]
+    /// fails.
     ///
     /// # Panics
-    /// If the worker's handlers, aggregates, sagas or schedules would stop its start.
+    /// If the worker's handlers, aggregates, sagas or schedules are invalid, so that a real worker would refuse to
+    /// start.
     #[track_caller]
     pub fn new(worker: Worker) -> Self {
         Self::build(worker, None)
     }
 
-    /// With a database, in which a run's transaction and buffered statements commit if it completes. It needs the
+    /// Creates a test worker with a database. A run's SQL commits there if the run completes. The database needs the
     /// handlers' own tables, and none of Ackwell's.
     #[track_caller]
     pub fn with_database(worker: Worker, pool: PgPool) -> Self {
@@ -117,7 +121,7 @@ impl TestWorker {
     }
 
     /// Prepares the run of a [`Command`](crate::Command), or of an [`Envelope`] with an id, an aggregate or headers.
-    /// Await it to run it. A handler's panic is the test's.
+    /// Await it to run it. If the handler panics, so does the test.
     ///
     /// # Panics
     /// When awaited, if the message is not valid or the worker has no handler for its type.
@@ -139,7 +143,7 @@ impl TestWorker {
         Run::new(self, Input::Recorded(Box::new(arrival)))
     }
 
-    /// Gives an aggregate a past, by appending these events to its stream.
+    /// Gives an aggregate a history, by appending these events to its stream.
     ///
     /// # Panics
     /// If the worker lacks the aggregate, or an event cannot be stored.

@@ -64,7 +64,7 @@ impl PendingTimeout {
     /// The body, read as JSON.
     ///
     /// # Panics
-    /// If it is no `T`.
+    /// If the body is not a `T`.
     #[track_caller]
     pub fn json<T: DeserializeOwned>(&self) -> T {
         decoded(&self.body, "the body")

@@ -54,7 +54,8 @@ impl<'a> Details<'a> {
         if details.exception_type.is_empty() {
             details.exception_type = "Ackwell.UnknownFailure".into();
             if details.exception_message.is_empty() {
-                details.exception_message = format!("it arrived in `{source}` with no word of why it failed").into();
+                details.exception_message =
+                    format!("it arrived in `{source}` without the reason for its failure").into();
             }
         }
         let exchange = || details.published_to.as_ref().map(|(exchange, _)| exchange.clone());

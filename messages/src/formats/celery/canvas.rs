@@ -154,7 +154,9 @@ fn check_all(lists: &[&Signatures<'_>], depth: usize) -> Result<(), Cause> {
     let signatures = || lists.iter().copied().flatten().flatten();
     match signatures().count() {
         1.. if depth > MAX_DEPTH => Err(invalid(format!("its callbacks are nested more than {MAX_DEPTH} deep"))),
-        count if count > MAX_SIGNATURES => Err(invalid(format!("more than {MAX_SIGNATURES} tasks are to follow it"))),
+        count if count > MAX_SIGNATURES => {
+            Err(invalid(format!("more than {MAX_SIGNATURES} tasks follow it in chains and callbacks")))
+        }
         _ => signatures().try_for_each(|signature| Signature::decode(signature)?.check(depth)),
     }
 }

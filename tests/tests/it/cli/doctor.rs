@@ -56,8 +56,8 @@ async fn workers_that_disagree_on_what_binds_the_fleet_are_named_with_the_value_
     let host = hosts.fetch_one(stage.db()).await.unwrap();
     let [first, second] = workers.each_ref().map(|worker| format!("{host} (pid {})", worker.id()));
     let expected = [
-        format!("workers disagree on `heavy.cluster_limit`, and 2 holds: 10 on {second}; 2 on {first}"),
-        format!("workers disagree on `retention.errors`, and 20days holds: 15days on {first}; 20days on {second}"),
+        format!("workers disagree on `heavy.cluster_limit`, and 2 applies: 10 on {second}; 2 on {first}"),
+        format!("workers disagree on `retention.errors`, and 20days applies: 15days on {first}; 20days on {second}"),
     ];
     assert_eq!(disagreements().await, expected);
     workers[1].terminate().await;

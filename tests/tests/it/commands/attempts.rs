@@ -85,7 +85,7 @@ async fn a_timeout_costs_an_attempt_and_ends_the_handlers_statement() {
     ];
     stage.publish_all(QUEUE, scripts.iter().map(|(id, script)| command(id, STEP, None, script.clone()))).await;
     for (id, _) in scripts {
-        assert_says(&ends_as(&worker.api, id, "Failed", 2).await["error"], "did not end within 300ms");
+        assert_says(&ends_as(&worker.api, id, "Failed", 2).await["error"], "did not finish within 300ms");
     }
     until("the statement to end", async || number(&stage, SLEEPING).await == 0).await;
     assert_eq!(number(&stage, "select count(*) from effects").await, 0);

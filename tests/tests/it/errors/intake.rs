@@ -35,7 +35,7 @@ async fn messages_that_say_nothing_are_listed_and_replay_to_a_named_queue() {
     scene.until_count("", 3).await;
 
     for failure in scene.array("/api/errors").await {
-        assert_says(&failure["exception"]["message"], "no word of why it failed");
+        assert_says(&failure["exception"]["message"], "without the reason for its failure");
         let id = text(&failure["id"]);
         assert_says(&scene.replay(id).await["results"][0]["detail"], "replay it to a named queue");
         assert_says(&scene.failure_once(id, "/status", "unresolved").await["replay_problem"], "does not say where");

@@ -116,7 +116,7 @@ async fn any_other_outcome_has_no_effects() {
         ("down", Outcome::Unavailable("refused".into())),
         ("throttled", Outcome::Throttled(Some(HOUR))),
         ("transaction", Outcome::Failed("this test has no database; use `TestWorker::with_database`".into())),
-        ("hang", Outcome::Failed("the handler did not end within 10ms".into())),
+        ("hang", Outcome::Failed("the handler did not finish within 10ms".into())),
         ("fail", Outcome::Failed("broken".into())),
     ] {
         let run = worker.run(&note(text)).await;

@@ -97,7 +97,7 @@ async fn an_answer_that_never_ends_is_bounded_in_time_and_size() {
     let hasty = format!("[[handlers]]\ntype = 'Hasty'\n{url}\nmax_attempts = 1\ntimeout = '2s'");
     let worker = start(&stage, &format!("{url}\nmax_attempts = 1\n{hasty}")).await;
     let rows = [
-        ("Hasty", json!({"body": "{", "then": "silence"}), "did not end within 2s"),
+        ("Hasty", json!({"body": "{", "then": "silence"}), "did not finish within 2s"),
         ("Job", json!({"body": "{", "then": "break"}), "gave no whole answer"),
         ("Job", json!({"body": "{\"result\": \"", "then": "flood"}), "over the limit of 18 MiB"),
         ("Job", json!({"status": 500, "body": "é", "then": "flood"}), "500 Internal Server Error: éxxx"),

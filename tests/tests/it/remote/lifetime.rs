@@ -60,7 +60,7 @@ async fn a_timeout_kills_the_group_and_keeps_what_it_said() {
     stage.publish(QUEUE, &job("one", "wait")).await;
     let ended = worker.api.ended("one").await;
     assert_eq!(summary(&ended), "Failed 1 0");
-    assert_eq!(error(&ended), "the handler did not end within 3s; `sh` was killed: stuck here");
+    assert_eq!(error(&ended), "the handler did not finish within 3s; `sh` was killed: stuck here");
     family.gone("one").await;
 }
 

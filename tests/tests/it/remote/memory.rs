@@ -41,7 +41,7 @@ async fn a_large_reply_waits_for_memory_at_no_cost_and_a_small_one_does_not_wait
     assert_eq!(worker.api.ended("small").await["result"], 2);
 
     // This one began later than those that wait, so their timeouts would have run out too.
-    assert!(error(&worker.api.ended("silent").await).contains("did not end within"));
+    assert!(error(&worker.api.ended("silent").await).contains("did not finish within"));
     for id in ["large", "broken", "program"] {
         assert_eq!(summary(&worker.api.get(&format!("/api/commands/{id}")).await.json()), "Running 0 0", "{id}");
     }

@@ -103,9 +103,9 @@ async fn a_malformed_change_fails_the_attempt_and_starts_no_saga() {
         (timeout(r#""delay": "1s""#), "needs a `name`"),
         (timeout(r#""name": "t""#), "needs `delay` or `at`"),
         (timeout(r#""name": "t", "delay": "soon""#), "`saga.timeouts[0].delay`"),
-        (timeout(r#""name": "t", "delay": "1s", "heavy": true"#), "is not `heavy`"),
-        (timeout(r#""name": "t", "delay": "1s", "aggregate": "a""#), "has no `aggregate`"),
-        (timeout(r#""name": "t", "delay": "1s", "key": "k""#), "has no `key`"),
+        (timeout(r#""name": "t", "delay": "1s", "heavy": true"#), "or `heavy`"),
+        (timeout(r#""name": "t", "delay": "1s", "aggregate": "a""#), "cannot have an `aggregate`"),
+        (timeout(r#""name": "t", "delay": "1s", "key": "k""#), "cannot have `key`"),
     ];
     stage.publish_all(QUEUE, rows.iter().map(|(reply, cause)| replying(cause, "Placed", cause, reply))).await;
     for (_, cause) in rows {
@@ -118,11 +118,11 @@ async fn a_malformed_change_fails_the_attempt_and_starts_no_saga() {
 #[test]
 fn a_wrong_role_stops_the_start_and_is_named() {
     for (handler, cause) in [
-        ("saga = { type = 'Order', key = '/id' }\naggregate = '/id'", "neither `aggregate` nor `heavy`"),
-        ("saga = { type = 'Order', key = '/id' }\nheavy = true", "neither `aggregate` nor `heavy`"),
+        ("saga = { type = 'Order', key = '/id' }\naggregate = '/id'", "combined with `aggregate` or `heavy`"),
+        ("saga = { type = 'Order', key = '/id' }\nheavy = true", "combined with `aggregate` or `heavy`"),
         ("saga = { type = 'Order', key = 'id' }", "must be a JSON pointer"),
         ("saga = { type = 'Order', starts = true }", "needs its `key`"),
-        ("saga = { type = 'A:B' }", "has no `:`"),
+        ("saga = { type = 'A:B' }", "must have no `:`"),
         ("saga = { key = '/id' }", "`type`"),
         ("saga = 'Order'", "a table such as"),
         ("saga = { type = 'Order', not_found = 'drop' }", "`wait`, `ignore`, `fail`"),

@@ -1,4 +1,4 @@
-//! Ticks that fall due while the last one's command has not ended.
+//! Ticks that fall due while the previous tick's command has not finished.
 
 use super::*;
 

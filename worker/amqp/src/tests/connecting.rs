@@ -49,7 +49,7 @@ async fn a_silent_link_ends_the_subscription() {
     proxy.strike(Fault::Silence);
 
     let error = soon(subscription.next_batch(1, 1)).await.unwrap_err();
-    assert!(error.to_string().contains("nothing came for 4 s"), "{error}");
+    assert!(error.to_string().contains("nothing was received for 4 s"), "{error}");
     assert!(!subscription.handle().is_alive());
 }
 

@@ -59,7 +59,7 @@ impl Receipts {
         };
         let Some(Some(own)) = ended else {
             self.end_transaction(lease.id()).await.map_err(Problem::of_store)?;
-            let problem = format!("its statements did not end within {}", humantime::format_duration(time_limit));
+            let problem = format!("its statements did not finish within {}", humantime::format_duration(time_limit));
             return ended.map_or(Ok(None), |_| Err(Problem::Failed(Cause::new("Ackwell.Timeout", problem))));
         };
         let silent = |_| Problem::Outage(format!("the database did not answer within {BOOKKEEPING_TIMEOUT:?}"));

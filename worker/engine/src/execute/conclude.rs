@@ -224,7 +224,7 @@ impl Conclusions {
                     event = "command.withdrawn",
                     command_id,
                     command_type,
-                    "expired or replaced before its run"
+                    "the command expired or was replaced before it ran"
                 );
                 Event::Canceled
             }
@@ -264,7 +264,12 @@ impl Conclusions {
                 Event::Postponed
             }
             End::Release | End::Keep { .. } => {
-                tracing::debug!(event = "command.released", command_id, command_type, "given back at no cost");
+                tracing::debug!(
+                    event = "command.released",
+                    command_id,
+                    command_type,
+                    "released without using an attempt"
+                );
                 Event::Released
             }
         };

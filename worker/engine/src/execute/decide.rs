@@ -115,7 +115,9 @@ pub(super) fn decide(policy: &Policy, past: Past, problem: Problem, jitter: f64)
         Problem::Conflict(Conflict { note, .. }) => wait(WaitReason::Conflict, SECOND.mul_f64(jitter), Some(note)),
         Problem::Outage(note) if is_overdue && past.database_well_for >= policy.unavailable_after => {
             let waited = humantime::format_duration(policy.unavailable_after);
-            let problem = format!("for {waited}, every run lost the database while that was otherwise well: {note}");
+            let problem = format!(
+                "for {waited}, every run lost its database connection, although the server was healthy: {note}"
+            );
             Next::Fail(Cause::new("Ackwell.StatementFailed", problem))
         }
         Problem::Outage(note) => wait(WaitReason::Outage, SECOND.mul_f64(jitter), Some(note)),

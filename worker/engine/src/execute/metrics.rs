@@ -33,8 +33,7 @@ pub(crate) struct RunMetrics(HashMap<i64, ([Counter; EVENTS.len()], Histogram)>)
 
 impl RunMetrics {
     pub fn new(handlers: &Registry, registry: &mut metrics::Registry) -> Self {
-        let outcomes: Counters =
-            metrics::register(registry, "command_outcomes", "What became of runs, by type and outcome");
+        let outcomes: Counters = metrics::register(registry, "command_outcomes", "Handler runs, by type and outcome");
         let durations: Family<_, _, fn() -> Histogram> =
             Family::new_with_constructor(|| Histogram::new(exponential_buckets(0.001, 4.0, 10)));
         registry.register("command_run_seconds", "How long handlers ran, by type", durations.clone());

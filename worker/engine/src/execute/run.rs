@@ -86,7 +86,7 @@ pub async fn run(
 
 /// What the handler said as it stopped may tell where it was stuck.
 fn timed_out(limit: Duration, last_error: Option<HandlerError>) -> Problem {
-    let problem = format!("the handler did not end within {}", humantime::format_duration(limit));
+    let problem = format!("the handler did not finish within {}", humantime::format_duration(limit));
     Problem::Failed(if let Some(Problem::Failed(said)) = last_error.map(|error| *error.problem) {
         Cause::new("Ackwell.Timeout", format!("{problem}; {}", said.message)).with_detail(&said.detail)
     } else {

@@ -203,7 +203,7 @@ impl Runner {
         };
         let Some(slot) = slot.filter(is_due) else { return self.gives_back = true };
         if *crashes > 0 && *crashes >= self.executor.max_crashes {
-            let problem = format!("{crashes} workers died while it ran; it may be what kills them");
+            let problem = format!("{crashes} workers died while this command ran, so it may be a poison message");
             return self.executor.conclusions.fail_unrun(&mut self.turn, Cause::new("Ackwell.Crashed", problem), true);
         }
         self.ended.has_run = true;
@@ -419,7 +419,7 @@ impl Runner {
             tracing::warn!(
                 event = "lease.lost",
                 command_id,
-                "the command is no longer this worker's; its run is dropped"
+                "this worker has lost the command's lease, so the run is discarded"
             );
         }
         if is_committed {

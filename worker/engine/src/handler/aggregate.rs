@@ -8,9 +8,10 @@ use serde_json::value::{RawValue, to_raw_value};
 
 use super::{Context, HandlerResult, changes::invalid, kind};
 
-/// A state that is folded from a stream of events. Its `Default` is the state before the first.
+/// An event-sourced state, which is computed from a stream of events. Its `Default` is the state before the first
+/// event.
 ///
-/// Add it with `Worker::aggregate`, and get at it with [`Context::load`].
+/// Add it with `Worker::aggregate`, and load it with [`Context::load`].
 ///
 /// ```
 /// use ackwell::{Aggregate, Context, HandlerResult};
@@ -44,14 +45,16 @@ use super::{Context, HandlerResult, changes::invalid, kind};
 /// }
 /// ```
 pub trait Aggregate: Default + Clone + Serialize + DeserializeOwned + Send + Sync + 'static {
-    /// What the ids of its streams start with: the `account` of `account-7`. Letters, digits, `_` and `.`.
+    /// The prefix of the aggregate's stream ids, such as `account` in `account-7`. It may contain letters, digits, `_`
+    /// and `.`.
     const KIND: &'static str;
 
-    /// Change it when the state's fields or the fold change. Stored states of another version are folded anew.
+    /// Change this when the state's fields or `apply` change. Stored states of another version are rebuilt from their
+    /// events.
     const VERSION: u32 = 1;
 
     /// Whether the state is a read model: others can query it, and commands wait for it to catch up with what other
-    /// services append. Without one, a load folds the events since a private snapshot.
+    /// services append. If this is false, a load applies the events that follow a private snapshot.
     const READ_MODEL: bool = true;
 
     /// Whether its events are published to `events.exchange`, in the order of their stream.
@@ -60,7 +63,7 @@ pub trait Aggregate: Default + Clone + Serialize + DeserializeOwned + Send + Syn
     /// An enum in serde's default form. A variant's name is the event's type, and its content the data.
     type Event: Serialize + DeserializeOwned;
 
-    /// Folds one event into the state. The result must depend on nothing else.
+    /// Applies one event to the state. The result must depend only on the state and the event.
     fn apply(&mut self, event: Self::Event);
 
     /// The id of the stream of one aggregate, which is also its name in [`Envelope::aggregate`](super::Envelope::aggregate).
@@ -88,7 +91,7 @@ impl<A: Aggregate> Loaded<A> {
         self.revision > NO_STREAM
     }
 
-    /// Folds an event into the state now, and appends it when the command completes.
+    /// Applies an event to the state now, and appends it when the command completes.
     pub fn emit(&mut self, event: A::Event) -> HandlerResult {
         self.add(&event, None)
     }

@@ -40,9 +40,9 @@ use crate::base::{lock, telemetry};
 /// The most JSON that a command's progress may have.
 pub const MAX_PROGRESS_BYTES: usize = 4096;
 
-/// The command that a handler runs, and all that it can do about it.
+/// Gives a handler its command's metadata, and lets it run SQL, send messages and append events.
 ///
-/// What it buffers or does in its transaction commits together with the command's completion, exactly once, or not at
+/// These effects commit together with the command's completion, exactly once, or not at
 /// all. Anything else that a handler does may happen again in a later run.
 #[derive(Clone)]
 pub struct Context(Arc<Run>);
@@ -111,7 +111,8 @@ impl Context {
         self.0.command.tenant.as_deref()
     }
 
-    /// The command's priority. A command that it sends inherits it, unless that one or its handler has a priority.
+    /// The command's priority. Commands that this run sends inherit it, unless they or their handlers have a priority
+    /// of their own.
     pub fn priority(&self) -> Priority {
         self.0.command.priority
     }
@@ -121,15 +122,15 @@ impl Context {
         self.0.command.attempt
     }
 
-    /// The body, as it arrived. A compressed one is still compressed. For a command from a source, it is the part that the
-    /// source gives to handlers, which is never compressed.
+    /// The body, as it arrived. A compressed body is still compressed. For a command from a source, it is the part that
+    /// the source gives to handlers, which is never compressed.
     pub fn body(&self) -> &[u8] {
         let message = self.message();
         let payload = self.0.payload.get_or_init(|| message.source().and_then(|_| message.payload().ok()));
         payload.as_ref().unwrap_or(&message.body)
     }
 
-    /// A header of the message, if it is text or a number.
+    /// A header of the message, if it is a string or a number.
     pub fn header(&self, name: &str) -> Option<Cow<'_, str>> {
         self.0.command.message.headers.text(name)
     }
@@ -148,8 +149,8 @@ impl Context {
         })
     }
 
-    /// Buffers a statement. It runs after the handler has ended, in a transaction that other commands may share unless
-    /// it changes a setting. If it fails, this attempt fails. `commit`, `rollback` and the like are refused.
+    /// Buffers a statement. It runs after the handler has returned, in a transaction that other commands may share
+    /// unless it changes a setting. If it fails, this attempt fails. `commit`, `rollback` and the like are refused.
     pub fn sql(&self, query: Query<'_, Postgres, PgArguments>) -> HandlerResult {
         let statement = Statement::new(query)?;
         self.effects().add_statement(statement)
@@ -192,7 +193,8 @@ impl Context {
     }
 
     /// When the command completes, cancels the waiting command that has this [key](Envelope::key) and the same tenant, if
-    /// there is one. One that is running goes on, but is not retried. The messages that this run sends are not affected.
+    /// there is one. A command that is already running continues, but is not retried. The messages that this run sends
+    /// are not affected.
     pub fn cancel_key(&self, key: impl Into<String>) -> HandlerResult {
         let key = key.into();
         flow::check_name(&key, flow::MAX_KEY_BYTES)
@@ -203,13 +205,13 @@ impl Context {
         Ok(())
     }
 
-    /// Like [`Context::send`], for a message that is held back for `delay`.
+    /// Like [`Context::send`], but delays the message by `delay`.
     pub fn schedule(&self, delay: Duration, message: impl Into<Envelope>) -> HandlerResult {
         self.send(message.into().delay(delay))
     }
 
-    /// Like [`Context::send`], to the queue in the header `NServiceBus.ReplyToAddress` or the `reply_to` property. The
-    /// error gives up the command if it has neither.
+    /// Like [`Context::send`], to the queue in the header `NServiceBus.ReplyToAddress` or the `reply_to` property. If
+    /// the command has neither, this returns an error that fails the command without a retry.
     pub fn reply(&self, message: impl Into<Envelope>) -> HandlerResult {
         let queue = self.reply_queue().ok_or_else(|| {
             HandlerError::give_up(format!("cannot reply: the command has no `reply_to` and no `{}`", names::REPLY_TO))
@@ -217,31 +219,31 @@ impl Context {
         self.send(message.into().queue(String::from_utf8_lossy(queue)).header(names::MESSAGE_INTENT, "Reply"))
     }
 
-    /// Shows how far the run has got, as the command's `progress`. The latest value is stored twice a second. One that
-    /// is not JSON of at most 4 KiB is left out.
+    /// Reports the run's progress, which the API shows as the command's `progress`. The latest value is stored twice a
+    /// second. A value that cannot be written as at most 4 KiB of JSON is ignored.
     pub fn progress(&self, progress: impl Serialize) {
         if let Some(json) = serde_json::to_string(&progress).ok().filter(|json| json.len() <= MAX_PROGRESS_BYTES) {
             self.host().report(self.0.command.seq, json);
         }
     }
 
-    /// Whether the run must stop: it was canceled or timed out, its lease is lost, or the worker is ending. Nothing of
-    /// it will commit.
+    /// Whether the run must stop: it was canceled or timed out, its lease is lost, or the worker is shutting down. None
+    /// of its effects will commit.
     pub fn is_cancelled(&self) -> bool {
         self.0.heeds_cancel.store(true, Relaxed);
         self.0.scope.cancel.is_cancelled()
     }
 
-    /// Completes when the run must stop. A handler that asks has up to half a second to clean up; any other is dropped
-    /// at once, at its next `await`.
+    /// Completes when the run must stop. A handler that has checked for cancellation gets up to half a second to clean
+    /// up. Any other handler is dropped at its next `await`.
     pub async fn cancelled(&self) {
         self.0.heeds_cancel.store(true, Relaxed);
         self.0.scope.cancel.cancelled().await;
     }
 
-    /// Runs CPU-bound or blocking work on a thread of its own, so that other commands go on.
+    /// Runs CPU-bound or blocking work on a thread of its own, so that it does not block other commands.
     ///
-    /// A thread cannot be stopped, so the work should look at [`Context::is_cancelled`]. After a timeout or a cancel,
+    /// A thread cannot be stopped, so the work should check [`Context::is_cancelled`]. After a timeout or a cancel,
     /// the command keeps its lease and its permit until the work ends, for up to one more timeout.
     pub async fn blocking<T: Send + 'static>(&self, work: impl FnOnce(&Context) -> T + Send + 'static) -> T {
         let (context, runtime, tracked) = (self.clone(), tokio::runtime::Handle::current(), self.0.blocking.token());

@@ -23,7 +23,7 @@ use uuid::Uuid;
 
 use super::Command;
 
-/// A message to send, with all that can be said about it. A reference to a [`Command`] converts into one.
+/// A message to send, with its destination and delivery options. A reference to a [`Command`] converts into one.
 ///
 /// ```
 /// use ackwell::Envelope;
@@ -75,73 +75,76 @@ impl Envelope {
         }
     }
 
-    /// Its message id, in the place of a generated one. A fleet runs one command for each id.
+    /// Sets the message id, which is otherwise generated. A fleet runs one command for each id.
     pub fn id(self, id: impl Into<String>) -> Self {
         Self { id: Some(id.into()), ..self }
     }
 
-    /// The queue that it goes to. With none, it is a command to this fleet.
+    /// Sends the message to this queue. Without a queue, the message is a command to this fleet.
     pub fn queue(self, queue: impl Into<String>) -> Self {
         Self { queue: Some(queue.into()), ..self }
     }
 
-    /// Publishes it to this exchange, in the place of a queue. The exchange must exist, but no queue has to be bound to it.
+    /// Publishes the message to this exchange instead of a queue. The exchange must exist, but no queue has to be bound
+    /// to it.
     pub fn exchange(self, exchange: impl Into<String>, routing_key: impl Into<String>) -> Self {
         Self { exchange: Some((exchange.into(), routing_key.into())), ..self }
     }
 
-    /// The aggregate in whose order it runs.
+    /// Sets the aggregate. Commands of one aggregate run one at a time, in order.
     pub fn aggregate(self, aggregate: impl Into<String>) -> Self {
         Self { aggregate: Some(aggregate.into()), ..self }
     }
 
-    /// Holds it back for this long.
+    /// Delays the message by this long.
     pub fn delay(self, delay: Duration) -> Self {
         Self { due: Due::After(delay), ..self }
     }
 
-    /// Holds it back until this time.
+    /// Delays the message until this time.
     pub fn at(self, time: impl Into<DateTime<Utc>>) -> Self {
         Self { due: Due::At(time.into()), ..self }
     }
 
-    /// Sends it to this fleet's heavy queue.
+    /// Sends the message to this fleet's heavy queue.
     pub fn heavy(self) -> Self {
         Self { heavy: true, ..self }
     }
 
-    /// Whose work it is, in the place of the sender's tenant. Tenants take turns.
+    /// Sets the tenant, which is otherwise inherited from the sender. Tenants share the workers fairly.
     pub fn tenant(self, tenant: impl AsRef<str>) -> Self {
         self.only_header(names::TENANT, tenant.as_ref())
     }
 
-    /// Its priority, in the place of its handler's or its sender's.
+    /// Sets the priority, overriding that of the command's handler and that of its sender.
     pub fn priority(self, priority: Priority) -> Self {
         self.only_header(names::PRIORITY, priority.name())
     }
 
-    /// It is canceled if it has not started within this time of being recorded.
+    /// Cancels the command if it has not started within this time of being recorded.
     pub fn expires_in(self, duration: Duration) -> Self {
         self.only_header(names::EXPIRES, &format!("{}ms", duration.min(time::MAX_DURATION).as_millis()))
     }
 
-    /// It is canceled if it has not started by this time.
+    /// Cancels the command if it has not started by this time.
     pub fn expires_at(self, time: impl Into<DateTime<Utc>>) -> Self {
         self.only_header(names::EXPIRES, &time.into().to_rfc3339_opts(SecondsFormat::Micros, true))
     }
 
-    /// It replaces the waiting command that has this key and the same tenant. If one is running, it runs after that one.
-    /// With [`Envelope::delay`], this is a debounce.
+    /// Sets a key. The command replaces the waiting command that has the same key and tenant, or runs after a running
+    /// one. With [`Envelope::delay`], this is a debounce.
     pub fn key(self, key: impl AsRef<str>) -> Self {
         self.only_header(names::KEY, key.as_ref())
     }
 
-    /// If a command with its [key](Envelope::key) waits or runs, this one is canceled in its place.
+    /// If a command with its [key](Envelope::key) is waiting or running, cancels this new command instead of replacing
+    /// the earlier one.
     pub fn keep_first(self) -> Self {
         self.only_header(names::KEEP_FIRST, "true")
     }
 
-    /// However often commands with its [key](Envelope::key) replace each other, one runs this long after the first.
+    /// Caps a debounce. However often commands with this [key](Envelope::key) replace each other, one falls due at most
+    /// this long after the first arrived.
     pub fn max_delay(self, delay: Duration) -> Self {
         self.only_header(names::MAX_DELAY, &format!("{}ms", delay.min(time::MAX_DURATION).as_millis()))
     }
@@ -201,7 +204,7 @@ impl Envelope {
             (_, Due::After(delay)) if delay > time::MAX_DURATION => Err("its delay is over 100 years".into()),
             _ if self.heavy && self.queue.is_some() => Err("`heavy` names a queue already".into()),
             _ if exchange.is_some() && (self.heavy || self.queue.is_some()) => {
-                Err("it goes to an exchange, so it has no `queue` and is not `heavy`".into())
+                Err("a message for an exchange cannot have `queue` or `heavy`".into())
             }
             _ if self.queue.iter().chain(&exchange).chain(&routing_key).any(|name| name.contains('\0')) => {
                 Err("its queue, exchange or routing key has a NUL".into())
@@ -294,7 +297,7 @@ impl Sender {
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum EnqueueError {
-    /// The message cannot be sent as it is. The transaction is unharmed.
+    /// The message cannot be sent as it is. The transaction can still be used.
     #[error("{0}")]
     Invalid(String),
     /// The database refused, perhaps because no worker has set up Ackwell's schema in it.

@@ -16,8 +16,8 @@ pub type HandlerResult<T = ()> = Result<T, HandlerError>;
 
 /// Why a handler did not complete its command. Nothing of the run commits.
 ///
-/// `?` and `.into()` turn any error or text into a failed attempt, which is retried. The functions here give the other
-/// outcomes.
+/// `?` and `.into()` turn any error or string into a failed attempt, which is retried. The functions here give the
+/// other outcomes.
 #[derive(Debug)]
 pub struct HandlerError {
     #[doc(hidden)]
@@ -40,7 +40,7 @@ pub enum Problem {
     TooEarly(Duration, Cause),
     /// This worker cannot run this one command, and another may.
     Unfit(String),
-    /// Ackwell's database is away.
+    /// Ackwell's database is unavailable.
     Outage(String),
 }
 
@@ -115,41 +115,44 @@ impl Problem {
 }
 
 impl HandlerError {
-    /// Says no to the command, as to a withdrawal from an empty account. It ends as `Rejected` with this reason. That
-    /// is no failure: no operator has to act, and its aggregate goes on.
+    /// Rejects the command for a business reason, such as a withdrawal from an empty account. The command finishes as
+    /// `Rejected`. That is not a failure: no operator has to act, and the aggregate's next command runs.
     pub fn reject(reason: impl Display) -> Self {
         Problem::Rejected(reason.to_string()).into_error()
     }
 
-    /// Fails the command at once, as no retry could help. An operator can replay it, and its aggregate waits for that.
+    /// Fails the command without a retry, for errors that no retry could fix. The command holds its aggregate until an
+    /// operator replays, archives or cancels it.
     pub fn give_up(reason: impl Display) -> Self {
         Problem::GaveUp(Cause::new("Ackwell.GaveUp", reason.to_string())).into_error()
     }
 
-    /// Runs the command again after `retry_delay`, at no cost.
+    /// Runs the command again after `retry_delay`, without using an attempt.
     pub fn later() -> Self {
         Problem::Later(None).into_error()
     }
 
-    /// Runs the command again after `delay`, at no cost.
+    /// Runs the command again after `delay`, without using an attempt.
     pub fn after(delay: Duration) -> Self {
         Problem::Later(Some(delay)).into_error()
     }
 
-    /// Someone else changed what the handler read. It runs again shortly, and that counts as a conflict.
+    /// Reports that another writer changed the data that the handler read. The command runs again shortly, and uses a
+    /// conflict instead of an attempt.
     pub fn conflict(reason: impl Display) -> Self {
         Problem::Conflict(Conflict { note: reason.to_string(), stream: None }).into_error()
     }
 
-    /// Something that the handler needs is down. This worker holds back all commands of the type and tries one now and
-    /// then, at no cost, for up to `commands.unavailable_after`.
+    /// Reports that a dependency is down. This worker suspends the command type, and probes with one command at a time
+    /// without using attempts, for up to `commands.unavailable_after`.
     pub fn unavailable(reason: impl Display) -> Self {
         Problem::Unreachable(reason.to_string()).into_error()
     }
 
-    /// A service has said "too many requests", perhaps with a time to wait. The command runs again at no cost, after that
-    /// time or else after `retry_delay`. Once three commands of a tenant in a row end this way, this worker holds back
-    /// that tenant's commands of the type and tries one now and then. Other tenants go on.
+    /// Reports that a service answered "too many requests", optionally with a time to wait. The command runs again
+    /// after that time, or else after `retry_delay`, without using an attempt. After three such results in a row for
+    /// one tenant, this worker suspends that tenant's commands of the type and probes with one at a time. Other tenants
+    /// continue.
     pub fn throttled(reason: impl Display, retry_after: Option<Duration>) -> Self {
         let retry_after = retry_after.map(|wait| wait.min(MAX_DURATION));
         Problem::Refused(RefusalKind::Throttled(retry_after), Cause::new("Ackwell.Throttled", reason.to_string()))

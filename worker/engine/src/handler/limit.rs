@@ -10,8 +10,8 @@ use ackwell_messages::{
 
 use super::HandlerSpec;
 
-/// A bound on how many commands run at once, or on how often they start, in the whole fleet. Give it to `Worker::limit`,
-/// and name it in [`HandlerOptions::limit`](super::HandlerOptions::limit). Waiting for it costs no attempt.
+/// A fleet-wide limit on how many commands run concurrently, or on how often they start. Give it to `Worker::limit`,
+/// and name it in [`HandlerOptions::limit`](super::HandlerOptions::limit). Waiting for a limit does not use an attempt.
 ///
 /// ```
 /// use std::time::Duration;
@@ -30,38 +30,39 @@ pub struct Limit {
 }
 
 impl Limit {
-    /// It needs a concurrency, a rate or both. Unless it is given a `per_…`, it has one count for all its commands.
+    /// Creates a limit, which still needs a concurrency, a rate or both. All its commands share one count unless you
+    /// call a `per_…` method.
     pub fn new(name: impl Into<String>) -> Self {
         Self { name: name.into(), concurrency: None, rate: None, burst: 1, per: Per::Fleet }
     }
 
-    /// The most commands that run at once.
+    /// The maximum number of commands that run concurrently.
     pub fn concurrency(self, most: u32) -> Self {
         Self { concurrency: Some(most), ..self }
     }
 
-    /// The most commands that start in each period. They are spread evenly over it.
+    /// The maximum number of commands that start in each period. The starts are spread evenly over the period.
     pub fn rate(self, starts: u32, period: Duration) -> Self {
         Self { rate: Some(Rate::new(starts, period)), ..self }
     }
 
-    /// How many commands may start together under the rate, after a pause. The default is 1.
+    /// How many commands may start together under the rate, after an idle period. The default is 1.
     pub fn burst(self, starts: u32) -> Self {
         Self { burst: starts, ..self }
     }
 
-    /// Counts for each tenant. Commands with no tenant share one count.
+    /// Applies the limit to each tenant separately. Commands with no tenant share one count.
     pub fn per_tenant(self) -> Self {
         Self { per: Per::Tenant, ..self }
     }
 
-    /// Counts for each aggregate. Commands with no aggregate share one count.
+    /// Applies the limit to each aggregate separately. Commands with no aggregate share one count.
     pub fn per_aggregate(self) -> Self {
         Self { per: Per::Aggregate, ..self }
     }
 
-    /// Counts for each value at this JSON pointer into the body. Commands with a `null` there share one count. If the
-    /// pointer finds nothing, the command fails.
+    /// Applies the limit separately to each value at this JSON Pointer into the body. Commands with a `null` there
+    /// share one count. If the pointer finds nothing, the command fails.
     pub fn per_value(self, pointer: impl Into<String>) -> Self {
         Self { per: Per::Value(pointer.into()), ..self }
     }

@@ -31,8 +31,8 @@ impl Context {
     /// Loads the aggregate with this id: `7` for the stream `account-7`. One with no events has its default state.
     ///
     /// The command commits only if nobody else has appended to that stream meanwhile, whether it emits to it or only
-    /// reads. Otherwise it runs again, at no cost in attempts. Pass an error on with `?`: it may be such a conflict, or
-    /// an outage. The time that a load takes does not count towards the timeout.
+    /// reads. Otherwise it runs again, without using an attempt. Pass an error on with `?`: it may be such a conflict,
+    /// or an outage. The time that a load takes does not count towards the timeout.
     pub fn load<A: Aggregate>(&self, id: impl Display) -> impl Future<Output = HandlerResult<Loaded<A>>> + Send {
         let stream: Arc<str> = text::identifier(&format!("{}-{id}", A::KIND)).into();
         async move {

@@ -59,7 +59,7 @@ pub use self::{
     shared_reads::SharedReads,
 };
 
-/// The body of a command, as JSON.
+/// A type of command, whose body is this Rust type as JSON.
 ///
 /// ```
 /// #[derive(serde::Serialize, serde::Deserialize)]
@@ -72,7 +72,7 @@ pub use self::{
 /// }
 /// ```
 pub trait Command: Send + 'static {
-    /// Its type on the wire.
+    /// The command's type, as publishers give it in the message's `type` property.
     const TYPE: &'static str;
 }
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use ackwell_messages::{Message, flow::Priority, limit::HEAVY, sagas, time::MAX_DURATION};
 
-/// Options of one handler. What is left unset comes from the `[commands]` settings.
+/// Options of one handler. Options that you do not set come from the `[commands]` settings.
 ///
 /// ```
 /// let options = ackwell::HandlerOptions::new().aggregate("/order_id").max_attempts(5);
@@ -71,7 +71,7 @@ impl HandlerOptions {
         Self { timeout: Some(timeout), ..self }
     }
 
-    /// The number of failed attempts after which a command fails for good.
+    /// The number of failed attempts after which a command fails permanently.
     pub fn max_attempts(self, attempts: u32) -> Self {
         Self { max_attempts: Some(attempts), ..self }
     }
@@ -81,20 +81,20 @@ impl HandlerOptions {
         Self { retry_delay: Some(delay), ..self }
     }
 
-    /// Keeps an aggregate's later commands behind one that has failed, until that is replayed, archived or canceled.
-    /// That is the default. A heavy handler cannot have it, as its commands have no order.
+    /// Keeps an aggregate's later commands behind one that has failed, until it is replayed, archived or canceled. This
+    /// is the default. A heavy handler cannot have this option, because its commands have no order.
     pub fn hold_after_failure(self) -> Self {
         Self { hold_after_failure: Some(true), ..self }
     }
 
-    /// Lets an aggregate's later commands go on when one has failed. A replay of that one then comes after them.
+    /// Lets an aggregate's later commands run when one has failed. A replay of the failed command then runs after them.
     pub fn continue_after_failure(self) -> Self {
         Self { hold_after_failure: Some(false), ..self }
     }
 
     #[doc(hidden)]
-    pub const SAGA_HAS_OWN_ORDER: &str = "`saga` goes with neither `aggregate` nor `heavy`, as a saga's messages run in \
-                                          the order of its key. To bound their work, use one of the named `limits`";
+    pub const SAGA_HAS_OWN_ORDER: &str = "`saga` cannot be combined with `aggregate` or `heavy`, because a saga's \
+        messages are ordered by its key. To bound their work, use one of the named `limits`";
 
     #[doc(hidden)]
     pub fn saga(self, pointer: sagas::Pointer<'_>) -> Self {
@@ -129,7 +129,7 @@ impl HandlerOptions {
         } else if policy.tenant.as_ref().is_some_and(|pointer| !pointer.starts_with('/')) {
             Err("`tenant` must be a JSON pointer, such as /customer")
         } else if policy.limits.iter().any(|name| name == HEAVY) {
-            Err("the limit `heavy` is not listed in `limits`; mark the handler as `heavy`")
+            Err("the limit `heavy` cannot be listed in `limits`; mark the handler as `heavy`")
         } else if policy.heavy && policy.hold_after_failure {
             Err("`heavy` commands have no order, so `hold_after_failure` has nothing to hold. Remove one of the two, \
                  or use one of the named `limits`, which bound work and keep its order")

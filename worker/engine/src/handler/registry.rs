@@ -155,7 +155,7 @@ impl Registry {
                 is_paused: false.into(),
             };
             if by_name.insert(name, Arc::new(registration)).is_some() {
-                return Err(wrong("that type has a handler already"));
+                return Err(wrong("that type already has a handler"));
             }
         }
         let by_key = by_name.values().map(|handler| (handler.key, handler.clone())).collect();

@@ -139,7 +139,7 @@ impl Ingest {
         stopping: CancellationToken,
         metrics: &mut Registry,
     ) -> Self {
-        let messages = register(metrics, "messages", "Messages taken in, by queue and outcome");
+        let messages = register(metrics, "messages", "Messages ingested, by queue and outcome");
         Self { declarer, identity, health, leader_leases, stopping, messages }
     }
 

@@ -1,7 +1,7 @@
 //! Keeps messages from their queue's delivery limit.
 //!
 //! RabbitMQ 4 drops a message from a quorum queue after 20 deliveries, unless the queue was declared otherwise, and each
-//! worker that dies while it holds the message uses one up. Only publishing it anew resets the count. That needs no
+//! worker that dies while it holds the message uses one up. Only republishing it resets the count. That needs no
 //! database, so it also works while nothing can be recorded.
 
 use std::time::Duration;
@@ -18,7 +18,7 @@ const CONFIRM_TIMEOUT: Duration = Duration::from_secs(10);
 /// An unused connection is closed after this time.
 const KEEP_IDLE_FOR: Duration = Duration::from_secs(3);
 
-/// Publishes the messages of one queue anew.
+/// Republishes the messages of one queue.
 pub(super) struct Requeue {
     rule: RequeueRule,
     source: Source,
@@ -39,7 +39,7 @@ impl Requeue {
         self.publisher = publisher.connect().await.ok().map(|()| (publisher, Instant::now() + KEEP_IDLE_FOR));
     }
 
-    /// Waits for deliveries that are to be published anew. Cancel-safe.
+    /// Waits for deliveries that are to be republished. Cancel-safe.
     pub async fn next(&mut self, from: &Settler) -> Vec<Delivery> {
         if let Some(&(_, until)) = self.publisher.as_ref() {
             match timeout_at(until, from.often_delivered(self.rule.after)).await {
@@ -50,7 +50,7 @@ impl Requeue {
         from.often_delivered(self.rule.after).await
     }
 
-    /// Publishes the deliveries anew, and acknowledges each that is confirmed. The others are recorded as usual.
+    /// Republishes the deliveries, and acknowledges each that is confirmed. The others are recorded as usual.
     /// Returns whether the broker answered.
     pub async fn run(&mut self, from: &Settler, deliveries: &[Delivery]) -> Result<bool, BrokerError> {
         let copies: Vec<_> = deliveries.iter().map(|delivery| self.copy(delivery)).collect();
@@ -62,7 +62,13 @@ impl Requeue {
         let tags: Vec<_> = confirmed.map(|(delivery, _)| delivery.tag).collect();
         from.ack_untaken(&tags)?;
         let (queue, count, left) = (&self.source.queue, tags.len(), deliveries.len() - tags.len());
-        tracing::warn!(event = "message.requeued", queue, count, left, "published anew, ahead of a delivery limit");
+        tracing::warn!(
+            event = "message.requeued",
+            queue,
+            count,
+            left,
+            "republished to keep the message from reaching the delivery limit"
+        );
         Ok(!results.is_empty() && !results.iter().any(|result| matches!(result, Published::Unknown(_))))
     }
 

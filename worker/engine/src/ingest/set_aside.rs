@@ -68,7 +68,7 @@ pub(super) fn possible_duplicate(command: &Command, twin: &str) -> (Message, Cau
     message.properties.message_id = Some(command.id.clone().into());
     let problem = format!(
         "the broker delivered this message again, it has no id, and it equals the command `{twin}`. Archive it if it \
-         is that command, or replay it if it is another. Give each command an id, and Ackwell can tell by itself"
+         is that command, or replay it if it is another. Give each command an id, so that Ackwell can detect duplicates"
     );
     (message, Cause::new("Ackwell.PossibleDuplicate", problem))
 }

@@ -37,7 +37,7 @@ pub enum Owner {
     Publishers { lock: String, binding: Option<Binding> },
 }
 
-/// When a message that keeps coming back is published anew, and where.
+/// When a message that keeps coming back is republished, and where.
 #[derive(Clone, Debug)]
 pub struct RequeueRule {
     /// The number of earlier deliveries.
@@ -51,7 +51,7 @@ impl Source {
         Self { queue: queue.to_owned(), owner, in_order: false, prefetch: None, requeue: None, keeps_moved_from: false }
     }
 
-    /// Publishes a message anew to `destination` once it has been delivered `after` times.
+    /// Republishes a message to `destination` once it has been delivered `after` times.
     pub fn requeue(self, after: i64, destination: &str) -> Self {
         Self { requeue: Some(RequeueRule { after, destination: destination.to_owned() }), ..self }
     }

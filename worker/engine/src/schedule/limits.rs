@@ -84,7 +84,7 @@ impl TypeLimits {
                 Per::Value(pointer) => {
                     let body = command.message.as_ref().expect("the type's messages were asked for").payload()?;
                     let value = value_at(&body, pointer).map_err(|problem| {
-                        let remedy = "put text or a number there, or `null` to share one count with others";
+                        let remedy = "put a string or a number there, or `null` to share one count with others";
                         Cause::new(
                             "Ackwell.NoLimitKey",
                             format!("the pointer `{pointer}` of the limit `{name}` {problem}: {remedy}"),

@@ -110,7 +110,12 @@ impl Sweeper {
         // One that was claimed or canceled meanwhile is not found again.
         if count > 0 && self.fail(tx, failures).await? {
             let command_type = text::truncate(&found[0].command_type, 256);
-            tracing::warn!(event = "command.unavailable", count, command_type, "commands failed, as no handler came");
+            tracing::warn!(
+                event = "command.unavailable",
+                count,
+                command_type,
+                "commands failed because no handler became available"
+            );
         }
         Ok(count > 0)
     }

@@ -24,7 +24,7 @@ use crate::{
 
 #[derive(clap::Args)]
 pub(in crate::cli) struct Selection {
-    /// The message ids. Or else give a filter, or --all
+    /// The message ids. Alternatively, give a filter or --all
     #[arg(value_name = "ID", conflicts_with_all = ["Filter", "all"])]
     ids: Vec<String>,
     #[command(flatten)]

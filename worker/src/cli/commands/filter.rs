@@ -8,7 +8,7 @@ use crate::cli::{client::Query, when};
 #[derive(clap::Args)]
 #[command(next_help_heading = "Filter")]
 pub(in crate::cli) struct Filter {
-    /// Only those in this state. The waiting ones are either scheduled or in the backlog
+    /// Only those with this status. `waiting` covers both `scheduled` and `backlog`
     #[arg(long, ignore_case = true, value_parser = statuses())]
     status: Option<String>,
     /// Only those of this type
@@ -23,7 +23,7 @@ pub(in crate::cli) struct Filter {
     /// Only those with this key
     #[arg(long)]
     key: Option<String>,
-    /// Only those with this correlation id, and the command whose id that is
+    /// Only those whose correlation id, or own id, is this
     #[arg(long, value_name = "ID")]
     correlation_id: Option<String>,
     /// Only those that this command sent

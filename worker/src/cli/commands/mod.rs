@@ -57,11 +57,11 @@ pub(super) enum Action {
         #[arg(long)]
         raw: bool,
     },
-    /// Show all that has followed from the first command of a flow, as a tree
+    /// Show a command's flow as a tree: the first command, and everything that it led to
     Flow {
         /// The id of any command of the flow
         id: String,
-        /// List at most this many, of which those that have failed or not ended come first
+        /// List at most this many, preferring failed and unfinished commands
         #[arg(long, short = 'n', default_value_t = 100, value_parser = clap::value_parser!(u32).range(1..=20_000))]
         limit: u32,
     },
@@ -77,19 +77,19 @@ pub(super) enum Action {
         #[arg(long, value_name = "DURATION", value_parser = when::duration, default_value = "1h")]
         range: Duration,
     },
-    /// Cancel commands, and stop their handlers if they run
+    /// Cancel commands, and stop any of their handlers that are running
     Cancel(act::Selection),
-    /// Move commands that wait for their due time or a retry
+    /// Change the due time of delayed commands, or of commands that are waiting for a retry
     Reschedule(act::Reschedule),
-    /// Let such commands run now
+    /// Run delayed commands, or commands that are waiting for a retry, now
     RunNow(act::Selection),
-    /// Run ended commands again. One that has failed is replayed, and any other gets a new id
+    /// Run finished commands again. A failed command is replayed; any other is sent with a new id
     Rerun(act::Selection),
-    /// Start no more commands of a type, in the whole fleet
+    /// Stop starting commands of a type, across the fleet
     Pause {
         #[arg(value_name = "TYPE")]
         command_type: String,
-        /// Pause it although the fleet does not know it yet
+        /// Pause the type even if no worker has registered it yet
         #[arg(long)]
         force: bool,
     },
@@ -122,7 +122,7 @@ pub(super) async fn run(session: &Session, action: Action) -> CliResult {
         Action::Rerun(selection) => act::rerun(session, selection).await,
         Action::Pause { command_type, force } => {
             if !force {
-                let remedy = "To pause a type that is still to come, add --force.";
+                let remedy = "To pause a type that no worker has registered yet, add --force.";
                 check_type(session, &command_type).await.map_err(|stop| stop.note(remedy))?;
             }
             switch(session, &command_type, true).await

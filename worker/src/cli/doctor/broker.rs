@@ -101,7 +101,7 @@ fn lost_node(found: &mut Findings, version: Option<(u32, u32)>, host: &str, queu
     if version.is_some_and(|version| version >= KEEPS_LOST_CONSUMERS) {
         let summary = format!(
             "if a cluster loses the node of the worker that consumes `{queue}`, no other takes over for 60 s, unless \
-             a policy shortens that. Policies cannot be seen from here"
+             a policy shortens that. `doctor` cannot read policies"
         );
         let remedy = policy(host, queue, "consumer-disconnected-timeout", LOST_CONSUMER_MILLISECONDS);
         found.advice("queue.lost_node", summary, remedy);
@@ -154,7 +154,10 @@ impl Visit<'_> {
             let (level, remedy) = match workers {
                 0 => (Level::Advice, "Start a worker."),
                 _ if role == Role::Satellite => (Level::Problem, "Start a worker that has handlers of sagas."),
-                _ => (Level::Problem, "Ask the workers' /health/ready why, and check that they have these settings."),
+                _ => (
+                    Level::Problem,
+                    "Look for the cause in the workers' /health/ready, and check that they have these settings.",
+                ),
             };
             found.add(level, "queue.backlog", summary, remedy);
         }
@@ -200,13 +203,13 @@ impl Visit<'_> {
             let is_none = limit.starts_with('-') && self.limits_by_default;
             if !is_high && !is_none {
                 let summary = format!("`{name}` has x-delivery-limit = {limit}, and drops a message that is past it");
-                let remedy = "No policy can raise that. Empty the queue, and declare it anew without the argument.";
+                let remedy = "No policy can raise that. Empty the queue, and recreate it without the argument.";
                 found.advice("queue.delivery_limit", summary, remedy);
             }
         } else if !difference.contains("'x-queue-type'") && self.limits_by_default {
             let summary = format!(
                 "unless a policy lifts its delivery limit, `{name}` drops a message that is redelivered too often \
-                 (by default 20 times). Policies cannot be seen from here"
+                 (by default 20 times). `doctor` cannot read policies"
             );
             let remedy = policy(&self.settings.virtual_host(), name, "delivery-limit", SHARED_DELIVERY_LIMIT);
             found.advice("queue.delivery_limit", summary, remedy);

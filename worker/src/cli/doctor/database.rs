@@ -49,7 +49,7 @@ pub(super) async fn examine(found: &mut Findings, store: &Store, settings: &Valu
     let known = within(Duration::from_secs(60), read(found, &mut db, &address, settings)).await;
     known.unwrap_or_else(|error| {
         let remedy = "Check PostgreSQL's log, and that this role may use the schema `ackwell`.";
-        found.problem("database", format!("the examination was cut short: {error}"), remedy);
+        found.problem("database", format!("the checks could not be completed: {error}"), remedy);
         None
     })
 }
@@ -70,7 +70,11 @@ async fn read(found: &mut Findings, db: &mut Db, address: &str, settings: &Value
             _ => format!("the schema is at version {version}, and this program needs {}", schema::latest()),
         };
         match server.may_migrate {
-            true => found.advice("database.schema", summary, "Run `ackwell migrate`, or start a worker, which does."),
+            true => found.advice(
+                "database.schema",
+                summary,
+                "Run `ackwell migrate`, or start a worker, which migrates at startup.",
+            ),
             false => {
                 found.problem("database.schema", summary, "Run `ackwell migrate` as a role that may create tables.")
             }
@@ -96,7 +100,7 @@ fn judge_server(found: &mut Findings, server: &Server, per_worker: u32) {
     }
     let writable = "database.writable";
     if server.is_standby {
-        found.problem(writable, "it is a standby, and takes no writes", "Point `database_url` at the primary.");
+        found.problem(writable, "the server is a read-only standby", "Point `database_url` at the primary.");
     } else if server.is_read_only {
         let remedy = "Turn off default_transaction_read_only for the server, the database or the role.";
         found.problem(writable, "it is read-only", remedy);
@@ -147,7 +151,7 @@ fn judge_skew(found: &mut Findings, milliseconds: i64) {
         return found.ok("database.clock", "it agrees with this machine's");
     }
     let (seconds, side) = (milliseconds.abs() / 1000, if milliseconds > 0 { "ahead of" } else { "behind" });
-    let summary = format!("it is {seconds} s {side} this machine's, and due times go by the database's");
+    let summary = format!("it is {seconds} s {side} this machine's, and due times follow the database's clock");
     found.advice("database.clock", summary, "Synchronize both clocks with NTP.");
 }
 

@@ -82,8 +82,8 @@ fn disagreement(
     }
     if by_value.len() > 1 {
         let values = Vec::from_iter(by_value.iter().map(|(value, names)| format!("{value} on {}", names.join(", "))));
-        let summary = format!("workers disagree on `{key}`, and {in_force} holds: {}", values.join("; "));
-        let remedy = "Give every worker the same value. Until then, the lowest limit and the longest retention hold.";
+        let summary = format!("workers disagree on `{key}`, and {in_force} applies: {}", values.join("; "));
+        let remedy = "Give every worker the same value. Until then, the lowest limit and the longest retention apply.";
         found.advice("fleet.settings", summary, remedy);
     }
 }

@@ -18,7 +18,7 @@ use super::{
     target::Target,
 };
 
-pub(super) const EXAMPLES: &str = r#"It changes nothing. It exits 1 if it finds a problem, and 0 if it only has advice.
+pub(super) const EXAMPLES: &str = r#"`doctor` changes nothing. It exits 1 on a problem, and 0 if it has only advice.
 
 Examples:
   ackwell doctor --config production.toml

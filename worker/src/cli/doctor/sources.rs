@@ -75,7 +75,10 @@ impl Visit<'_> {
         }
         if !is_consumed && state.messages > 0 {
             let (level, remedy) = match self.workers {
-                true => (Level::Problem, "Ask the workers' /health/ready why, and check that they have this source."),
+                true => (
+                    Level::Problem,
+                    "Look for the cause in the workers' /health/ready, and check that they have this source.",
+                ),
                 false => (Level::Advice, "Start a worker."),
             };
             let summary = format!("no worker consumes `{queue}`, and messages wait in it: {}", state.messages);

@@ -35,7 +35,7 @@ pub(super) const RESOLVE: Verb = Verb { name: "Resolve", past: "Resolved" };
 
 #[derive(clap::Args)]
 pub(in crate::cli) struct Selection {
-    /// The failures, by their ids or their messages'. Or else give a filter, or --all
+    /// The failure ids or message ids. Alternatively, give a filter or --all
     #[arg(value_name = "ID", conflicts_with_all = ["Filter", "all"])]
     ids: Vec<String>,
     #[command(flatten)]
@@ -46,12 +46,12 @@ pub(in crate::cli) struct Selection {
 
 #[derive(clap::Args)]
 pub(in crate::cli) struct Replay {
-    /// Send them to this queue, in place of where each failed
+    /// Send them to this queue, instead of the one in which each failed
     #[arg(long, value_name = "QUEUE")]
     to: Option<String>,
     #[command(flatten)]
     pace: Pace,
-    /// Wait for the handlers' answers too, and exit 0 only if none failed again
+    /// Also wait for the results of the replays, and exit 0 only if none failed again
     #[arg(long, conflicts_with = "detach")]
     wait: bool,
     /// With --wait, give up this long after the last one was sent
@@ -67,7 +67,7 @@ pub(in crate::cli) struct Edit {
     id: String,
     /// The new body, @FILE, or - for standard input
     body: String,
-    /// Send it to this queue, in place of where it failed
+    /// Send it to this queue, instead of the one in which it failed
     #[arg(long, value_name = "QUEUE")]
     to: Option<String>,
     /// Send the body byte for byte, even if it is broken JSON, UTF-16, empty, or the name of a file

@@ -20,7 +20,7 @@ const MAX_GROUPS_SEARCHED: u64 = 10_000;
 #[derive(clap::Args)]
 #[command(next_help_heading = "Filter")]
 pub(in crate::cli) struct Filter {
-    /// Only those in these states: a comma list of unresolved, retryIssued, resolved and archived, or all
+    /// Only those with these statuses: a comma-separated list of unresolved, retryIssued, resolved and archived, or all
     #[arg(long, value_parser = statuses)]
     pub status: Option<String>,
     /// Only those of this group, by the id that `errors groups` shows

@@ -19,10 +19,10 @@ use crate::features::failures::routes::{
 
 #[derive(clap::Args)]
 pub(in crate::cli) struct Groups {
-    /// What the failures of a group share. A cause is the error without its ids, numbers and times
+    /// What to group failures by. A cause is the error without its ids, numbers and times
     #[arg(long, ignore_case = true, value_parser = CLASSIFIERS, default_value = CLASSIFIERS[0])]
     by: String,
-    /// Count those in these states: a comma list, or all
+    /// Count those with these statuses: a comma-separated list, or all
     #[arg(long, value_parser = filter::statuses, default_value = "unresolved")]
     status: String,
     #[command(flatten)]
@@ -80,7 +80,7 @@ pub(super) async fn body(session: &Session, id: &str) -> CliResult {
 
 fn hold(hold: &FailureHold) -> String {
     let waiting = count(hold.waiting, "command");
-    format!("the aggregate {}, with {waiting} waiting; replay, edit or archive it to go on", hold.aggregate)
+    format!("the aggregate {}, with {waiting} waiting; replay, edit or archive it to continue", hold.aggregate)
 }
 
 pub(super) async fn show(session: &Session, id: &str) -> CliResult {

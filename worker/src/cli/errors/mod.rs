@@ -49,24 +49,24 @@ pub(super) enum Action {
         /// The failure's or the message's id
         id: String,
     },
-    /// Send failed messages again, to where they failed
+    /// Send failed messages back to the queues in which they failed
     Replay(act::Replay),
     /// Replay a failure with another body. The original is kept
     Edit(act::Edit),
-    /// Put failures aside, until they expire
+    /// Archive failures. They are kept until their retention period ends
     Archive(act::Selection),
-    /// Bring archived failures back
+    /// Make archived failures unresolved again
     Unarchive(act::Selection),
-    /// Mark failures as dealt with, and send nothing
+    /// Mark failures as resolved without replaying them
     Resolve(act::Selection),
     /// Write failures as JSON Lines, with every attempt's bytes; by default all of them
     Export {
-        /// The file to write, which appears only once it is whole [default: standard output]
+        /// The file to write, which is created only when the export is complete [default: standard output]
         file: Option<PathBuf>,
         #[command(flatten)]
         filter: Filter,
     },
-    /// Add the failures of an export. Those that are there already stay as they are
+    /// Import failures from an export. Failures that already exist are left unchanged
     Import {
         /// The file to read, or - for standard input
         #[arg(default_value = "-")]

@@ -75,7 +75,7 @@ impl Follow {
             Status::Running | Status::Completed => {
                 output::say(format!("Done: {tally}."));
                 if job.succeeded < job.total {
-                    output::say(format!("See what becomes of each with: {}", command("items")));
+                    output::say(format!("See the outcome of each with: {}", command("items")));
                 }
                 return Ok(());
             }

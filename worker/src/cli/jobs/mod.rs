@@ -29,15 +29,15 @@ Examples:
 pub(super) enum Action {
     /// List jobs, newest first
     List {
-        /// Only those in this state
+        /// Only those with this status
         #[arg(long, ignore_case = true, value_parser = ["running", "paused", "stopped", "completed"])]
         status: Option<String>,
         #[command(flatten)]
         limit: Limit,
     },
-    /// Show a job and how far it has got
+    /// Show a job and its progress
     Show(Which),
-    /// List what became of each of a job's items
+    /// List a job's items with their outcomes
     Items {
         #[command(flatten)]
         job: Which,
@@ -49,16 +49,16 @@ pub(super) enum Action {
     },
     /// Follow a job until it ends or pauses. Ctrl-C leaves it running
     Watch(Which),
-    /// Hold a job where it is
+    /// Pause a job
     Pause(Which),
-    /// Let a paused job go on, or change the pace of one that runs
+    /// Resume a paused job, or change the rate of a running one
     Resume {
         #[command(flatten)]
         job: Which,
         #[command(flatten)]
         pace: Pace,
     },
-    /// End a job for good, and leave the rest of its items as they are
+    /// Stop a job permanently, and leave its remaining items unchanged
     Stop(Which),
 }
 
@@ -70,11 +70,11 @@ pub(super) struct Which {
 
 #[derive(clap::Args, Default, serde::Serialize)]
 pub(super) struct Pace {
-    /// Handle at most this many a second
+    /// Process at most this many per second
     #[arg(long, value_name = "NUMBER", value_parser = rate)]
     #[serde(skip_serializing_if = "Option::is_none")]
     rate: Option<f64>,
-    /// Pause once this many have failed; 0 for never [default: once ten and a fifth of all have]
+    /// Pause once this many have failed; 0 never pauses [default: once at least 10, and 20% of those sent, have failed]
     #[arg(long, value_name = "NUMBER")]
     #[serde(skip_serializing_if = "Option::is_none")]
     pause_after: Option<u32>,

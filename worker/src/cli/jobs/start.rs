@@ -18,19 +18,19 @@ use crate::cli::{
 #[derive(clap::Args)]
 #[command(next_help_heading = "Bulk")]
 pub(in crate::cli) struct Bulk {
-    /// All that the action applies to
+    /// Act on every record to which the action applies
     #[arg(long)]
     all: bool,
-    /// Only this many, from the earliest
+    /// Act on at most this many, oldest first
     #[arg(long, short = 'n', value_name = "NUMBER", value_parser = clap::value_parser!(u32).range(1..))]
     pub limit: Option<u32>,
     /// Show what would happen, and change nothing
     #[arg(long)]
     pub dry_run: bool,
-    /// Don't ask first
+    /// Do not ask for confirmation
     #[arg(long, short)]
     yes: bool,
-    /// Start the job, print its id, and don't follow it
+    /// Start the job, print its id, and exit without waiting for it
     #[arg(long)]
     pub detach: bool,
 }

@@ -9,22 +9,22 @@ use crate::cli::when;
 
 #[derive(clap::Args)]
 pub(super) struct FlowOptions {
-    /// Whose work it is; tenants take turns
+    /// The tenant that the command belongs to. Tenants share the workers fairly
     #[arg(long, value_parser = NonEmptyStringValueParser::new())]
     tenant: Option<String>,
     /// high, normal or low [default: its handler's, else normal]
     #[arg(long)]
     priority: Option<Priority>,
-    /// Cancel it unless it has started by this time, or within this long of being recorded, such as 10m
+    /// Cancel the command if it has not started by this time, or within this long of being recorded, such as 10m
     #[arg(long, value_name = "TIME|DURATION", value_parser = expiry)]
     expires: Option<String>,
-    /// Replace the waiting command that has this key and tenant; with --delay, that is a debounce
+    /// Replace the waiting command that has this key and tenant. Add --delay to debounce
     #[arg(long, value_parser = NonEmptyStringValueParser::new())]
     key: Option<String>,
-    /// With --key, give way to a command with that key that waits or runs
+    /// With --key, cancel this command instead if one with that key is waiting or running
     #[arg(long, requires = "key")]
     keep_first: bool,
-    /// With --key, let replacing put the run off by at most this long
+    /// With --key, the longest that replacements may postpone the run
     #[arg(long, value_name = "DURATION", value_parser = when::duration, requires = "key")]
     max_delay: Option<Duration>,
 }

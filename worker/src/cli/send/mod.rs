@@ -46,7 +46,7 @@ pub(super) struct Args {
     /// With --jsonl, begin at this line
     #[arg(long, value_name = "NUMBER", requires = "jsonl")]
     from_line: Option<u64>,
-    /// The message id. A command sent twice under one id runs once. With --jsonl, the ids are ID-1, ID-2…
+    /// The message id. A command that is sent twice with the same id runs once. With --jsonl, the ids are ID-1, ID-2…
     #[arg(long, value_parser = clap::builder::NonEmptyStringValueParser::new())]
     id: Option<String>,
     /// Commands of one aggregate run one at a time, in order
@@ -55,7 +55,7 @@ pub(super) struct Args {
     /// Send to the heavy queue
     #[arg(long)]
     heavy: bool,
-    /// Publish to this exchange, in place of the fleet's queue
+    /// Publish to this exchange instead of the fleet's queue
     #[arg(long, value_parser = clap::builder::NonEmptyStringValueParser::new(), conflicts_with_all = ["heavy", "wait"])]
     exchange: Option<String>,
     /// With --exchange, the routing key [default: the type]
@@ -72,13 +72,13 @@ pub(super) struct Args {
     /// Add a header, also as 'NAME: VALUE'; can be repeated
     #[arg(long = "header", short = 'H', value_name = "NAME=VALUE", value_parser = header)]
     headers: Vec<(String, String)>,
-    /// The body's content type [default: from what the body holds]
+    /// The body's content type [default: detected from the body]
     #[arg(long, value_name = "TYPE")]
     content_type: Option<String>,
     /// Send the body byte for byte, even if it is broken JSON, UTF-16, empty, or the name of a file
     #[arg(long)]
     raw: bool,
-    /// Wait for the end, print the result, and exit 0 only if the command completed
+    /// Wait for the command to finish, print its result, and exit 0 only if it completed
     #[arg(long)]
     wait: bool,
     /// With --wait, give up after this long [default: never]
@@ -252,7 +252,7 @@ impl FileSend<'_> {
     }
 
     fn how_far(&self, stop: Stop) -> Stop {
-        let again = format!("To go on, run it again with --id {} --from-line {}", quoted(self.id), self.next_line);
+        let again = format!("To continue, run it again with --id {} --from-line {}", quoted(self.id), self.next_line);
         match self.sent {
             0 if stop.exit == Exit::BadInput => stop.note("Nothing was sent."),
             0 => stop.note("No command was confirmed.").note(again),

@@ -98,7 +98,7 @@ impl<'a> Waiter<'a> {
                 }
                 Ok(command) => commands::state(&command),
                 Err(stop) if stop.exit == Exit::NotFound => {
-                    "no worker has taken it from the queue yet, or it was set aside as a failure".into()
+                    "no worker has taken it from the queue yet, or it was stored as a failure without running".into()
                 }
                 Err(stop) if stop.exit == Exit::Unreachable => {
                     // Not from the last answer, as a long poll may have used up the patience before it broke.

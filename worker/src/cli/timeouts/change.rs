@@ -30,10 +30,10 @@ use crate::{
 
 #[derive(clap::Args)]
 pub(in crate::cli) struct Which {
-    /// The timeout's id. Or else give a filter, or --all
+    /// The timeout's id. Alternatively, give a filter or --all
     #[arg(conflicts_with_all = ["Filter", "Pace", "all", "limit", "dry_run", "detach"])]
     id: Option<String>,
-    /// Refuse if the timeout has another version [default: the one that it has now]
+    /// Refuse if the timeout has another version [default: its current version]
     #[arg(long, value_name = "NUMBER", requires = "id", conflicts_with_all = ["Filter", "all"])]
     expected_version: Option<i64>,
     /// Don't wait for the endpoint's answer
@@ -141,7 +141,7 @@ async fn one(session: &Session, id: &str, which: &Which, verb: &str, mut body: V
         None => client.get::<TimeoutItem>(&path(id)?).await?.version.into(),
     };
     let started: Answer<OperationStarted> = client.post(&format!("{}/{verb}", path(id)?), &body).await?;
-    let follow = format!("See what becomes of it with: {} timeouts show {}", output::program(), quoted(id));
+    let follow = format!("See its outcome with: {} timeouts show {}", output::program(), quoted(id));
     if which.no_wait {
         return session.done(&started.json, format!("Asked the endpoint to {verb} {id}. {follow}"));
     }

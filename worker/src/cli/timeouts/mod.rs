@@ -63,7 +63,7 @@ pub(super) enum Action {
     Trigger(change::Which),
     /// Ask the endpoint not to fire timeouts
     Cancel(change::Which),
-    /// Delete Ackwell's record of a timeout. The endpoint is not told, and still fires it
+    /// Delete Ackwell's record of a timeout. The endpoint is not notified, and still fires it
     Forget {
         /// The timeout's id
         id: String,
@@ -73,7 +73,7 @@ pub(super) enum Action {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Filter")]
 pub(super) struct Filter {
-    /// Only those in this state [default: open, which is pending, overdue and failed]
+    /// Only those with this status [default: open, which is pending, overdue and failed]
     #[arg(long, ignore_case = true, value_parser = ["pending", "overdue", "failed", "open", "all"])]
     status: Option<String>,
     /// Only those of this endpoint

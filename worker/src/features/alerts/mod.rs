@@ -52,7 +52,7 @@ pub(crate) struct Alerts {
 
 impl Alerts {
     pub fn install(self, parts: &mut Parts) -> Result<(), SettingsError> {
-        let posts = register(&mut parts.metrics, "webhook_posts", "Tries to notify the webhook, by outcome");
+        let posts = register(&mut parts.metrics, "webhook_posts", "Attempts to notify the webhook, by outcome");
         if let Some(webhook) = Webhook::new(&self.settings)? {
             parts.support.push(Box::pin(run(self, webhook, posts)));
         }

@@ -19,7 +19,7 @@ type Found = Result<Option<Vec<MemberRow>>, Problem>;
 /// Reads up to so many of a batch's members that have a status. Runs get it from their worker, or from the test kit.
 pub(crate) struct Members(pub Box<dyn Fn(String, Status, i64) -> BoxFuture<'static, Found> + Send + Sync>);
 
-/// Commands that are sent together, with a message for when all have completed.
+/// A group of commands, called members, with a callback that is sent when all of them have completed.
 ///
 /// ```
 /// use ackwell::{Batch, Context, Envelope, HandlerResult};
@@ -44,7 +44,7 @@ pub struct Batch {
     on_failure: Option<Envelope>,
 }
 
-/// A member that has ended without completing.
+/// A member of a batch that failed, was rejected or was canceled.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct FailedMember {
@@ -77,13 +77,13 @@ impl Batch {
         self
     }
 
-    /// The message that is sent once, when every member has completed. With no members, that is at once.
+    /// The message that is sent once, when every member has completed. A batch with no members sends it immediately.
     pub fn then(self, message: impl Into<Envelope>) -> Self {
         Self { then: Some(message.into()), ..self }
     }
 
-    /// The message that is sent once, when the first member has failed for good, or was rejected or canceled. The other
-    /// members go on, and a replay can still complete the batch.
+    /// The message that is sent once, when the first member has failed permanently, or was rejected or canceled. The
+    /// other members continue, and a replay can still complete the batch.
     pub fn on_failure(self, message: impl Into<Envelope>) -> Self {
         Self { on_failure: Some(message.into()), ..self }
     }
@@ -114,8 +114,8 @@ impl Batch {
         context.message().batch_member().and_then(|_| Self::id_of(context))
     }
 
-    /// In a callback: the results of the members that have completed, in the order in which they were sent. The error
-    /// gives the command up if one is no `T`, or they have more than 64 MiB.
+    /// In a callback: the results of the members that have completed, in the order in which they were sent. If a result
+    /// is not a `T`, or the results exceed 64 MiB, this returns an error that fails the command without a retry.
     pub async fn results<T: DeserializeOwned>(context: &Context) -> HandlerResult<Vec<T>> {
         let result = |MemberRow { command_id, result, is_result_omitted, .. }| {
             if is_result_omitted {
@@ -126,13 +126,13 @@ impl Batch {
             }
             json::decode(result.as_deref().unwrap_or("null").as_bytes()).map_err(|error| {
                 let (id, expected) = (text::truncate(&command_id, 255), std::any::type_name::<T>());
-                unreadable(format!("the result of `{id}` is no `{expected}`: {error}"))
+                unreadable(format!("the result of `{id}` is not a `{expected}`: {error}"))
             })
         };
         read(context, Status::Completed, MAX_MEMBERS).await?.into_iter().map(result).collect()
     }
 
-    /// In a callback: the first 1,000 members that have ended without completing.
+    /// In a callback: the first 1,000 members that failed, were rejected or were canceled.
     pub async fn failures(context: &Context) -> HandlerResult<Vec<FailedMember>> {
         let failed = |MemberRow { command_id, r#type, error, .. }| FailedMember {
             id: command_id,
@@ -172,7 +172,7 @@ fn add(context: &Context, id: String, start: Option<Start>, commands: Vec<Envelo
     for command in commands {
         if command.leaves_fleet() {
             return Err(invalid(
-                "a member of a batch is a command to this fleet, so it has no `queue` or `exchange`".into(),
+                "a member of a batch is a command to this fleet, so it cannot have `queue` or `exchange`".into(),
             ));
         }
         let member = Uuid::now_v7();

@@ -33,7 +33,7 @@ pub(crate) struct BatchView {
     pub failed_at: Option<DateTime<Utc>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub completed_at: Option<DateTime<Utc>>,
-    /// One page, in the order of sending. A list of batches leaves them out.
+    /// One page, in the order in which they were sent. A list of batches leaves them out.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub members: Option<Vec<MemberView>>,
 }

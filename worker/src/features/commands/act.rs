@@ -169,7 +169,7 @@ struct CommandActionRequest {
     /// It must not be empty. With no `status`, it means all the commands that the action applies to.
     #[schema(value_type = Option<CommandFilter>)]
     filter: Option<BTreeMap<String, Value>>,
-    /// Only this many, from the earliest.
+    /// Act on at most this many, oldest first.
     limit: Option<u32>,
     /// Commands a second. No limit by default.
     rate: Option<f64>,
@@ -293,7 +293,7 @@ async fn matching(
         let is_too_many = |found, _| found as i64 > bulk::MAX_ITEMS;
         let (found, is_whole) = words.search(&feature.commands.store, &filter, is_too_many).await?;
         if !is_whole {
-            let detail = format!("more than {} commands have these words: narrow the filter", bulk::MAX_ITEMS);
+            let detail = format!("more than {} commands contain these words: narrow the filter", bulk::MAX_ITEMS);
             return Err(ApiError::new(StatusCode::UNPROCESSABLE_ENTITY, detail));
         }
         // Readers see the job and its items, but may not search.

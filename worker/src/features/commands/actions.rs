@@ -203,12 +203,14 @@ impl Actions {
         for (target, place) in targets {
             let refused = |why: &str| Some(Acted::Refused(why.into()));
             results.push(match (target.status.as_deref(), target.failure_id.zip(target.failure_status.as_deref())) {
-                (None, _) => refused("the command has not ended"),
+                (None, _) => refused("the command has not finished"),
                 (_, Some((failure, "unresolved"))) => {
                     failures.push((failure, *place));
                     None
                 }
-                (_, Some((_, "retryIssued"))) => refused("its failure has been replayed, and that is on its way"),
+                (_, Some((_, "retryIssued"))) => {
+                    refused("its failure has been replayed, and the replay is still in progress")
+                }
                 _ if target.is_erased => refused("its message has been erased"),
                 (Some("Failed"), None) => refused("its failure is not listed here; replay it from the error queue"),
                 _ => Some(match self.copy(db, target).await? {

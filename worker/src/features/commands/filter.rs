@@ -128,7 +128,7 @@ impl Words {
         while !is_enough(all.len(), began.elapsed()) {
             if began.elapsed() > SEARCH_TIMEOUT {
                 let detail = format!(
-                    "the search for words did not get through these commands in {SEARCH_TIMEOUT:?}: add a type, a tenant, \
+                    "the text search did not finish within {SEARCH_TIMEOUT:?}: add a type, a tenant, \
                      `since` or `until`"
                 );
                 return Err(ApiError::new(StatusCode::UNPROCESSABLE_ENTITY, detail));

@@ -91,7 +91,7 @@ pub(crate) struct CommandView {
     pub attempts: i32,
     pub conflicts: i32,
     pub crashes: i32,
-    /// It may be what kills workers, so a worker runs it beside no other suspect.
+    /// It may be a poison message, so a worker runs it beside no other suspect.
     suspect: bool,
     cancel_requested: bool,
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -108,7 +108,7 @@ impl WaitingFor {
         };
         match (&row.key_holder_id, own, shared) {
             (Some(id), ..) => {
-                let waiting = Self::new(Reason::Key, format!("the command `{id}`, which has the same key, to end"));
+                let waiting = Self::new(Reason::Key, format!("the command `{id}`, which has the same key, to finish"));
                 Self { command_id: Some(id.clone()), ..waiting }
             }
             (_, Some(key), _) if row.gate_is_closed || shared.is_none() => {
@@ -116,7 +116,9 @@ impl WaitingFor {
             }
             (_, _, Some(Exhausted { limit, until })) => of_limit(&limit.name, None, *until),
             _ if row.heavy => Self::new(Reason::Permit, "a permit of the fleet's heavy limit".into()),
-            _ if row.suspect => Self::new(Reason::Slot, "a worker that is running no other suspect".into()),
+            _ if row.suspect => {
+                Self::new(Reason::Slot, "a worker with room for another possible poison message".into())
+            }
             _ => Self::new(Reason::Slot, "a worker with a free slot".into()),
         }
     }

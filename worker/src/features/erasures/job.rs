@@ -116,7 +116,7 @@ impl Progress {
         let count =
             |left: &BTreeSet<String>| format!("{}{}", left.len(), if left.len() < MAX_LEFT { "" } else { " or more" });
         let why_kept = match kind {
-            Kind::Settings => "that workers write from their settings or code; change those",
+            Kind::Settings => "that workers write from their settings or code; change them there",
             Kind::Streams => "as the request did not set `streams`",
             _ => "as the request did not set `unfinished`",
         };

@@ -43,10 +43,10 @@ pub(super) fn routes() -> Routes<Arc<Erasures>> {
 struct ErasureRequest {
     /// At least six characters. It is found in either letter case, also as a part of a longer word.
     containing: String,
-    /// Also cancel and erase the commands that have not ended, and drop the messages that have not been sent.
+    /// Also cancel and erase unfinished commands, and drop unsent messages.
     #[serde(default)]
     unfinished: bool,
-    /// Also delete each event stream that has the text, whole.
+    /// Also delete every event stream that contains the text, with all its events.
     #[serde(default)]
     streams: bool,
     /// List what has the text, and change nothing.

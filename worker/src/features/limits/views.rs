@@ -35,7 +35,7 @@ pub(crate) struct LimitView {
 
 #[derive(Serialize, Deserialize, ToSchema)]
 pub(crate) struct LimitValues {
-    /// The most commands that run at once, for each key.
+    /// The maximum number of commands that run concurrently, for each key.
     pub concurrency: Option<u32>,
     /// How often commands start, for each key, such as `10/s`, `100/m` or `5/10s`.
     pub rate: Option<String>,

@@ -50,7 +50,11 @@ fn gauges(feature: &Overview, Snapshot { stored, queues }: &Snapshot) -> Registr
         }
     }
     registry.register("fleet_queue_messages", "Messages that wait in the broker, by queue", depths);
-    registry.register("queue_not_consumed", "Whether a queue is left alone, as it is not adopted or missing", ignored);
+    registry.register(
+        "queue_not_consumed",
+        "Whether a queue is not consumed, because it is missing or has not been adopted",
+        ignored,
+    );
     let mut gauge = |name: &str, help: &str, value: i64| registry.register(name, help, ConstGauge::new(value));
     gauge("ready", "Whether this worker is ready", feature.health.problems().is_empty().into());
     gauge("fleet_readable", "Whether the fleet's gauges could be read from the database", stored.is_ok().into());
@@ -106,8 +110,16 @@ fn limit_gauges(fleet: &Reading, registry: &mut Registry) {
             rates.get_or_create(&labels).set(rate.per_second());
         }
     }
-    registry.register("fleet_limit_concurrency", "The most commands that a limit lets run, for each key", concurrency);
-    registry.register("fleet_limit_starts_per_second", "The most starts per second under a limit, for each key", rates);
+    registry.register(
+        "fleet_limit_concurrency",
+        "The maximum number of commands that a limit lets run, for each key",
+        concurrency,
+    );
+    registry.register(
+        "fleet_limit_starts_per_second",
+        "The maximum starts per second under a limit, for each key",
+        rates,
+    );
     registry.register("fleet_limit_running_commands", "Commands that hold a permit of a limit", running);
     registry.register("fleet_limit_waiting_commands", "A limit's commands that are due and not running", waiting);
 }

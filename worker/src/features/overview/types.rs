@@ -43,7 +43,7 @@ pub(crate) struct TypePoint {
     /// From when a command fell due to the start of its run, for those that ended on their first attempt.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub waiting: Option<Percentiles>,
-    /// Of the run that ended each command.
+    /// Of each command's last run.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub running: Option<Percentiles>,
 }

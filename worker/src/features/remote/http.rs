@@ -54,10 +54,10 @@ impl Target {
             let wrong = |problem| SettingsError::of(&format!("{key}.headers.{}", text::printable(name)), problem);
             let name = HeaderName::try_from(name).map_err(|_| wrong("HTTP allows no header of this name"))?;
             if [header::CONTENT_LENGTH, header::TRANSFER_ENCODING].contains(&name) {
-                return Err(wrong("this header follows from each command's body"));
+                return Err(wrong("Ackwell sets this header from each command's body"));
             }
-            let mut value =
-                HeaderValue::try_from(value.expose()).map_err(|_| wrong("a header has no control characters"))?;
+            let mut value = HeaderValue::try_from(value.expose())
+                .map_err(|_| wrong("a header must not contain control characters"))?;
             value.set_sensitive(true);
             Ok((name, value))
         };

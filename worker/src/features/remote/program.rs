@@ -104,7 +104,10 @@ impl Program {
         for (name, value) in &settings.env {
             if name.is_empty() || name.contains(['=', '\0']) || value.expose().contains('\0') {
                 let key = format!("{key}.env.{}", text::printable(name));
-                return Err(SettingsError::of(&key, "a variable has a name with no `=`, and holds no NUL"));
+                return Err(SettingsError::of(
+                    &key,
+                    "a variable's name must not contain `=`, and neither its name nor its value may contain NUL",
+                ));
             }
         }
         let given = settings.env.values().map(|value| value.expose().to_owned());

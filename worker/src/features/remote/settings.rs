@@ -49,7 +49,10 @@ pub(crate) struct RemoteHandler {
 impl RemoteHandler {
     pub(super) fn check(&self, key: &str) -> Result<(), SettingsError> {
         if self.command_type.is_empty() || self.command_type.trim() != self.command_type {
-            return Err(SettingsError::of(&format!("{key}.type"), "expected a type's name, with no space at its ends"));
+            return Err(SettingsError::of(
+                &format!("{key}.type"),
+                "expected a type's name, with no leading or trailing space",
+            ));
         }
         if self.aggregate.as_ref().is_some_and(|pointer| !pointer.is_empty() && !pointer.starts_with('/')) {
             return Err(SettingsError::of(&format!("{key}.aggregate"), "expected a JSON pointer, such as /order/id"));
@@ -62,8 +65,8 @@ impl RemoteHandler {
         at_least(&format!("{key}.timeout"), self.timeout.unwrap_or(Duration::MAX), Duration::from_millis(1))?;
         let problem = match (&self.url, &self.exec) {
             _ if self.saga.is_some() && (self.heavy || self.aggregate.is_some()) => HandlerOptions::SAGA_HAS_OWN_ORDER,
-            (Some(_), Some(_)) | (None, None) => "a handler has either `url` or `exec`",
-            (Some(_), None) if !self.env.is_empty() => "`env` goes with `exec`; a `url` takes `headers`",
+            (Some(_), Some(_)) | (None, None) => "a handler needs either `url` or `exec`",
+            (Some(_), None) if !self.env.is_empty() => "`env` applies only to `exec`; with a `url`, use `headers`",
             (Some(_), None) if !self.pass_env.is_empty() => "`pass_env` goes with `exec`",
             (None, Some(_)) if !self.headers.is_empty() => "`headers` goes with `url`; `exec` takes `env`",
             (None, Some(_)) if self.max_header_bytes.is_some() => "`max_header_bytes` goes with `url`",

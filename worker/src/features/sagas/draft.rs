@@ -61,7 +61,7 @@ impl Draft {
             return Err(refusal(&format!("a saga may have {MAX_TIMEOUTS} pending timeouts")));
         }
         if envelope.names_destination() {
-            return Err(refusal("it goes to its own saga, so it has no `queue` or `exchange` and is not `heavy`"));
+            return Err(refusal("a timeout goes to its own saga, so it cannot have `queue`, `exchange` or `heavy`"));
         }
         let mut message = context.seal(envelope)?.outgoing.message;
         let Command { types, due, flow, aggregate, .. } =
@@ -75,9 +75,9 @@ impl Draft {
                 self.saga.saga_type
             ),
             _ if due == Due::Now => "it needs `delay` or `at`".into(),
-            _ if aggregate.is_some() => "it goes to its own saga, so it has no `aggregate`".into(),
+            _ if aggregate.is_some() => "a timeout goes to its own saga, so it cannot have an `aggregate`".into(),
             _ if flow.key.is_some() || flow.expiry.is_some() => {
-                "it is moved or canceled by its name, so it has no `key` and no `expires`".into()
+                "a timeout is moved or canceled by its name, so it cannot have `key` or `expires`".into()
             }
             _ if message.body.len() > MAX_TIMEOUT_BYTES => {
                 format!("its body has {} bytes; the limit is {MAX_TIMEOUT_BYTES}", message.body.len())

@@ -75,7 +75,7 @@ pub trait Saga: Default + Serialize + DeserializeOwned + Send + 'static {
     /// Its name in the database, the API and the console. It has no `:` and no slash.
     const TYPE: &'static str;
 
-    /// Raise it when the state's form changes. A worker leaves a state with a higher version to a newer worker.
+    /// Increase this when the state's format changes. A worker leaves a state with a higher version to a newer worker.
     const VERSION: u32 = 1;
 
     /// Turns a state of the version `from` into one of the next. It is called once for each version that a stored state
@@ -109,7 +109,7 @@ impl<S> DerefMut for Instance<S> {
 }
 
 impl<S> Instance<S> {
-    /// Its id. A later saga with the same key has another.
+    /// Its id. A later saga with the same key has a different id.
     pub fn id(&self) -> Uuid {
         self.draft.saga.id
     }
@@ -124,7 +124,7 @@ impl<S> Instance<S> {
         self.draft.stored.is_none()
     }
 
-    /// Has the saga get `message` once `delay` has passed. Setting a name that is pending moves that timeout.
+    /// Delivers `message` to this saga after `delay`. If a timeout with this name is pending, it is moved instead.
     pub fn set_timeout(
         &mut self,
         name: impl Into<String>,
@@ -149,7 +149,7 @@ impl<S> Instance<S> {
         self.draft.cancel_timeout(name);
     }
 
-    /// Whether a timeout of this name is pending. The one that is being handled is not.
+    /// Whether a timeout of this name is pending. The timeout that is being handled does not count as pending.
     pub fn has_timeout(&self, name: &str) -> bool {
         self.draft.has_timeout(name)
     }
@@ -188,13 +188,13 @@ impl SagaOptions {
         Self { role: SagaRole::default(), options: HandlerOptions::new() }
     }
 
-    /// What becomes of a message that finds no saga. By default it waits for the start.
+    /// Sets what happens to a message that finds no saga. By default the message waits for the saga to start.
     pub fn not_found(mut self, not_found: NotFound) -> Self {
         self.role.not_found = not_found;
         self
     }
 
-    /// The handler's other options. An aggregate or `heavy` among them stops the start.
+    /// The handler's other options. The worker refuses to start if they include an aggregate or `heavy`.
     pub fn options(self, options: HandlerOptions) -> Self {
         Self { options, ..self }
     }
@@ -257,7 +257,7 @@ where
             // A state that cannot be read back, such as one with a NaN, would fail every later message.
             if let Some(State { json, .. }) = &draft.changes.state {
                 json::decode::<S>(json.as_bytes())
-                    .map_err(|error| unstorable(format!("it does not read back: {error}")))?;
+                    .map_err(|error| unstorable(format!("it cannot be deserialized again: {error}")))?;
             }
             Ok((draft.changes, result))
         })

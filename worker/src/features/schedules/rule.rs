@@ -29,7 +29,7 @@ pub enum CatchUp {
     None,
 }
 
-/// What a [`Schedule`](super::Schedule) does with a tick while its last command has not ended.
+/// What a [`Schedule`](super::Schedule) does with a tick while its previous command has not finished.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Overlap {

@@ -46,12 +46,12 @@ impl Schedule {
         Self { timezone: name.into(), ..self }
     }
 
-    /// Which of the ticks run that were missed while the fleet was down. By default the latest one does.
+    /// Sets which missed ticks run after the fleet was down. By default only the latest one runs.
     pub fn catch_up(self, catch_up: CatchUp) -> Self {
         Self { catch_up, ..self }
     }
 
-    /// Whether a tick runs while the last one's command has not ended. By default it is skipped.
+    /// Whether a tick runs while the previous tick's command has not finished. By default it is skipped.
     pub fn overlap(self, overlap: Overlap) -> Self {
         Self { overlap, ..self }
     }

@@ -13,7 +13,7 @@ use crate::{
     support::setting::{SettingsError, keyword, list},
 };
 
-/// A quorum queue of someone else's drops a message after twenty deliveries, so it is published anew before that.
+/// A quorum queue of someone else's drops a message after twenty deliveries, so it is republished before that.
 const REQUEUE_AFTER: i64 = 12;
 
 #[derive(Clone, Debug, Deserialize)]
@@ -57,7 +57,7 @@ fn selector(key: &'static str, written: &Option<Written>) -> Checked<Option<Sele
         }
         Some(Written::Text(_)) if key == "id" => "all messages would have this id, and only one would run".into(),
         Some(Written::Text(text) | Written::Header { header: text }) if text.is_empty() || text.trim() != text => {
-            "expected text with no space at its ends".into()
+            "expected text with no leading or trailing space".into()
         }
         Some(Written::Pointer { pointer }) if !pointer.starts_with('/') => {
             "expected a JSON pointer, such as /order/id".into()
@@ -100,7 +100,7 @@ impl SourceSettings {
         if exchange.is_empty() || exchange.trim() != exchange || !is_sound(&exchange) {
             return Err((
                 "exchange",
-                "a name has 1 to 255 bytes, no control characters and no space at its ends".into(),
+                "a name has 1 to 255 bytes, no control characters and no leading or trailing space".into(),
             ));
         }
         if !self.routing_keys.iter().all(is_sound) {

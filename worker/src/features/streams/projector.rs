@@ -101,7 +101,7 @@ async fn step(feature: &Streams, kind: &Kind, entries: &[Behind]) -> Result<bool
             None => kind.start(),
             Some(Err(error)) => {
                 let (stream, error) = (text::printable(&status.id), text::printable(&error));
-                tracing::warn!(event = "projection.discarded", %stream, %error, "its state does not decode; folding anew");
+                tracing::warn!(event = "projection.discarded", %stream, %error, "rebuilding an unreadable state");
                 states::discard(&mut db, entry.key).await?;
                 kind.start()
             }

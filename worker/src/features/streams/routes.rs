@@ -190,11 +190,11 @@ async fn append(
 
 #[derive(Serialize, Deserialize, ToSchema)]
 pub(crate) struct Rebuilding {
-    /// How many streams will be folded anew.
+    /// How many streams will be rebuilt.
     pub streams: u64,
 }
 
-/// Folds a stream's state anew from its first event. Commands go on, and nothing is published twice.
+/// Rebuilds a stream's state from its first event. Commands continue, and nothing is published twice.
 #[utoipa::path(post, path = "/api/streams/{id}/rebuild", tag = "streams", params(("id" = String, Path)),
     responses((status = 202, body = Rebuilding), (status = 404, body = ApiError)))]
 async fn rebuild(State(store): Shared, caller: Caller, Id(id): Id) -> ApiResult<(StatusCode, Json<Rebuilding>)> {
@@ -207,7 +207,7 @@ async fn rebuild(State(store): Shared, caller: Caller, Id(id): Id) -> ApiResult<
     Ok((StatusCode::ACCEPTED, Json(Rebuilding { streams: 1 })))
 }
 
-/// Folds the states of all streams of a kind anew.
+/// Rebuilds the states of all streams of a kind.
 #[utoipa::path(post, path = "/api/aggregates/{kind}/rebuild", tag = "streams", params(("kind" = String, Path)),
     responses((status = 202, body = Rebuilding), (status = 404, body = ApiError)))]
 async fn rebuild_kind(State(store): Shared, caller: Caller, Id(kind): Id) -> ApiResult<(StatusCode, Json<Rebuilding>)> {

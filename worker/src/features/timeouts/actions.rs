@@ -52,7 +52,7 @@ pub(crate) enum Refusal {
     NotFound,
     #[error("the timeout is {0:?}, and only a pending one can be changed")]
     NotPending(Status),
-    #[error("the timeout's endpoint reported no management address, so it takes no requests")]
+    #[error("the timeout's endpoint reported no management address, so it accepts no requests")]
     NoAddress,
     #[error("the request cannot be sent: {0}")]
     Unsendable(#[from] RequestError),

@@ -43,7 +43,7 @@ impl Timeouts {
         let retention = feature.fleet_settings.own.errors_retention;
         parts.sweeps.push(Sweep::new("old timeouts", retention, feature.clone(), upkeep::expire));
         let other_traffic =
-            register(&mut parts.metrics, "other_traffic", "Messages on the reports queue that are no reports");
+            register(&mut parts.metrics, "other_traffic", "Messages on the reports queue that are not reports");
         if feature.settings.ingest {
             let queue = &queues.reports;
             let source = Source::new(queue, queues.shared(queue, "queues.reports", QueueKind::Plain)).requeue(2, queue);

@@ -41,7 +41,7 @@ impl Access {
             return Err(SettingsError::of("http.listen", problem));
         }
         if is_on && auth.allow_anonymous {
-            let problem = "cannot be combined with `auth.tokens` or `auth.oidc`, which it would make void; remove it";
+            let problem = "cannot be combined with `auth.tokens` or `auth.oidc`, which it would disable; remove it";
             return Err(SettingsError::of("auth.allow_anonymous", problem));
         }
         Ok(Self {

@@ -30,7 +30,7 @@ async fn what_is_wrong_with_a_batch_fails_its_command_and_is_named() {
         (json!({"batch": {"id": ""}}), "a batch's id has 0 bytes"),
         (json!({"batch": {"id": "a\nb"}}), "control character"),
         (json!({"batch": {"more": 1}}), "only a member"),
-        (json!({"batch": {"id": "a", "members": [{"queue": "mail"}]}}), "has no `queue`"),
+        (json!({"batch": {"id": "a", "members": [{"queue": "mail"}]}}), "cannot have `queue`"),
         (json!({"batch": {"id": "a", "then": {"script": "x".repeat(1 << 18)}}}), "the limit is 262144"),
         (json!({"read_batch": "results"}), "belongs to no batch"),
     ];

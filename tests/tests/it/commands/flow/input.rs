@@ -119,7 +119,7 @@ async fn a_pointer_that_finds_nothing_fails_that_command_alone_and_holds_nothing
     for (id, kind, pointer) in [
         ("no-tenant", "Ackwell.NoTenant", "`/customer`"),
         ("no-value", "Ackwell.NoLimitKey", "`/account` of the limit `each`"),
-        ("odd-value", "Ackwell.NoLimitKey", "neither text nor a number"),
+        ("odd-value", "Ackwell.NoLimitKey", "neither a string nor a number"),
     ] {
         let failure = limits::failure(api, id).await;
         assert_eq!(failure["exception"]["exception_type"], kind);

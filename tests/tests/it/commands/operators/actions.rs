@@ -57,7 +57,7 @@ async fn a_rerun_replays_what_has_failed_and_sends_the_rest_again_under_new_ids(
     stage.publish_all(QUEUE, commands).await;
     ends_as(api, "done", "Completed", 1).await;
     has_failure(api, "failed").await;
-    assert_says(&api.post_empty("/api/commands/behind/rerun").await.expect(409).json()["detail"], "has not ended");
+    assert_says(&api.post_empty("/api/commands/behind/rerun").await.expect(409).json()["detail"], "has not finished");
 
     let again = api.post_empty("/api/commands/done/rerun").await.expect(202).json();
     let again = ends_as(api, again["id"].as_str().unwrap(), "Completed", 1).await;

@@ -38,7 +38,7 @@ const REPLAY = {
   action: "rerun",
   icon: "replay",
   effect:
-    "What has failed runs again under its own id. A command whose failure was archived or resolved gets a new one.",
+    "A failed command runs again with its own id. A command whose failure was archived or resolved gets a new one.",
   statuses: ["Failed"],
   applies: ({ failure_status }) => failure_status === "unresolved",
 };
@@ -49,7 +49,7 @@ const RUN_NOW = {
   title: (count) => `Run ${count} now`,
   action: "reschedule",
   icon: "trigger",
-  effect: "What waits for its due time or a retry falls due at once. Order and limits still hold.",
+  effect: "Delayed commands, and those waiting for a retry, become due immediately. Order and limits still apply.",
   statuses: ["Scheduled", "Backlog", "Waiting"],
   applies: isTimed,
 };
@@ -228,7 +228,7 @@ export function pauseButton(type, paused, kind = "") {
       title: "Pause this type",
       body: () => [
         subjects([type]),
-        h("p", "No worker starts another one until you resume it. Those that run go on, and new ones wait."),
+        h("p", "No command of this type starts until you resume it. Running commands continue, and new ones wait."),
       ],
       confirm: () => "Pause",
       run: () => post("command-types/{type}/pause", { type }),

@@ -42,7 +42,7 @@ export class DueForm {
     const [shift, due] = [this.shift(), this.dueTime(this.current)];
     if (shift !== undefined && !this.current)
       return `Each fires ${duration(Math.abs(shift))} ${shift < 0 ? "earlier" : "later"}.`;
-    return `Due ${absolute(due)}, ${due <= now() ? "which is at once" : relative(due)}.`;
+    return `Due ${absolute(due)}, ${due <= now() ? "which is immediately" : relative(due)}.`;
   }
 
   view() {

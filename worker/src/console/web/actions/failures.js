@@ -18,14 +18,14 @@ const VERBS = {
   archive: {
     icon: "archive",
     past: "Archived",
-    effect: "What is archived can be brought back until it expires.",
+    effect: "Archived failures can be restored until they expire.",
   },
   unarchive: {
     icon: "archive",
     past: "Unarchived",
-    effect: "What is unarchived is unresolved again, and can be replayed.",
+    effect: "Unarchived failures are unresolved again, and can be replayed.",
   },
-  resolve: { icon: "good", past: "Resolved", effect: "What is resolved counts as dealt with, and cannot be replayed." },
+  resolve: { icon: "good", past: "Resolved", effect: "Resolved failures count as dealt with, and cannot be replayed." },
 };
 
 /** @type {Map<string, Verb[]>} */
@@ -129,7 +129,7 @@ export function askBulk(action, filter, what) {
     if (action !== "replay") return undefined;
     return [
       filter.status === "retryIssued" &&
-        notice("warn", "These were replayed before, and may have been handled without a word."),
+        notice("warn", "These were replayed before, and may have been handled without an acknowledgement."),
       facts(
         queues?.slice(0, 8).map(({ queue, count }) => [queue ? `To ${queue}` : "Origin unknown", number(count)]) ?? [],
       ),
@@ -138,7 +138,7 @@ export function askBulk(action, filter, what) {
         paceField(form.rate, (rate) => Object.assign(form, { rate })),
         field("Only the oldest", h("input", { type: "number", min: 1, placeholder: `All ${number(count)}`, oninput })),
       ),
-      h("small", "You can stop it at any time. It pauses by itself if many fail again."),
+      h("small", "You can stop it at any time. It pauses automatically if many replays fail again."),
     ];
   };
   ask({

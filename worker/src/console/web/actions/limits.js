@@ -22,7 +22,7 @@ function change({ name, concurrency, rate, per }) {
   // A value that is not changed is not sent, so it goes on following the settings.
   const changed = (/** @type {Name} */ name) => (form[name].trim() === before[name] ? undefined : form[name].trim());
   const problem = () => {
-    if (changed("concurrency") === "" || changed("rate") === "") return "A value can be changed, but not taken away.";
+    if (changed("concurrency") === "" || changed("rate") === "") return "You can change a value, but not remove it.";
     return /^\d{0,9}$/.test(form.concurrency.trim()) ? undefined : "The concurrency is a whole number, such as 4.";
   };
   const scope = per ? `for each ${per.startsWith("/") ? `value of ${per}` : per}` : "in the whole fleet";
@@ -30,9 +30,9 @@ function change({ name, concurrency, rate, per }) {
     title: "Change this limit",
     body: () => [
       subjects([name]),
-      field("Concurrency", input("concurrency"), `The most commands that run at once, ${scope}.`),
+      field("Concurrency", input("concurrency"), `The maximum number of commands that run concurrently, ${scope}.`),
       field("Rate", input("rate"), `How often commands start, ${scope}: 10/s, 100/m or 5/10s.`),
-      h("p.result", { class: problem() && "bad" }, problem() ?? "It holds until it is reset. Running commands go on."),
+      h("p.result", { class: problem() && "bad" }, problem() ?? "The change applies until you reset it. Running commands continue."),
     ],
     ready: () => !problem() && Boolean(changed("concurrency") ?? changed("rate")),
     confirm: () => "Change",
@@ -48,7 +48,7 @@ function change({ name, concurrency, rate, per }) {
 function reset(name, configured) {
   ask({
     title: "Reset this limit",
-    body: () => [subjects([name]), h("p", `The workers' settings hold again: ${inWords(configured)}.`)],
+    body: () => [subjects([name]), h("p", `The workers' settings apply again: ${inWords(configured)}.`)],
     confirm: () => "Reset",
     run: () => request("DELETE", address("limits/{name}", { name })),
   });

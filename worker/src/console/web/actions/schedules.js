@@ -14,7 +14,7 @@ function trigger(name) {
     title: "Trigger this schedule",
     body: () => [
       subjects([name]),
-      h("p", "Its message is sent now, even if its last command has not ended. Its next times stay as they are."),
+      h("p", "Its message is sent now, even if its previous command has not finished. Its next ticks do not change."),
     ],
     confirm: () => "Trigger",
     run: () => void perform("Trigger", name, send, "Sent"),
@@ -27,7 +27,7 @@ function pause(name) {
     title: "Pause this schedule",
     body: () => [
       subjects([name]),
-      h("p", "It sends nothing until you resume it, and does not catch up then. A command that it has sent goes on."),
+      h("p", "The schedule sends nothing until you resume it, and skips the ticks that it misses. Commands already sent continue."),
     ],
     confirm: () => "Pause",
     run: () => post("schedules/{name}/pause", { name }),

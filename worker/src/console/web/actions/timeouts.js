@@ -20,10 +20,10 @@ const VERBS = {
   reschedule: { icon: "clock", effect: "The endpoint is asked to change the due time." },
   trigger: {
     icon: "trigger",
-    effect: "The endpoint is asked to fire at once, and the saga acts as if the time had come.",
+    effect: "The endpoint is asked to fire the timeout immediately, and the saga acts as if the time had come.",
   },
-  cancel: { icon: "close", effect: "The endpoint is asked never to fire. This cannot be undone." },
-  forget: { effect: "Only Ackwell's record is deleted. The endpoint is not told, and still fires what is pending." },
+  cancel: { icon: "close", effect: "The endpoint is asked to cancel the timeout. This cannot be undone." },
+  forget: { effect: "Only Ackwell's record is deleted. The endpoint is not notified, and still fires pending timeouts." },
 };
 const CHANGES = /** @type {const} */ (["reschedule", "trigger", "cancel"]);
 

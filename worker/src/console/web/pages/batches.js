@@ -60,7 +60,7 @@ export const batchesPage = () => (query) => {
   const { status } = query;
   const none = status
     ? empty(status === "Running" ? "No batch is running" : `No batch has ${status.toLowerCase()}`)
-    : empty("No batches", "A handler starts one to send many commands, and to go on once all have completed.");
+    : empty("No batches", "A handler starts a batch to send many commands, and to continue when all have completed.");
   return [
     heading("Batches"),
     statusTabs(status, [["Running"], ["Failed"], ["Completed"]]),
@@ -117,8 +117,8 @@ export const batchPage = (id) => (query) => {
     const outlook = completed_at
       ? `Completed after ${duration(Math.max(0, Date.parse(completed_at) - Date.parse(created_at)))}`
       : pending > 0
-        ? `${counted(pending, "member")} still to end`
-        : failed > 0 && "It stays open until those have completed too";
+        ? `${counted(pending, "member")} still to finish`
+        : failed > 0 && "The batch stays open until those have completed too";
     return [
       heading(cut(id, 255), {
         above: link(to("batches"), "Batches"),

@@ -103,7 +103,7 @@ function explanation(command) {
   const open = (/** @type {string | null | undefined} */ id) =>
     id && button("Open that command", to("command/{id}", { id }), { kind: "small" });
   if (status === "Failed") return notice("bad", cut(error ?? "It failed.", 2000), failureButton(failure_id));
-  if (status === "Rejected") return notice("plain", `Its handler said no: ${cut(error ?? "", 2000)}`);
+  if (status === "Rejected") return notice("plain", `Its handler rejected it: ${cut(error ?? "", 2000)}`);
   if (status === "Canceled") return notice("plain", cancellation(command) ?? "Canceled", open(replaced_by));
   if (status === "Running" && cancel_requested) return notice("busy", "Its handler is being stopped.");
   if (!wait) return undefined;
@@ -155,7 +155,7 @@ function details(command) {
     ["Attempts", command.attempts],
     ["Conflicts", command.conflicts || undefined],
     ["Crashes", command.crashes || undefined],
-    ["Suspect", command.suspect && "It may be what kills workers"],
+    ["Suspect", command.suspect && "It may be a poison message"],
     ["Weight", command.heavy && "Heavy"],
     ["Type", link(to("type/{type}", { type: command.type }), "Its charts")],
     ["Tenant", tenant && link(to("commands", { tenant }), tenant)],

@@ -14,7 +14,7 @@ import { jobLayout } from "./jobs.js";
 /** What goes only if the request says so. */
 const CONSENTS = {
   unfinished: "Also cancel and erase unfinished commands, and drop unsent messages",
-  streams: "Also delete each event stream that has the text, whole",
+  streams: "Also delete every event stream that contains the text, with all its events",
 };
 
 /** @type {Page} */
@@ -40,7 +40,7 @@ export const erasurePage = () => {
       title: `Erase ${what}`,
       body: () => [
         subjects([containing]),
-        h("p", "This cannot be undone. The audit log keeps who asked and how many went, and not the text."),
+        h("p", "This cannot be undone. The audit log records who asked and how many records were erased, but not the text."),
       ],
       confirm: () => "Erase for good",
       danger: true,
@@ -96,7 +96,7 @@ export const erasurePage = () => {
     return [
       heading("Erasure", {
         below:
-          "Removes a text from everything that Ackwell stores. Backups and messages still in the broker are out of reach.",
+          "Erases a text from all data that Ackwell stores. Backups, and messages still in the broker, are not affected.",
       }),
       h(
         "form.card.stack.padded",
@@ -104,7 +104,7 @@ export const erasurePage = () => {
         field(
           "Text to erase",
           input,
-          "At least six characters. It is found in either letter case, also inside longer words.",
+          "At least six characters. The search ignores letter case, and also matches inside longer words.",
         ),
         h("div.actions", h("button.button.primary", { disabled: !form.typed.trim() || isSearching }, "Find it")),
       ),
@@ -122,7 +122,7 @@ function findingsTable(all, goes) {
     words(needs === "unfinished" ? `unfinished ${kind}` : kind);
   const which = (/** @type {Api.ErasureFinding} */ { kind, ids, count }) =>
     kind === "settings"
-      ? "Workers write these from their settings or code, so change those."
+      ? "Workers write these records from their settings or code, so change them there."
       : cut(ids.join(", "), 1000) + (count > ids.length ? ", …" : "");
   return table(all, {
     key: name,

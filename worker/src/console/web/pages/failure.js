@@ -53,7 +53,7 @@ export const failurePage = (id) => (query) =>
         ]),
       failure.replay_problem && notice("warn", `The last replay was not delivered: ${failure.replay_problem}`),
       failure.edited_as &&
-        notice("plain", ["An edit took its place: ", link(to("search", { q: failure.edited_as }), failure.edited_as)]),
+        notice("plain", ["An edited copy replaced it: ", link(to("search", { q: failure.edited_as }), failure.edited_as)]),
       h(
         "div.split",
         h(
@@ -76,7 +76,7 @@ function holdNotice({ aggregate, waiting }) {
   return notice("warn", [
     `It holds the ${what} `,
     link(sagas || to("commands", { aggregate }), cut(sagas ? aggregate.slice("saga:".length) : aggregate, 200)),
-    `, with ${counted(waiting, "command")} waiting. Replay, edit or archive it to let the ${what} go on.`,
+    `, with ${counted(waiting, "command")} waiting. Replay, edit or archive it to let the ${what} continue.`,
   ]);
 }
 

@@ -49,7 +49,7 @@ function nothing(status) {
   if (status === "unresolved")
     return empty(
       "No unresolved failures",
-      "A message that fails for good shows up here, ready to be replayed.",
+      "A message that fails permanently shows up here, ready to be replayed.",
       "good",
     );
   return empty(status === "retryIssued" ? "No replay waits for its result" : `No ${status} failures`);

@@ -19,7 +19,7 @@ export const fleetPage = () => () => {
   const overview = live("overview");
   const outbox = overview.data && h("span.muted", `${counted(overview.data.outbox, "message")} in the outbox`);
   return [
-    heading("Fleet", { below: "A dead worker is listed until the others have taken over what it held." }),
+    heading("Fleet", { below: "A dead worker is listed until other workers have taken over its commands." }),
     card(
       "Workers",
       loaded(live("workers"), (workers) => workerTable(workers, more)),

@@ -83,7 +83,7 @@ export const flowPage = (id) => {
         commands.length < total &&
           notice(
             "plain",
-            `Only ${number(commands.length)} are shown. Those that have failed or not ended were chosen first.`,
+            `Only ${number(commands.length)} are shown. Failed and unfinished commands were chosen first.`,
           ),
         card(
           "Steps",

@@ -50,7 +50,7 @@ export const limitsPage = () => () => {
     { title: "Actions", kind: "actions", cell: (limit) => h("div.actions", limitButtons(limit, "small")) },
   ];
   return [
-    heading("Limits", { below: "Each holds for the whole fleet. Waiting for one costs no attempt." }),
+    heading("Limits", { below: "Limits apply across the whole fleet. Waiting for a limit does not use an attempt." }),
     list(live("limits"), { columns, href: limitHref, key: ({ name }) => name }, empty("No worker has reported in")),
   ];
 };

@@ -36,7 +36,7 @@ export const eventsPage = () => (query) => {
   const none =
     Object.keys(filter).length > 0
       ? noMatch("events")
-      : empty("Nothing has happened yet", "News of failures and timeouts shows up here.");
+      : empty("Nothing has happened yet", "Notifications about failures and timeouts show up here.");
   return [
     heading("Event log"),
     h(

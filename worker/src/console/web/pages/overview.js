@@ -63,7 +63,7 @@ function attention(fleet) {
     return concern(job.id, /** @type {Tone} */ (tone), title, state, jobButtons(job, "small"));
   });
   const calm = outage()
-    ? concern("calm", "plain", "The fleet's state is unknown", "Nothing was wrong when the last answer came.")
+    ? concern("calm", "plain", "The fleet's state is unknown", "Nothing was wrong at the last update.")
     : concern("calm", "good", "All is well", "Nothing has failed, stalled or run late.");
   return h(
     "section.card",
@@ -101,7 +101,7 @@ function remedy({ kind, subject: type }) {
     }
     case "failed_triggers":
       return {
-        advice: "The saga goes on once the failure is replayed.",
+        advice: "The saga continues once the failure is replayed.",
         actions: see("See all", to("timeouts", { status: "failed" })),
       };
     case "held_aggregates":
@@ -113,7 +113,7 @@ function remedy({ kind, subject: type }) {
     case "missing_handler":
       return { advice: "Start a worker that has the handler, or cancel them.", actions: waiting };
     case "unreachable_handler":
-      return { advice: "They go on by themselves once it answers, and lose no attempt.", actions: waiting };
+      return { advice: "They continue automatically once the handler answers, without using an attempt.", actions: waiting };
     case "paused_type":
       return { actions: [waiting, pauseButton(type ?? "", true, "small")] };
     default:
@@ -176,7 +176,7 @@ function tiles(fleet, series) {
       to("commands", { status: "Failed" }),
       (last?.failed_per_second ?? 0) * 60,
       "a minute",
-      "Commands that failed for good",
+      "Commands that failed permanently",
     ),
     tile(
       { label: "Unresolved failures", tone: "bad", value: (point) => point.unresolved_failures },

@@ -52,7 +52,7 @@ export const sagasPage = () => (query) => {
   });
   const none =
     status === "Completed"
-      ? empty("No saga has completed", "One that has stays here for as long as commands are kept.")
+      ? empty("No saga has completed", "Completed sagas stay here for as long as commands are kept.")
       : empty(
           status === "Open" ? "No open sagas" : "No sagas",
           h("span", "The sagas of other endpoints are known by their ", link(to("timeouts"), "timeouts"), "."),
@@ -116,7 +116,7 @@ function ownSaga(saga, json) {
 function holdNotice({ unfinished }) {
   const failed = unfinished.find(({ status }) => status === "Failed");
   if (!failed) return undefined;
-  const text = `Its message ${cut(failed.type, 200)} has failed. The saga goes on once that is replayed or archived.`;
+  const text = `Its message ${cut(failed.type, 200)} has failed. The saga continues once that is replayed or archived.`;
   return notice("bad", text, failureButton(live("commands/{id}", { id: failed.id }).data?.failure_id));
 }
 
@@ -127,7 +127,7 @@ function reportedSaga(id) {
     if (!first)
       return [
         heading("Saga", { above: link(to("sagas"), "Sagas"), below: id }),
-        empty("Nothing is known of this saga", "It may have completed. Another endpoint's is known by its timeouts."),
+        empty("Nothing is known of this saga", "The saga may have completed. Sagas of other endpoints are listed only through their timeouts."),
       ];
     return [
       heading(cut(first.saga_type, 200), {

@@ -63,7 +63,7 @@ export const schedulesPage = () => () => {
     "Add one under [[schedules]] in the settings, or with Worker::schedule.",
   );
   return [
-    heading("Schedules", { below: "Each sends a message at the times of its cron line, once for the whole fleet." }),
+    heading("Schedules", { below: "A schedule sends a message at the times of its cron expression, once for the whole fleet." }),
     list(live("schedules"), { columns, href: scheduleHref, key: ({ name }) => name }, none),
   ];
 };
@@ -76,7 +76,7 @@ export const schedulePage = (name) => () =>
       beside: badge(schedule.paused ? "Paused" : "Active"),
       actions: scheduleButtons(schedule),
     }),
-    schedule.paused && notice("warn", "An operator has paused it. None of its next times runs until it is resumed."),
+    schedule.paused && notice("warn", "An operator has paused this schedule. It sends nothing until it is resumed."),
     schedule.catching_up > 0 && notice("plain", `It is catching up: ${counted(schedule.catching_up, "tick")} to go.`),
     h(
       "div.split",
@@ -117,7 +117,7 @@ function details({ cron, timezone, type, catch_up, overlap, skipped }) {
     ["Time zone", timezone],
     ["Type", link(to("commands", { type }), type)],
     ["Missed ticks", CATCH_UP[catch_up] ?? catch_up],
-    ["Overlap", overlap === "skip" ? "A tick is skipped until the last command has ended" : "Commands may overlap"],
+    ["Overlap", overlap === "skip" ? "Ticks are skipped until the previous command has finished" : "Commands may overlap"],
     ["Skipped ticks", number(skipped)],
   ]);
 }

@@ -24,7 +24,7 @@ export function signInView() {
     mounted,
   });
   const hint =
-    "One from auth.tokens in the worker's settings, or from your identity provider. It is kept in this tab only.";
+    "Use a token from auth.tokens in the worker's settings, or from your identity provider. Only this tab stores it.";
   return h(
     "main.gate",
     h(

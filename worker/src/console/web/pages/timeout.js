@@ -68,7 +68,7 @@ function explanation({ pending_operation: operation, failure_id, is_overdue, sta
         ago(operation.requested_at),
         ". The endpoint has not answered yet.",
       ]),
-    failure && notice("bad", "It fired, but its message failed. The saga goes on once that is replayed.", failure),
+    failure && notice("bad", "It fired, but its message failed. The saga continues once that is replayed.", failure),
     is_overdue &&
       notice(
         "warn",
@@ -76,7 +76,7 @@ function explanation({ pending_operation: operation, failure_id, is_overdue, sta
       ),
     status === "Pending" &&
       !management_address &&
-      notice("plain", "Its endpoint takes no requests, so it cannot be changed from here."),
+      notice("plain", "Its endpoint accepts no requests, so it cannot be changed from here."),
   ];
 }
 

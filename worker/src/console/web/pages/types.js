@@ -75,7 +75,7 @@ export const typePage = (type) => (query) => {
     }),
     loaded(series, (series) =>
       series.total.ended + series.total.failed_attempts === 0
-        ? h("section.card", empty("None has ended in this time", "The charts are a few seconds behind."))
+        ? h("section.card", empty("No command has finished in this period", "The charts are a few seconds behind."))
         : h("div.tiles.four", tiles(series)),
     ),
   ];
@@ -129,6 +129,6 @@ function tiles(series) {
       `${counted(failed, "failed command")}, ${counted(failed_attempts, "failed attempt")}`,
     ),
     tile("Waiting time", percentiles("waiting"), seconds, "From falling due to the first run", 0.002),
-    tile("Running time", percentiles("running"), seconds, "Of the run that ended each command", 0.002),
+    tile("Running time", percentiles("running"), seconds, "Of each command's last run", 0.002),
   ];
 }

@@ -65,7 +65,7 @@ export class Draft {
     const [before, after] = this.wasJson && !problem ? texts.map(pretty) : texts;
     return [
       problem && notice("warn", `This is no longer JSON: ${problem}`),
-      this.isMixed && notice("warn", "It has mixed line endings. All will be like the first."),
+      this.isMixed && notice("warn", "The body has mixed line endings. All will be changed to match the first."),
       before === after ? h("p.muted", "Only spacing changes.") : diff(before, after),
     ];
   }

@@ -74,7 +74,7 @@ function finder(section) {
 /** @param {boolean} isCutOff */
 function liveSwitch(isCutOff) {
   const [tone, label] = isPaused ? ["warn", "Paused"] : isCutOff ? ["bad", "Offline"] : ["good", "Live"];
-  const title = isPaused ? "Update this page by itself again" : "Stop updating this page";
+  const title = isPaused ? "Resume automatic updates" : "Stop updating this page";
   return h("button.button.quiet", { title, onclick: togglePause }, h("i.dot", { class: tone }), label);
 }
 

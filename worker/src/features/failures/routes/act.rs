@@ -239,7 +239,7 @@ struct FailureActionRequest {
     /// `{}` means all that the action applies to. A replay with the status `retryIssued` alone sends those again.
     #[schema(value_type = Option<FailureFilter>)]
     filter: Option<BTreeMap<String, String>>,
-    /// Replay to this queue, in place of where each failed.
+    /// Replay to this queue, instead of the one in which each failed.
     queue: Option<String>,
     /// Only this many, from the oldest.
     limit: Option<u32>,

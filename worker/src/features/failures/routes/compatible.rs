@@ -57,7 +57,7 @@ pub(super) fn routes() -> Routes<Arc<Failures>> {
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 struct How {
-    /// Replay to this queue, in place of where each failed.
+    /// Replay to this queue, instead of the one in which each failed.
     queue: Option<String>,
     /// Only this many, from the oldest.
     limit: Option<u32>,

@@ -59,7 +59,7 @@ struct EditRequest {
     /// All headers. One whose text is unchanged or still masked keeps its value and its AMQP type; one that is
     /// missing is removed, unless locked.
     message_headers: Option<BTreeMap<String, String>>,
-    /// Send it to this queue, in place of where it failed.
+    /// Send it to this queue, instead of the one in which it failed.
     queue: Option<String>,
 }
 

@@ -93,7 +93,7 @@ async fn cancel_timeout(
     start(&feature, caller, body.order(id, Action::Cancel)).await
 }
 
-/// Deletes Ackwell's record of the timeout. The endpoint is not told, and still fires it.
+/// Deletes Ackwell's record of the timeout. The endpoint is not notified, and still fires it.
 #[utoipa::path(delete, path = "/api/timeouts/{id}", tag = "timeouts", params(("id" = String, Path)),
     responses((status = 204, description = "There is no such record any more")))]
 async fn forget_timeout(State(feature): Shared, caller: Caller, Id(id): Id) -> ApiResult<StatusCode> {

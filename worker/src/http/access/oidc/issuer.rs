@@ -141,7 +141,9 @@ impl Issuer {
             self.get("discovery document", &format!("{}/.well-known/openid-configuration", self.url)).await?;
         if found.issuer.trim_end_matches('/') != self.url {
             let named = text::printable(text::truncate(&found.issuer, 200));
-            return Err(format!("it calls itself `{named}`, which is not the setting `auth.oidc.issuer`"));
+            return Err(format!(
+                "its discovery document names the issuer `{named}`, which is not the setting `auth.oidc.issuer`"
+            ));
         }
         let set: KeySet = self.get("key set", &found.jwks_uri).await?;
         let keys: Keys = set.keys.into_iter().filter_map(Key::read).take(MAX_KEYS).collect();
