@@ -186,3 +186,23 @@ async fn a_time_is_local_and_is_echoed_with_its_zone() {
     shell.run(&["send", "A", "--at", "2031-03-06 09:00"]).await.exits(2).says("TZ=Nowhere/Known");
     shell.run(&["send", "A", "--at", "2031-03-06 09:00Z"]).await.exits(0);
 }
+
+#[tokio::test]
+async fn wait_ends_with_the_cause_of_a_message_that_is_refused_at_ingestion() {
+    let stage = Stage::new().await;
+    let handlers = "handlers = [{ type = 'A', exec = ['true'], aggregate = '/order', tenant = '/customer' }]";
+    let worker = WorkerProcess::spawn(PROGRAM, &stage.settings(handlers));
+    let shell = Shell::with_settings(&stage.settings("")).export("ACKWELL_URL", worker.ready().await.url());
+    let send = async |body, timeout| shell.run(&["send", "A", body, "--id", "a", "--wait", "--timeout", timeout]).await;
+
+    send("{}", "30s").await.exits(1).says("Ackwell.NoAggregate").says("errors show");
+    // The id now has two failures.
+    send(r#"{"order": 1}"#, "30s").await.exits(1).says("Ackwell.NoTenant");
+    shell.write("lines.jsonl", "{}\n{\"order\": 1, \"customer\": 1}\n{}\n");
+    let ran = shell.run(&["send", "A", "--jsonl", "lines.jsonl", "--wait", "--timeout", "30s"]).await;
+    assert_eq!(ran.exits(1).says("2 of 3").out, "null\nnull\nnull\n");
+
+    // While a message is still in the broker, the failures of earlier ones with its id say nothing about it.
+    let elsewhere = shell.export("ACKWELL_QUEUES__COMMANDS", "unconsumed");
+    elsewhere.run(&["send", "A", "{}", "--id", "a", "--wait", "--timeout", "3s"]).await.exits(7);
+}

@@ -146,7 +146,7 @@ pub(super) async fn run(target: &Target, args: Args) -> CliResult {
     let waiting = waiter.many((0..file.sent).map(|index| file.id(index)).zip(file.bodies.iter().copied()), file.sent);
     stop.run_until_cancelled(waiting)
         .await
-        .ok_or_else(|| Exit::Interrupted.because("interrupted; the commands go on"))?
+        .ok_or_else(|| Exit::Interrupted.because("interrupted; the commands will still run"))?
 }
 
 impl Args {
