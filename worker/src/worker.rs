@@ -147,9 +147,13 @@ impl Worker {
         settings: Settings,
         migrate: bool,
     ) -> BoxFuture<'static, Result<Running, StartError>> {
-        let Self { handler_specs, saga_roles, states, kinds, limits, schedules, migrator } = self;
-        let program = Program { handler_specs, saga_roles, states, kinds, limits, schedules, migrator };
+        let program = self.into_program();
         Box::pin(async move { lifecycle::start(app::wire(program, &settings.0, migrate)?).await })
+    }
+
+    pub(crate) fn into_program(self) -> Program {
+        let Self { handler_specs, saga_roles, states, kinds, limits, schedules, migrator } = self;
+        Program { handler_specs, saga_roles, states, kinds, limits, schedules, migrator }
     }
 }
 

@@ -144,7 +144,7 @@ async fn run(worker: Worker, Cli { command, target }: Cli) -> CliResult {
         Command::Dev(args) => dev::run(worker, &target, args).await,
         Command::Worker(args) => serve::worker(worker, &target, args).await,
         Command::Migrate => serve::migrate(worker, &target).await,
-        Command::Doctor(args) => doctor::run(&target, args).await,
+        Command::Doctor(args) => doctor::run(worker, &target, args).await,
         Command::Health(args) => health::run(&target, args).await,
         Command::Send(args) => send::run(&target, *args).await,
         Command::Commands(group) => commands::run(&group.remote.session(&target)?, group.action).await,

@@ -195,3 +195,45 @@ async fn each_source_is_checked_and_another_consumer_is_named() {
         channel.basic_consume("celery".into(), "".into(), Default::default(), Default::default()).await.unwrap();
     finding(&shell.run(&["doctor", "--json"]).await, "source.consumers");
 }
+
+#[tokio::test]
+async fn it_refuses_the_settings_that_a_worker_refuses_for_the_same_cause() {
+    let stage = Stage::new().await;
+    for (settings, cause) in [
+        ("handlers = [{ type = 'A', exec = ['true'], limits = ['vendr'] }]", "`vendr`, which does not exist"),
+        ("handlers = [{ type = 'A', exec = ['true'], heavy = true, hold_after_failure = true }]", "no order"),
+        ("handlers = [{ type = 'A', exec = ['true'], saga = { type = 'S', starts = true } }]", "needs its `key`"),
+        ("schedules = [{ name = 'n', type = 'A', cron = '61 * * * *' }]", "not a cron line"),
+    ] {
+        let shell = Shell::with_settings(&stage.settings(settings));
+        shell.run(&["worker"]).await.exits(2).says(cause);
+        let found = finding(&shell.run(&["doctor", "--json"]).await.exits(1), "settings");
+        assert!(found["summary"].as_str().unwrap().contains(cause), "{found}");
+    }
+}
+
+#[tokio::test]
+async fn a_name_that_matches_no_handler_gets_advice() {
+    let stage = Stage::new().await;
+    let advice = async |saga: &str, scheduled: &str, limits: &str| {
+        let settings = format!(
+            "limits = [{{ name = 'vendor', rate = '1/s' }}]
+             schedules = [{{ name = 'n', cron = '@daily', type = '{scheduled}' }},
+                          {{ name = 'o', cron = '@daily', type = 'Other', queue = 'elsewhere' }}]
+             handlers = [{{ type = 'Placed', exec = ['true'], saga = {{ type = 'Order', key = '/id', starts = true }} }},
+                         {{ type = 'Due', exec = ['true'], saga = {{ type = '{saga}' }} }},
+                         {{ type = 'Nightly', exec = ['true'], limits = [{limits}] }}]"
+        );
+        let all = Shell::with_settings(&stage.settings(&settings)).run(&["doctor", "--json"]).await.exits(0).json();
+        let found = all.as_array().unwrap().iter().filter(|one| one["check"] == "settings.names");
+        Vec::from_iter(found.map(|one| one["summary"].as_str().unwrap().to_owned()))
+    };
+
+    assert_eq!(advice("Order", "Nightly", "'vendor'").await, [""; 0]);
+    let expected = [
+        "no handler of this worker starts the saga `Ordr`",
+        "the schedule `n` sends `Nigthly`, for which this worker has no handler",
+        "no handler of this worker uses the limit `vendor`",
+    ];
+    assert_eq!(advice("Ordr", "Nigthly", "").await, expected);
+}

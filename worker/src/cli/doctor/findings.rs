@@ -5,7 +5,7 @@ use std::fmt::Display;
 use serde::Serialize;
 
 use super::{broker, database};
-use crate::{http::access::Access, settings::Values, support::setting::SettingsError};
+use crate::{app::Program, settings::Values, support::setting::SettingsError};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -54,40 +54,15 @@ impl Findings {
         checked.map_err(|error| self.problem("settings", error, remedy)).ok()
     }
 
-    pub async fn examine(&mut self, settings: &Values) {
-        self.setting(Access::new(&settings.auth, &settings.http));
-        let store = self.setting(settings.connect_store());
-        let broker = self.setting(settings.connect_broker("ackwell doctor"));
-        if self.0.is_empty() {
-            self.ok("settings", format!("valid, for the fleet `{}`", settings.fleet));
-        }
-        self.programs(settings);
-        if settings.auth.allow_anonymous {
-            let summary = format!("anyone who can reach {} may read and replay messages", settings.http.listen);
-            self.advice("settings.auth", summary, "Replace `auth.allow_anonymous` with `auth.tokens` or `auth.oidc`.");
-        }
-        let known = match store {
-            Some(store) => database::examine(self, &store, settings).await,
-            None => None,
+    pub async fn examine(&mut self, program: Program, settings: &Values) {
+        super::settings::examine(self, program, settings);
+        // A mistake in a connection's settings is among the findings already, or behind the one that is.
+        let known = match settings.connect_store() {
+            Ok(store) => database::examine(self, &store, settings).await,
+            Err(_) => None,
         };
-        if let Some(broker) = broker {
+        if let Ok(broker) = settings.connect_broker("ackwell doctor") {
             broker::examine(self, &broker, settings, known.as_ref()).await;
-        }
-    }
-
-    /// Advice only, as the workers may run on another machine than this one.
-    fn programs(&mut self, settings: &Values) {
-        for handler in &settings.handlers {
-            let Some(program) = handler.exec.iter().flatten().next() else { continue };
-            let path = handler.env.get("PATH").map(|path| path.expose().into()).or_else(|| std::env::var_os("PATH"));
-            let is_there = match program.contains('/') {
-                true => std::path::Path::new(program).is_file(),
-                false => path.iter().flat_map(std::env::split_paths).any(|folder| folder.join(program).is_file()),
-            };
-            if !is_there {
-                let summary = format!("the program `{program}`, which handles {}, is not here", handler.command_type);
-                self.advice("settings.handlers", summary, "Install it where the workers run, or correct `exec`.");
-            }
         }
     }
 }

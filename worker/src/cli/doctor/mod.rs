@@ -4,6 +4,7 @@ mod broker;
 mod database;
 mod findings;
 mod fleet;
+mod settings;
 mod sources;
 
 use std::{fmt::Write, io::stdout};
@@ -17,6 +18,7 @@ use super::{
     output::{self, CYAN, GREEN, RED, YELLOW, count, paint},
     target::Target,
 };
+use crate::Worker;
 
 pub(super) const EXAMPLES: &str = r#"`doctor` changes nothing. It exits 1 on a problem, and 0 if it has only advice.
 
@@ -31,11 +33,11 @@ pub(super) struct Args {
     json: bool,
 }
 
-pub(super) async fn run(target: &Target, args: Args) -> CliResult {
+pub(super) async fn run(worker: Worker, target: &Target, args: Args) -> CliResult {
     let mut findings = Findings::default();
     let spinner = output::progress(None).with_message("Examining");
     if let Some(fleet) = findings.setting(spinner.suspend(|| target.find())) {
-        findings.examine(&fleet.settings).await;
+        findings.examine(worker.into_program(), &fleet.settings).await;
     }
     drop(spinner);
     if args.json { output::json(&Json::of(&findings.0)) } else { output::print(page(&findings)) }?;

@@ -57,6 +57,17 @@ impl Declared {
         Ok(Self { definition: Definition { name, digest, cron, timezone, catch_up, overlap, r#type }, rule, message })
     }
 
+    #[cfg(feature = "cli")]
+    pub(crate) fn name(&self) -> &str {
+        &self.definition.name
+    }
+
+    /// The type of its message, if that is a command to this fleet.
+    #[cfg(feature = "cli")]
+    pub(crate) fn command_type(&self) -> Option<&str> {
+        (!self.message.leaves_fleet()).then_some(&self.definition.r#type)
+    }
+
     /// The first tick after a time, with its message. This is for a clock that a test moves, so `catch_up` and `overlap`
     /// play no part.
     pub(crate) fn tick_after(&self, time: DateTime<Utc>) -> Option<(DateTime<Utc>, Envelope)> {
