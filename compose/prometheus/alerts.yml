@@ -75,7 +75,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $value }} aggregates are held back by a failed command"
-          description: Replay, archive or cancel the command, and the later ones go on.
+          description: Replay, archive or cancel the command, and the later ones continue.
 
       - alert: AckwellCommandsHeldBack
         expr: max by (job) (ackwell_fleet_held_back_commands) > 0

@@ -179,7 +179,7 @@ def test_a_text_is_found_and_erased_and_stays_text_on_the_way(
     page.get_by_label("Also cancel and erase unfinished commands").check()
     assert "hypatia" not in page.url
     page.get_by_role("button", name=re.compile(r"Erase \d+ records")).click()
-    confirm(page, "Erase for good")
+    confirm(page, "Erase permanently")
     settled(page, "Erase data")
     expect(page.get_by_role("row", name="Commands")).to_contain_text("Erased 2")
     eventually("the end", lambda: demo.api("jobs?kind=data&status=Completed"))

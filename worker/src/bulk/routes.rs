@@ -240,7 +240,7 @@ async fn resume_job(State(bulk): Shared, caller: Caller, Id(id): Id, Params(pace
     set_status(&bulk, &caller, &id, ("job.resume", Status::Running), pace.checked()?).await
 }
 
-/// Ends a job for good. The items that wait are left as they are.
+/// Ends a job permanently. The items that wait are left as they are.
 #[utoipa::path(post, path = "/api/jobs/{id}/stop", tag = "jobs", params(("id" = Uuid, Path)),
     responses((status = 202, body = JobView), (status = 404, body = ApiError), (status = 409, body = ApiError)))]
 async fn stop_job(State(bulk): Shared, caller: Caller, Id(id): Id) -> Changed {

@@ -124,7 +124,7 @@ impl Session<'_> {
         }
         let signal = async {
             self.stop.cancelled().await;
-            output::say("Stopping; Ctrl-C again stops at once");
+            output::say("Stopping; Ctrl-C again stops immediately");
             drop(shop);
         };
         running.run_until(signal).await.map_err(|error| {
@@ -211,9 +211,12 @@ fn demo_tips() -> Tips {
 }
 
 fn plain_tips(settings: &Values) -> Tips {
-    let command_type = settings.handlers.first().map_or("TYPE".into(), |handler| quoted(&handler.command_type));
+    let first = settings.handlers.first();
+    let command_type = first.map_or("TYPE".into(), |handler| quoted(&handler.command_type));
+    let reads_body = first.is_some_and(|one| one.aggregate.is_some() || one.tenant.is_some() || one.saga.is_some());
+    let body = if reads_body { "BODY" } else { "'{}'" };
     let tips = vec![
-        ("Send a command", vec![format!("send {command_type} '{{}}' --wait")]),
+        ("Send a command", vec![format!("send {command_type} {body} --wait")]),
         ("See what became of it", vec!["commands list".into()]),
     ];
     ("In another terminal, in this folder:", tips)

@@ -61,7 +61,7 @@ pub(super) async fn run(target: &Target, args: Args) -> CliResult {
         if args.dry_run || (plan.count == Some(0) && plan.complete == Some(true)) {
             return session.done(&plan.json, format!("This would erase {what}."));
         }
-        output::confirm(&format!("Erase {what}, for good"), false).await?;
+        output::confirm(&format!("Permanently erase {what}"), false).await?;
         request["dry_run"] = false.into();
     }
     let follow = Follow::own_job(Some(Duration::ZERO))?;

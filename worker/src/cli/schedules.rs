@@ -74,7 +74,7 @@ pub(super) async fn run(target: &Target, Args { action, remote }: Args) -> CliRe
         Action::Pause { name } => {
             let schedule: Answer<ScheduleView> = client.call(steer(&name, "pause")?).await?;
             let resume = format!("{} schedules resume {}", output::program(), quoted(&name));
-            session.done(&schedule.json, format!("The schedule {name} is paused. To go on: {resume}"))
+            session.done(&schedule.json, format!("The schedule {name} is paused. To resume it: {resume}"))
         }
         Action::Resume { name } => {
             let schedule: Answer<ScheduleView> = client.call(steer(&name, "resume")?).await?;

@@ -162,7 +162,7 @@ impl Conclusions {
         if is_resting && !was_resting {
             tracing::warn!(event = "handler.unreachable", command_type, reason, "its commands wait");
         } else if was_resting && !is_resting {
-            tracing::info!(event = "handler.reachable", command_type, "its commands go on");
+            tracing::info!(event = "handler.reachable", command_type, "its commands continue");
         }
         if is_resting || was_resting {
             self.signals.look.ring_in(next_probe_in.unwrap_or_default());
@@ -188,7 +188,7 @@ impl Conclusions {
         if is_resting && !was_resting {
             tracing::info!(event = "tenant.throttled", command_type, tenant, "its commands wait");
         } else if was_resting && !is_resting {
-            tracing::info!(event = "tenant.resumed", command_type, tenant, "its commands go on");
+            tracing::info!(event = "tenant.resumed", command_type, tenant, "its commands continue");
         }
         if is_resting || was_resting {
             self.signals.look.ring_in(next_probe_in.filter(|_| is_resting).unwrap_or_default());
@@ -207,7 +207,14 @@ impl Conclusions {
             }
             End::Failed { cause, .. } => {
                 let error = text::truncate(&cause.message, 2000);
-                tracing::warn!(event = "command.failed", command_id, command_type, attempt, error, "failed for good");
+                tracing::warn!(
+                    event = "command.failed",
+                    command_id,
+                    command_type,
+                    attempt,
+                    error,
+                    "failed, and will not be retried"
+                );
                 Event::Failed
             }
             End::Rejected(reason) => {

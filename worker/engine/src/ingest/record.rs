@@ -117,7 +117,7 @@ impl Recorder {
     pub fn committed(&self, queue: &str, recording: Recording) {
         self.duplicates.inc_by(recording.duplicates);
         if let Some((count, cause)) = recording.set_aside {
-            tracing::warn!(event = "message.invalid", queue, count, cause, "set aside as failures");
+            tracing::warn!(event = "message.invalid", queue, count, cause, "stored as failures");
         }
         self.signals.runnable.add(recording.runnable);
         // A look finds out when commands fall due or expire.

@@ -108,7 +108,7 @@ impl<T: Send + Sync + 'static> Batch<T> {
             });
             kept.await?.map_err(|_| Abandoned)?;
             let (count, cause) = (invalid.len(), ackwell_messages::text::printable(&first.message));
-            tracing::warn!(event = "message.invalid", queue, count, %cause, "set aside as failures");
+            tracing::warn!(event = "message.invalid", queue, count, %cause, "stored as failures");
         }
         ingest.count(queue, count - invalid.len(), invalid.len());
         Ok(last_tag)

@@ -243,7 +243,11 @@ async fn check_type(session: &Session, name: &str) -> CliResult {
 async fn switch(session: &Session, name: &str, pause: bool) -> CliResult {
     let verb = if pause { "pause" } else { "resume" };
     session.client.post::<Json>(&format!("command-types/{}/{verb}", segment(name)?), &json!({})).await?;
-    let sentence = if pause { format!("Paused {name}. What is running goes on.") } else { format!("Resumed {name}.") };
+    let sentence = if pause {
+        format!("Paused {name}. Commands that are running will finish.")
+    } else {
+        format!("Resumed {name}.")
+    };
     session.done(&Json::of(&json!({ "type": name, "paused": pause })), sentence)
 }
 

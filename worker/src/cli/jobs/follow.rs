@@ -44,7 +44,7 @@ impl Follow {
     pub async fn to_the_end(&self, session: &Session, job: Answer<JobView>) -> CliResult {
         let (id, stop) = (job.id, &self.stop);
         let command = |verb: &str| format!("{} jobs {verb} {id}", output::program());
-        let goes_on = |stop: Stop| stop.note(format!("The job goes on. Follow it with: {}", command("watch")));
+        let goes_on = |stop: Stop| stop.note(format!("The job continues. Follow it with: {}", command("watch")));
         let bar = output::progress(Some(job.total.unsigned_abs()));
         let watched = stop.run_until_cancelled(self.watch(session, job, &bar)).await;
         drop(bar);

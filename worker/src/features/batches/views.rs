@@ -11,7 +11,7 @@ use uuid::Uuid;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub(crate) enum BatchStatus {
     Running,
-    /// A member has ended without completing. The others go on, and a replay can still complete the batch.
+    /// A member has ended without completing. The others continue, and a replay can still complete the batch.
     Failed,
     Completed,
 }
@@ -23,7 +23,7 @@ pub(crate) struct BatchView {
     pub status: BatchStatus,
     pub total: i64,
     pub completed: i64,
-    /// The members that have failed for good, or were rejected or canceled.
+    /// The members that have failed, or were rejected or canceled.
     pub failed: i64,
     /// The command that started it.
     pub parent_id: String,

@@ -83,7 +83,7 @@ async fn cancel(State(feature): Shared, caller: Caller, Id(id): Id) -> ApiResult
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 struct CommandDueTime {
-    /// RFC 3339, or `now`. With a time that has passed, the command falls due at once.
+    /// RFC 3339, or `now`. With a time that has passed, the command is due immediately.
     due_time: String,
 }
 

@@ -61,7 +61,7 @@ pub(crate) struct FlowBatch {
     pub id: String,
     /// The command that started it.
     pub parent_id: String,
-    /// It includes members that are still in the broker, or were set aside before they became commands.
+    /// It includes members that are still in the broker, or were stored as failures before they became commands.
     pub total: i64,
     pub completed: i64,
     pub failed: i64,

@@ -194,14 +194,14 @@ async fn types(State(feature): Shared) -> ApiResult<Json<Vec<CommandType>>> {
     Ok(Json(commands::types(&mut *feature.store.query().await?).await?.into_iter().map(CommandType::from).collect()))
 }
 
-/// Starts no more commands of a type. Those that are running go on.
+/// Starts no more commands of a type. Those that are running will finish.
 #[utoipa::path(post, path = "/api/command-types/{type}/pause", tag = "commands", operation_id = "pause_command_type",
     params(("type" = String, Path)), responses((status = 202)))]
 async fn pause(State(feature): Shared, caller: Caller, Id(name): Id) -> ApiResult<StatusCode> {
     set_paused(&feature, &caller, &name, true).await
 }
 
-/// Lets the commands of a paused type go on.
+/// Lets the commands of a paused type start again.
 #[utoipa::path(post, path = "/api/command-types/{type}/resume", tag = "commands", operation_id = "resume_command_type",
     params(("type" = String, Path)), responses((status = 202)))]
 async fn resume(State(feature): Shared, caller: Caller, Id(name): Id) -> ApiResult<StatusCode> {

@@ -89,7 +89,7 @@ struct LimitChange {
 }
 
 /// Sets a limit's concurrency or rate for the whole fleet, from the next claim on. The values outlive restarts, and take
-/// the place of the workers' settings. Commands that are running go on.
+/// the place of the workers' settings. Commands that are running will finish.
 #[utoipa::path(put, path = "/api/limits/{name}", tag = "limits", operation_id = "set_limit",
     params(("name" = String, Path)), request_body = LimitChange,
     responses((status = 200, body = LimitView), (status = 400, body = ApiError), (status = 404, body = ApiError)))]

@@ -36,7 +36,7 @@ pub(crate) struct TypePoint {
     pub seconds: f64,
     pub ended: i64,
     pub completed: i64,
-    /// Those that failed for good.
+    /// Those that failed and will not be retried.
     pub failed: i64,
     /// The runs that failed, whether or not another followed.
     pub failed_attempts: i64,

@@ -85,14 +85,14 @@ async fn show(State(feature): Shared, Id(name): Id, Params(query): Params<NextQu
     view(&feature, &mut *feature.store.snapshot().await?, &name, from).await.map(Json)
 }
 
-/// Sends no more ticks until the schedule is resumed. The pause outlives restarts. A command that was sent goes on.
+/// Sends no more ticks until the schedule is resumed. The pause outlives restarts. A command that was sent still runs.
 #[utoipa::path(post, path = "/api/schedules/{name}/pause", tag = "schedules", operation_id = "pause_schedule",
     params(("name" = String, Path)), responses((status = 202, body = ScheduleView), (status = 404, body = ApiError)))]
 async fn pause(State(feature): Shared, caller: Caller, Id(name): Id) -> Accepted<ScheduleView> {
     set_paused(&feature, &caller, &name, true).await
 }
 
-/// Lets a paused schedule go on with its next tick. Nothing is sent for the time of the pause.
+/// Lets a paused schedule continue with its next tick. Nothing is sent for the time of the pause.
 #[utoipa::path(post, path = "/api/schedules/{name}/resume", tag = "schedules", operation_id = "resume_schedule",
     params(("name" = String, Path)), responses((status = 202, body = ScheduleView), (status = 404, body = ApiError)))]
 async fn resume(State(feature): Shared, caller: Caller, Id(name): Id) -> Accepted<ScheduleView> {

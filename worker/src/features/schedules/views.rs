@@ -41,7 +41,7 @@ pub(crate) struct RunView {
     pub sent_at: DateTime<Utc>,
     /// Whether an operator started it.
     pub triggered: bool,
-    /// Its command's status. A message that was set aside is `Failed`, and one that is in the broker or went to another
+    /// Its command's status. A message that was refused is `Failed`, and one that is in the broker or went to another
     /// queue is `Sent`. It is left out once the command has expired.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub status: Option<String>,

@@ -32,7 +32,11 @@ function change({ name, concurrency, rate, per }) {
       subjects([name]),
       field("Concurrency", input("concurrency"), `The maximum number of commands that run concurrently, ${scope}.`),
       field("Rate", input("rate"), `How often commands start, ${scope}: 10/s, 100/m or 5/10s.`),
-      h("p.result", { class: problem() && "bad" }, problem() ?? "The change applies until you reset it. Running commands continue."),
+      h(
+        "p.result",
+        { class: problem() && "bad" },
+        problem() ?? "The change applies until you reset it. Running commands continue.",
+      ),
     ],
     ready: () => !problem() && Boolean(changed("concurrency") ?? changed("rate")),
     confirm: () => "Change",

@@ -27,7 +27,10 @@ function pause(name) {
     title: "Pause this schedule",
     body: () => [
       subjects([name]),
-      h("p", "The schedule sends nothing until you resume it, and skips the ticks that it misses. Commands already sent continue."),
+      h(
+        "p",
+        "The schedule sends nothing until you resume it, and skips the ticks that it misses. Commands already sent continue.",
+      ),
     ],
     confirm: () => "Pause",
     run: () => post("schedules/{name}/pause", { name }),

@@ -23,7 +23,9 @@ const VERBS = {
     effect: "The endpoint is asked to fire the timeout immediately, and the saga acts as if the time had come.",
   },
   cancel: { icon: "close", effect: "The endpoint is asked to cancel the timeout. This cannot be undone." },
-  forget: { effect: "Only Ackwell's record is deleted. The endpoint is not notified, and still fires pending timeouts." },
+  forget: {
+    effect: "Only Ackwell's record is deleted. The endpoint is not notified, and still fires pending timeouts.",
+  },
 };
 const CHANGES = /** @type {const} */ (["reschedule", "trigger", "cancel"]);
 

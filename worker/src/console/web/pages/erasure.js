@@ -40,9 +40,12 @@ export const erasurePage = () => {
       title: `Erase ${what}`,
       body: () => [
         subjects([containing]),
-        h("p", "This cannot be undone. The audit log records who asked and how many records were erased, but not the text."),
+        h(
+          "p",
+          "This cannot be undone. The audit log records who asked and how many records were erased, but not the text.",
+        ),
       ],
-      confirm: () => "Erase for good",
+      confirm: () => "Erase permanently",
       danger: true,
       run: async () => {
         /** @type {Api.Erasure} */

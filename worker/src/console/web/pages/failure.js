@@ -53,7 +53,10 @@ export const failurePage = (id) => (query) =>
         ]),
       failure.replay_problem && notice("warn", `The last replay was not delivered: ${failure.replay_problem}`),
       failure.edited_as &&
-        notice("plain", ["An edited copy replaced it: ", link(to("search", { q: failure.edited_as }), failure.edited_as)]),
+        notice("plain", [
+          "An edited copy replaced it: ",
+          link(to("search", { q: failure.edited_as }), failure.edited_as),
+        ]),
       h(
         "div.split",
         h(

@@ -113,7 +113,10 @@ function remedy({ kind, subject: type }) {
     case "missing_handler":
       return { advice: "Start a worker that has the handler, or cancel them.", actions: waiting };
     case "unreachable_handler":
-      return { advice: "They continue automatically once the handler answers, without using an attempt.", actions: waiting };
+      return {
+        advice: "They continue automatically once the handler answers, without using an attempt.",
+        actions: waiting,
+      };
     case "paused_type":
       return { actions: [waiting, pauseButton(type ?? "", true, "small")] };
     default:

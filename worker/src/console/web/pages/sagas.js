@@ -127,7 +127,10 @@ function reportedSaga(id) {
     if (!first)
       return [
         heading("Saga", { above: link(to("sagas"), "Sagas"), below: id }),
-        empty("Nothing is known of this saga", "The saga may have completed. Sagas of other endpoints are listed only through their timeouts."),
+        empty(
+          "Nothing is known of this saga",
+          "The saga may have completed. Sagas of other endpoints are listed only through their timeouts.",
+        ),
       ];
     return [
       heading(cut(first.saga_type, 200), {

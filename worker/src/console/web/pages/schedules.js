@@ -63,7 +63,9 @@ export const schedulesPage = () => () => {
     "Add one under [[schedules]] in the settings, or with Worker::schedule.",
   );
   return [
-    heading("Schedules", { below: "A schedule sends a message at the times of its cron expression, once for the whole fleet." }),
+    heading("Schedules", {
+      below: "A schedule sends a message at the times of its cron expression, once for the whole fleet.",
+    }),
     list(live("schedules"), { columns, href: scheduleHref, key: ({ name }) => name }, none),
   ];
 };
@@ -117,7 +119,10 @@ function details({ cron, timezone, type, catch_up, overlap, skipped }) {
     ["Time zone", timezone],
     ["Type", link(to("commands", { type }), type)],
     ["Missed ticks", CATCH_UP[catch_up] ?? catch_up],
-    ["Overlap", overlap === "skip" ? "Ticks are skipped until the previous command has finished" : "Commands may overlap"],
+    [
+      "Overlap",
+      overlap === "skip" ? "Ticks are skipped until the previous command has finished" : "Commands may overlap",
+    ],
     ["Skipped ticks", number(skipped)],
   ]);
 }

@@ -49,7 +49,11 @@ function statusTabs(current, filter) {
 /** @param {string} status */
 function nothing(status) {
   if (status === "overdue")
-    return empty("No timeout is overdue", "A timeout that has not fired well after its due time shows up here.", "good");
+    return empty(
+      "No timeout is overdue",
+      "A timeout that has not fired well after its due time shows up here.",
+      "good",
+    );
   if (status === "failed")
     return empty("No timeout has failed", "A timeout whose message lands in the error queue shows up here.", "good");
   return empty("No timeouts", "They appear when a saga of this fleet sets one, or another endpoint reports one.");

@@ -124,7 +124,7 @@ function tiles(series) {
     ),
     tile(
       "Failure rate",
-      [{ label: "failed for good", tone: "bad", value: failureRate }],
+      [{ label: "failed", tone: "bad", value: failureRate }],
       (share) => `${short(share)}%`,
       `${counted(failed, "failed command")}, ${counted(failed_attempts, "failed attempt")}`,
     ),
