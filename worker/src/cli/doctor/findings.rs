@@ -1,11 +1,10 @@
-//! Examines the settings, the database and the broker, and changes nothing.
+//! What an examination has found.
 
 use std::fmt::Display;
 
 use serde::Serialize;
 
-use super::{broker, database};
-use crate::{app::Program, settings::Values, support::setting::SettingsError};
+use crate::support::setting::SettingsError;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -52,18 +51,6 @@ impl Findings {
     pub fn setting<T>(&mut self, checked: Result<T, SettingsError>) -> Option<T> {
         let remedy = "Correct it in the settings file, or in its ACKWELL_* variable.";
         checked.map_err(|error| self.problem("settings", error, remedy)).ok()
-    }
-
-    pub async fn examine(&mut self, program: Program, settings: &Values) {
-        super::settings::examine(self, program, settings);
-        // A mistake in a connection's settings is among the findings already, or behind the one that is.
-        let known = match settings.connect_store() {
-            Ok(store) => database::examine(self, &store, settings).await,
-            Err(_) => None,
-        };
-        if let Ok(broker) = settings.connect_broker("ackwell doctor") {
-            broker::examine(self, &broker, settings, known.as_ref()).await;
-        }
     }
 }
 

@@ -1,4 +1,4 @@
-//! `doctor`: prints what an examination found.
+//! `doctor`: examines the settings, the database and the broker, and changes nothing.
 
 mod broker;
 mod database;
@@ -18,7 +18,7 @@ use super::{
     output::{self, CYAN, GREEN, RED, YELLOW, count, paint},
     target::Target,
 };
-use crate::Worker;
+use crate::{Worker, settings::Values};
 
 pub(super) const EXAMPLES: &str = r#"`doctor` changes nothing. It exits 1 on a problem, and 0 if it has only advice.
 
@@ -37,7 +37,7 @@ pub(super) async fn run(worker: Worker, target: &Target, args: Args) -> CliResul
     let mut findings = Findings::default();
     let spinner = output::progress(None).with_message("Examining");
     if let Some(fleet) = findings.setting(spinner.suspend(|| target.find())) {
-        findings.examine(worker.into_program(), &fleet.settings).await;
+        examine(&mut findings, worker, &fleet.settings).await;
     }
     drop(spinner);
     if args.json { output::json(&Json::of(&findings.0)) } else { output::print(page(&findings)) }?;
@@ -47,6 +47,18 @@ pub(super) async fn run(worker: Worker, target: &Target, args: Args) -> CliResul
             Ok(())
         }
         problems => Err(Exit::Failed.because(format!("found {}", count(problems as u64, "problem")))),
+    }
+}
+
+async fn examine(findings: &mut Findings, worker: Worker, values: &Values) {
+    settings::examine(findings, worker.into_program(), values);
+    // If a connection's settings are wrong, a mistake in the settings is among the findings already.
+    let known = match values.connect_store() {
+        Ok(store) => database::examine(findings, &store, values).await,
+        Err(_) => None,
+    };
+    if let Ok(broker) = values.connect_broker("ackwell doctor") {
+        broker::examine(findings, &broker, values, known.as_ref()).await;
     }
 }
 
