@@ -148,8 +148,10 @@ pub async fn fold(db: &mut Db, limit: i64) -> Result<Vec<Folded>> {
 }
 
 /// Expires some batches that completed `age` ago, or whose members all ended `failed_age` ago, and deletes up to `limit`
-/// members of expired ones. A batch with a member whose failure is open gets that time again. Returns whether there may be
-/// more to do.
+/// members of expired ones. Returns whether there may be more to do.
+///
+/// A batch gets that time again while a failed member has a stored failure, whatever its status: an archived one can be
+/// restored, and an edit resolves its failure before the new message arrives.
 pub async fn expire(db: &mut Db, age: Duration, failed_age: Duration, limit: i64) -> Result<bool> {
     let expired: Vec<i64> = sqlx::query_scalar(
         "with expiring as (
@@ -157,8 +159,7 @@ pub async fn expire(db: &mut Db, age: Duration, failed_age: Duration, limit: i64
              set changed_at = now(), key = case when failed > 0 and (
                  select true from ackwell.batch_members m
                  where m.batch = b.number and m.status = 'Failed' and (
-                     select bool_or(status in ('unresolved', 'retryIssued')) from ackwell.failures
-                     where message_key = ackwell.short_key(m.command_id))
+                     select true from ackwell.failures where message_key = ackwell.short_key(m.command_id) limit 1)
                  limit 1) then key end
              where number = any(array(
                  select number from ackwell.batches

@@ -1,5 +1,7 @@
 //! Members that end without completing.
 
+use std::time::Duration;
+
 use super::*;
 
 #[tokio::test]
@@ -136,29 +138,59 @@ async fn a_heavy_member_that_the_broker_does_not_take_has_failed() {
 }
 
 #[tokio::test]
-async fn a_failed_batch_stays_while_a_member_can_be_replayed_and_while_that_replay_runs() {
+async fn a_failed_batch_stays_while_a_member_can_be_replayed_and_while_that_replay_travels_and_runs() {
     let stage = scripted::stage().await;
-    let worker = start(&stage, "retention = { commands = '1s', errors = '1s' }").await;
+    let worker = start(&stage, "retention = { commands = '1s', errors = '1h' }").await;
     let api = &worker.api;
     stage.declare_queue("thens").await;
-    // A batch that has nothing to replay, and starts later, shows that the sweep has passed.
-    let a_later_one_expires = async |id: &str| {
+    stage.declare_queue("detour").await;
+    // The expiry of a batch that has nothing to replay shows that the sweep has passed.
+    let outlives = async |id: &str| {
         start_batch(&stage, id, json!([{"script": {"end": "reject"}}])).await;
         shows(api, id, "Failed 0+1/1").await;
+        folded(&stage).await;
+        sql(&stage, "update ackwell.batches set changed_at = now() - interval '2 hours'").await;
         until("it to expire", async || api.get(&format!("/api/batches/{id}")).await.status == 404).await;
+        api.get("/api/batches/doc").await.expect(200);
     };
     let batch =
         json!({"id": "doc", "members": [{"id": "m", "script": {"end": "give_up"}}], "then": {"queue": "thens"}});
     stage.publish(QUEUE, &command("doc", STEP, None, json!({"batch": batch}))).await;
     failure_kind(api, "m").await;
-    a_later_one_expires("first").await;
-    api.get("/api/batches/doc").await.expect(200);
+    outlives("while-unresolved").await;
+
+    // An edit resolves its failure when it is sent, which can be long before it arrives.
+    api.post("/api/edit/m", json!({"message_body": r#"{"gate": "gate"}"#, "queue": "detour"})).await.expect(202);
+    let edit = stage.receive("detour").await;
+    outlives("while-travelling").await;
 
     shut(&stage, "gate").await;
-    api.post("/api/edit/m", json!({"message_body": r#"{"gate": "gate"}"#})).await.expect(202);
+    stage.publish(QUEUE, &edit).await;
     let member = shows(api, "doc", "Running 0+0/1").await["members"][0].take();
     at_gate(api, member["id"].as_str().unwrap()).await;
-    a_later_one_expires("second").await;
+    outlives("while-running").await;
     open(&stage, "gate").await;
     stage.receive("thens").await;
+}
+
+#[tokio::test]
+async fn a_failed_batch_expires_after_its_archived_failure_and_not_before() {
+    let stage = scripted::stage().await;
+    let worker = start(&stage, "retention = { commands = '1s', errors = '1h' }").await;
+    let api = &worker.api;
+    let swept = async || {
+        sql(&stage, "update ackwell.batches set changed_at = now() - interval '2 hours'").await;
+        let old = "select count(*) from ackwell.batches where changed_at < now() - interval '1 hour' or key is null";
+        until("the sweep", async || number(&stage, old).await == 0).await;
+        api.get("/api/batches/doc").await
+    };
+    let batch = json!({"id": "doc", "members": [{"id": "m", "script": {"end": "give_up"}}], "then": {}});
+    stage.publish(QUEUE, &command("doc", STEP, None, json!({"batch": batch}))).await;
+    failure_kind(api, "m").await;
+    folded(&stage).await;
+    api.post("/api/errors/m/archive", json!({})).await.expect(202);
+    // An operator can still restore the failure, and replay it.
+    swept().await.expect(200);
+    ackwell_store::failures::expire(&mut stage.db().acquire().await.unwrap(), Duration::ZERO, 1).await.unwrap();
+    swept().await.expect(404);
 }
