@@ -34,9 +34,10 @@ const RECORDS: &[(&str, &[&str])] = &[
     ("select distinct saga_id::text from ackwell.timeouts", &["sagas/{}/timeline"]),
 ];
 
-/// A worker that only looks, as the dump's own worker is made to keep its leases and duties.
+/// A worker that only looks, as the dump's own worker is made to keep its leases, receipts and duties.
 async fn onlooker(stage: &Stage) -> Started {
     let frozen = "update ackwell.duties set held_until = '2999-01-01';
+                  update ackwell.command_receipts set written_at = '2999-01-01';
                   update ackwell.workers set alive_until = '2999-01-01';
                   update ackwell.command_queue set lease_until = '2999-01-01' where lease_until is not null";
     sqlx::raw_sql(frozen).execute(stage.db()).await.unwrap();

@@ -70,7 +70,7 @@ async fn what_is_over_a_limit_fails_the_attempt_and_names_it() {
     let timeouts = |count: usize| Vec::from_iter((0..count).map(|n| json!([n.to_string(), HOUR, {}])));
     let rows = [
         (json!({"padding": 1 << 20}), "the limit is 1048576"),
-        (json!({"ratio": [0, 0]}), "does not read back"),
+        (json!({"ratio": [0, 0]}), "cannot be deserialized again"),
         (json!({"set": timeouts(101)}), "may have 100 pending timeouts"),
         (json!({"set": [["", 1, {}]]}), "a timeout's name has 0 bytes"),
         (json!({"set": [["t", 1, "x".repeat(1 << 16)]]}), "the limit is 65536"),
