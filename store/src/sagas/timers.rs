@@ -80,10 +80,10 @@ pub async fn next_in(db: &mut Db) -> Result<Option<Duration>> {
     Ok(sqlx::query_scalar(statement).fetch_optional(db).await?.map(Duration::from_secs_f64))
 }
 
-/// Marks up to `limit` timeouts that are due as sent, and returns their commands, earliest first. The caller records
-/// those in the same transaction.
-pub async fn take_due(db: &mut Db, limit: i64) -> Result<Vec<Message>> {
-    // With one worker at a time, a saga's timeouts are recorded in the order of their due times.
+/// Marks up to `limit` timeouts that are due as sent, and returns their aggregates and commands, earliest first. The
+/// caller sends those in the same transaction.
+pub async fn take_due(db: &mut Db, limit: i64) -> Result<Vec<(String, Message)>> {
+    // With one worker at a time, a saga's timeouts are sent in the order of their due times.
     locks::take(db, locks::SAGA_TIMERS, [0]).await?;
     #[derive(FromRow)]
     struct Row {
@@ -108,7 +108,9 @@ pub async fn take_due(db: &mut Db, limit: i64) -> Result<Vec<Message>> {
     .fetch_all(db)
     .await?;
     let command = |Row { id, version, r#type, key, properties, body }| {
-        Ok(Trigger { id, version }.command(crate::message(properties, body)?, &sagas::aggregate(&r#type, &key)))
+        let aggregate = sagas::aggregate(&r#type, &key);
+        let command = Trigger { id, version }.command(crate::message(properties, body)?, &aggregate);
+        Ok((aggregate, command))
     };
     rows.into_iter().map(command).collect()
 }

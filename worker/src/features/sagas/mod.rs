@@ -27,6 +27,7 @@ use ackwell_engine::{
     handler::SharedReads,
     ingest::{Owner, Source},
 };
+use ackwell_messages::Route;
 use ackwell_store::{Result, notify::Topic, sagas};
 
 use crate::features::parts::Parts;
@@ -68,7 +69,7 @@ impl Sagas {
         let source = Source { in_order: true, prefetch: Some(REQUESTS_AT_ONCE), ..source };
         parts.consume("sagas", source, satellite::Satellite(feature.clone()));
         let (store, signal) = (feature.store.clone(), signals.subscribe(Topic::Timers));
-        parts.dispatch(|dispatcher| timers::run(store, signal, dispatcher));
+        parts.dispatch(|dispatcher| timers::run(store, signal, Route::queue(&dispatcher.sender().commands_queue)));
     }
 }
 

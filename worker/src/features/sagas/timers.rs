@@ -1,15 +1,15 @@
-//! Turns the timeouts that fall due into commands.
+//! Sends the timeouts that fall due.
+//!
+//! They go through the commands queue. If they were recorded directly, they would overtake messages that reached the
+//! broker in time and are still waiting there, as after an outage.
 
 use std::time::Duration;
 
-use ackwell_engine::{
-    base::{Retry, Signal},
-    commands::Dispatcher,
-};
-use ackwell_messages::{Outgoing, Route};
+use ackwell_engine::base::{Retry, Signal};
+use ackwell_messages::{Message, Outgoing, Route};
 use ackwell_store::{
     Result, Store,
-    outbox::{Entry, Purpose},
+    outbox::{self, Entry, Purpose},
     sagas::timers,
     within,
 };
@@ -23,10 +23,10 @@ const BUSY: Duration = Duration::from_millis(20);
 const BATCH: i64 = 500;
 
 /// Every worker that has sagas runs it, so that no timeout waits for a leader lease to expire. It never returns.
-pub(super) async fn run(store: Store, mut soon: Signal, dispatcher: Dispatcher) {
+pub(super) async fn run(store: Store, mut soon: Signal, commands_queue: Route) {
     let mut retry = Retry::new("fire the timeouts of sagas");
     loop {
-        match within(Duration::from_secs(30), step(&store, &dispatcher)).await {
+        match within(Duration::from_secs(30), step(&store, &commands_queue)).await {
             Ok(wait) => {
                 retry.succeeded();
                 soon.wait(wait).await;
@@ -37,15 +37,17 @@ pub(super) async fn run(store: Store, mut soon: Signal, dispatcher: Dispatcher) 
 }
 
 /// Returns the time until the next step.
-async fn step(store: &Store, dispatcher: &Dispatcher) -> Result<Duration> {
+async fn step(store: &Store, commands_queue: &Route) -> Result<Duration> {
     let wait = timers::next_in(&mut *store.connection().await?).await?.unwrap_or(POLL);
     if !wait.is_zero() {
         return Ok(wait.min(POLL));
     }
     let mut tx = store.begin().await?;
-    let route = Route::queue(&dispatcher.sender().commands_queue);
-    let entry = |message| Entry::new(Outgoing { route: route.clone(), message }, Purpose::Message);
+    let entry = |(aggregate, message): (String, Message)| {
+        Entry::new(Outgoing { route: commands_queue.clone(), message }, Purpose::Message).in_order_of(&aggregate)
+    };
     let commands = Vec::from_iter(timers::take_due(&mut tx, BATCH).await?.into_iter().map(entry));
-    dispatcher.commit(tx, &commands).await?;
+    outbox::add(&mut tx, &commands).await?;
+    tx.commit().await?;
     Ok(if commands.is_empty() { BUSY } else { Duration::ZERO })
 }

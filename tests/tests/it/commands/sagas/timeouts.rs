@@ -140,3 +140,21 @@ async fn another_queue_gets_the_reports_of_what_has_committed() {
     ];
     assert_eq!((kinds, stage.depth("console").await), (expected.into(), 0));
 }
+
+#[tokio::test]
+async fn a_timeout_does_not_overtake_a_message_that_the_broker_had_before_it_was_due() {
+    let stage = scripted::stage().await;
+    let worker = start(&stage, "").await;
+    let api = &worker.api;
+    tell(&stage, api, message("start", START, "a", json!({"set": [["t", HOUR, {"name": "due"}]]}))).await;
+
+    // As after an outage, or while the queue's consumer is frozen.
+    let mut stalled = stage.db().begin().await.unwrap();
+    ackwell_store::queue::lock_ingest(&mut stalled, QUEUE).await.unwrap();
+    stage.publish(QUEUE, &message("paid", NEXT, "a", json!({"name": "paid"}))).await;
+    sql(&stage, "update ackwell.saga_timers set due_time = now()").await;
+    let unsent = "select count(*) from ackwell.saga_timers where not is_sent";
+    until("the timeout to be sent", async || number(&stage, unsent).await == 0).await;
+    stalled.rollback().await.unwrap();
+    has_seen(api, "a", &["start", "paid", "due"]).await;
+}
