@@ -61,7 +61,9 @@ pub use self::{
     reschedule::{Rescheduling, reschedule},
     settle::{End, Settled, Step, WaitReason, recall_parked, settle},
     snapshots::{Fronts, Horizon, Survey, horizon, survey},
-    transactions::{begin_own, begin_shared, commit_and_begin, enter_last_step, join_bookkeeping, was_made_read_only},
+    transactions::{
+        begin_own, begin_shared, commit_and_begin, enter_last_step, join_bookkeeping, own_has_ended, was_made_read_only,
+    },
     types::{
         Routing, fleet_queues, hold_registrations, note_states_effects, note_types, reassert, register, routings,
         set_paused, states_effects,

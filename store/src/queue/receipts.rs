@@ -49,15 +49,18 @@ pub struct Deferred {
 }
 
 /// Writes the receipt for a `step` that completes its command, as the last statement of the handler's transaction.
-/// Returns false, or fails to serialize, if the lease has ended or a cancel was requested.
+/// Returns false, or fails to serialize, if the lease has ended or a cancel was requested. Returns `None`, and writes
+/// nothing, if the handler has [ended the transaction](super::own_has_ended).
 pub async fn write_receipt(
     db: &mut Db,
     store: &Store,
     lease: LeaseId,
     step: &Step,
     Deferred { sent, canceled_keys, notes }: &Deferred,
-) -> Result<bool> {
-    Ok(sqlx::query_scalar("select ackwell.write_receipt($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)")
+) -> Result<Option<bool>> {
+    let statement = "select case current_setting($11) when 'on'
+                     then ackwell.write_receipt($1, $2, $3, $4, $5, $6, $7, $8, $9, $10) end";
+    Ok(sqlx::query_scalar(statement)
         .bind(step.seq)
         .bind(lease.epoch)
         .bind(step.conflicts.cast_signed())
@@ -68,6 +71,7 @@ pub async fn write_receipt(
         .bind(canceled_keys)
         .bind(notes)
         .bind(store.idle_timeout().as_millis().to_string())
+        .bind(super::transactions::OWN_MARK)
         .fetch_one(db)
         .await?)
 }

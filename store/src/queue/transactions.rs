@@ -11,6 +11,9 @@ use crate::{
     pools::{OWN_SESSION, PINNED_PLANS},
 };
 
+/// A setting that is `on` for as long as a command's own transaction lasts.
+pub(super) const OWN_MARK: &str = "ackwell.own_transaction";
+
 impl LeaseId {
     /// The `application_name` by which a take-over finds this lease's open transaction. Every role can read it, so it
     /// must not give the epoch away.
@@ -20,13 +23,22 @@ impl LeaseId {
 
     /// The statements that begin this lease's transaction.
     fn begin(self) -> String {
-        format!("begin; set local application_name = '{}'", self.tag())
+        format!("begin; set local application_name = '{}'; set local {OWN_MARK} = on", self.tag())
     }
 }
 
 /// A transaction for one command. It may last as long as the lease.
 pub async fn begin_own(pool: &PgPool, lease: LeaseId) -> Result<Tx, sqlx::Error> {
     pool.begin_with(AssertSqlSafe(lease.begin())).await
+}
+
+/// Whether the handler has ended its command's transaction with a `commit` or `rollback`. One that a failed statement has
+/// aborted is not ended, and answers no question.
+pub async fn own_has_ended(db: &mut Db) -> Result<bool> {
+    match sqlx::query_scalar::<_, String>(AssertSqlSafe(format!("show {OWN_MARK}"))).fetch_one(db).await {
+        Err(sqlx::Error::Database(error)) if error.code().as_deref() == Some("25P02") => Ok(false),
+        mark => Ok(mark? != "on"),
+    }
 }
 
 /// Commits, and in the same round trip begins the transaction of another lease, which `db` then is.

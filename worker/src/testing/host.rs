@@ -42,6 +42,7 @@ impl TestHost {
             None if effects.statements.is_empty() => return Ok(()),
             None => connections.begin(NO_LEASE, false).await?,
         };
+        own.check_open().await?;
         own.run_statements(effects).await?;
         // The commit of a transaction that the handler has left broken would be a silent rollback.
         enter_last_step(&mut own.tx, Duration::ZERO).await.map_err(Problem::of_handler)?;

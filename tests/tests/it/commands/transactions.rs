@@ -77,3 +77,25 @@ async fn buffered_statements_of_many_aggregates_on_the_same_rows_each_count_once
     assert_eq!(worker.api.all_ended(1400).await["completed"], 1400);
     assert_eq!(texts(&stage, "select distinct total::text from counters").await, ["200"]);
 }
+
+#[tokio::test]
+async fn a_handler_that_ends_its_own_transaction_fails_at_once_and_has_no_further_effects() {
+    let stage = scripted::stage().await;
+    stage.declare_queue("notices").await;
+    let worker = start(&stage, "").await;
+    for ending in ["commit", "rollback", "commit and chain", "rollback and chain"] {
+        let scripts = [json!({}), json!({"effect": "buffered"}), json!({"notify": "notices"}), json!({"fail": 9})];
+        for (n, mut script) in scripts.into_iter().enumerate() {
+            script["own_sql"] = ending.into();
+            let id = format!("{}-{n}", ending.replace(' ', "-"));
+            stage.publish(QUEUE, &command(&id, STEP, None, script)).await;
+            assert_says(&ends_as(&worker.api, &id, "Failed", 1).await["error"], "ended the command's transaction");
+        }
+    }
+    let harmless = json!({"own_sql": "set local application_name = 'mine'", "effect": "buffered", "notify": "notices"});
+    stage.publish(QUEUE, &command("harmless", STEP, None, harmless)).await;
+    ends_as(&worker.api, "harmless", "Completed", 1).await;
+    stage.receive("notices").await;
+    assert!(stage.try_receive("notices").await.is_none());
+    assert_eq!(number(&stage, "select count(*) from effects").await, 1);
+}

@@ -166,6 +166,7 @@ async fn sql_commits_in_the_tests_database_only_when_the_run_completes() {
             "fails" => Err("broken".into()),
             "swallows" => insert(&text).execute(&mut *context.transaction().await?).await.map(drop).or(Ok(())),
             "clashes" => context.sql(insert(&text)),
+            "undoes" => Ok(sqlx::query("rollback").execute(&mut *context.transaction().await?).await.map(drop)?),
             _ => context.sql(insert(&format!("{text}!"))),
         }
     };
@@ -174,6 +175,8 @@ async fn sql_commits_in_the_tests_database_only_when_the_run_completes() {
         let outcome = worker.run(&note(text)).await.outcome;
         assert!(matches!(&outcome, Outcome::Failed(why) if why.contains(cause)), "{outcome:?}");
     }
+    let outcome = worker.run(&note("undoes")).await.outcome;
+    assert!(matches!(&outcome, Outcome::GaveUp(why) if why.contains("ended the command's")), "{outcome:?}");
     for text in ["own", "buffered"] {
         assert_eq!(worker.run(&note(text)).await.outcome, Outcome::Completed);
     }

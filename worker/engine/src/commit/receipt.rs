@@ -44,12 +44,20 @@ impl Receipts {
         ending: Ending,
         time_limit: Duration,
     ) -> Result<Option<Ending>, Problem> {
+        // If there are no statements, `write` checks the transaction.
+        let needs_check = open.is_some() && !ending.effects.statements.is_empty();
         let statements = async {
             let mut own = match open {
                 Some(own) => own,
                 None => self.connections.begin(lease.id(), false).await?,
             };
-            let ended = timeout(time_limit, own.run_statements(&ending.effects)).await;
+            let running = async {
+                if needs_check {
+                    own.check_open().await?;
+                }
+                own.run_statements(&ending.effects).await
+            };
+            let ended = timeout(time_limit, running).await;
             ended.ok().transpose().map(|ended| ended.map(|()| own))
         };
         let ended = tokio::select! {
@@ -92,6 +100,9 @@ impl Receipts {
         let written = async {
             // The handler's own statement timeout is not for these.
             if !(effects.changes.is_empty() && messages.is_empty() && deferred.sent.is_empty() && notes.is_empty()) {
+                if queue::own_has_ended(&mut own.tx).await? {
+                    return Ok(Ok(None));
+                }
                 queue::enter_last_step(&mut own.tx, self.store.idle_timeout()).await?;
                 own.is_bookkeeping = true;
             }
@@ -108,8 +119,9 @@ impl Receipts {
             queue::write_receipt(&mut own.tx, &self.store, lease, &step, &deferred).await.map(Ok)
         };
         match written.await {
-            Ok(Ok(true)) => {}
-            Ok(Ok(false)) => return Ok(None),
+            Ok(Ok(Some(true))) => {}
+            Ok(Ok(Some(false))) => return Ok(None),
+            Ok(Ok(None)) => return Err(Problem::transaction_ended()),
             Ok(Err(Objection::Problem(problem))) => return Err(problem),
             Ok(Err(Objection::Crowded)) => unreachable!("it is alone in its transaction"),
             Err(error) => return Err(blame(own, error).await),

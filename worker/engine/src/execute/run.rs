@@ -3,7 +3,7 @@
 use std::{any::Any, panic::AssertUnwindSafe, time::Duration};
 
 use ackwell_messages::failure::Cause;
-use ackwell_store::within;
+use ackwell_store::{queue, within};
 use futures_util::FutureExt;
 use tokio::time::{Instant, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
@@ -111,9 +111,14 @@ fn panic_message(panic: &(dyn Any + Send)) -> &str {
 async fn blame(context: &Context, error: HandlerError) -> Problem {
     let is_refused_statement = error.is_refused_statement();
     let problem = error.into_problem(context.used_database());
-    let Ok(Some(OwnTransaction { tx, .. })) = context.take_transaction() else { return problem };
-    let rolled_back = within(Duration::from_secs(5), async { Ok(tx.rollback().await?) }).await;
-    match (problem, rolled_back) {
+    let Ok(Some(OwnTransaction { mut tx, .. })) = context.take_transaction() else { return problem };
+    let rolling_back = async {
+        let had_ended = queue::own_has_ended(&mut tx).await?;
+        tx.rollback().await?;
+        Ok(had_ended)
+    };
+    match (problem, within(Duration::from_secs(5), rolling_back).await) {
+        (_, Ok(true)) => Problem::transaction_ended(),
         (Problem::Failed(cause), Err(error))
             if !(is_refused_statement || error.is_transaction_timeout() || context.cancel_token().is_cancelled()) =>
         {

@@ -47,6 +47,12 @@ pub struct OwnTransaction {
 }
 
 impl OwnTransaction {
+    /// Fails if the handler has ended the transaction, as each further statement would then commit by itself.
+    pub async fn check_open(&mut self) -> Result<(), Problem> {
+        let has_ended = queue::own_has_ended(&mut self.tx).await.map_err(Problem::of_handler)?;
+        if has_ended { Err(Problem::transaction_ended()) } else { Ok(()) }
+    }
+
     pub async fn run_statements(&mut self, effects: &Effects) -> Result<(), Problem> {
         for statement in &effects.statements {
             statement.execute(&mut self.tx).await.map_err(Problem::of_statement)?;

@@ -108,6 +108,15 @@ impl Problem {
         }
     }
 
+    /// For a handler that has ended its own transaction. A retry would repeat what it has committed.
+    pub fn transaction_ended() -> Self {
+        Self::GaveUp(Cause::new(
+            "Ackwell.TransactionEnded",
+            "the handler ended the command's transaction with `commit` or `rollback`. Remove that statement, and check \
+             which of the handler's changes were committed before you replay the command",
+        ))
+    }
+
     /// For a statement that a handler wrote.
     pub fn of_statement(error: sqlx::Error) -> Self {
         Self::of_fault(Fault::of_handler(&error), StoreError::from(error))
