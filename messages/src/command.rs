@@ -95,8 +95,9 @@ impl Command {
             (None, None, Some(pointer)) => aggregate_at(&self.message.payload()?, pointer)?,
             (None, named, _) => named.clone(),
         };
-        // The replay of a failed command has its place already.
-        let is_ordered = aggregate.is_some() && !heavy && self.failure_token.is_none();
+        // The replay of a failed command has its place already. A source has the order that its publishers' queue gives it.
+        let has_place = self.failure_token.is_some() || self.message.headers.get(names::SOURCE).is_some();
+        let is_ordered = aggregate.is_some() && !heavy && !has_place;
         match self.message.properties.priority.filter(|priority| is_ordered && *priority > NORMAL_PRIORITY) {
             Some(priority) => Err(Cause::new(
                 PRIORITY_FAILURE,

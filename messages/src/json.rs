@@ -39,7 +39,17 @@ pub fn value_at(body: &[u8], pointer: &str) -> Result<Option<String>, String> {
         // A lone surrogate is no text, but its spelling still names one value.
         [b'"', ..] => Ok(Some(serde_json::from_str(raw).unwrap_or_else(|_| raw.trim_matches('"').to_owned()))),
         [b'-' | b'0'..=b'9', ..] => Ok(Some(raw.to_owned())),
-        _ => Err("finds neither a string nor a number".into()),
+        _ => untagged(raw).map(Some).ok_or_else(|| "finds neither a string nor a number".into()),
+    }
+}
+
+/// The text of a UUID, a decimal or a date that a Celery client has written as an object with a type tag.
+fn untagged(raw: &str) -> Option<String> {
+    let tagged: serde_json::Value = serde_json::from_str(raw).ok()?;
+    let value = &tagged["__value__"];
+    match tagged["__type__"].as_str()? {
+        "uuid" => Some(uuid::Uuid::try_parse(value["hex"].as_str()?).ok()?.to_string()),
+        _ => value.as_str().filter(|text| !text.is_empty()).map(str::to_owned),
     }
 }
 
@@ -78,6 +88,22 @@ mod tests {
     use std::collections::HashMap;
 
     use super::*;
+
+    #[test]
+    fn a_value_that_celery_has_tagged_is_found_as_python_prints_it() {
+        let uuid = r#"{"__type__": "uuid", "__value__": {"hex": "0123456789abcdef0123456789abcdef"}}"#;
+        for (body, found) in [
+            (uuid, Some("01234567-89ab-cdef-0123-456789abcdef")),
+            (r#"{"__type__": "decimal", "__value__": "7.50"}"#, Some("7.50")),
+            (r#"{"__type__": "date", "__value__": "2026-03-01"}"#, Some("2026-03-01")),
+            (r#"{"__type__": "uuid", "__value__": {"hex": "no"}}"#, None),
+            (r#"{"__type__": "bytes", "__value__": ""}"#, None),
+            (r#"{"__value__": "7"}"#, None),
+            (r#"["decimal", "7"]"#, None),
+        ] {
+            assert_eq!(value_at(body.as_bytes(), "").ok(), found.map(|found| Some(found.to_owned())), "{body}");
+        }
+    }
 
     #[test]
     fn a_byte_order_mark_is_skipped_and_errors_name_the_field() {

@@ -169,3 +169,14 @@ async fn messages_that_expand_greatly_are_taken_a_few_at_a_time() {
     super::until_at_least(&stage, 8, "select count(*) from writes").await;
     assert!(super::number(&stage, "select count(distinct tx) from writes").await >= 3);
 }
+
+#[tokio::test]
+async fn an_amqp_priority_is_left_to_the_sources_queue() {
+    let stage = scripted::stage().await;
+    declare_classic(&stage, "in").await;
+    let worker = start(&stage, "[[sources]]\nqueue = 'in'").await;
+    let mut urgent = writing("urgent", Some("a"));
+    urgent.properties.priority = Some(9);
+    stage.publish_all("in", [writing("first", Some("a")), urgent]).await;
+    each_commits_once(&stage, &worker.api, 2).await;
+}
