@@ -4,6 +4,8 @@
 #![no_main]
 #![allow(dead_code, unexpected_cfgs)]
 
+#[path = "../../../../worker/src/bulk/filter.rs"]
+mod bulk;
 #[path = "../../../../worker/src/features/failures/routes/filter.rs"]
 mod failures;
 #[path = "../../../../worker/src/support/moment.rs"]
@@ -74,7 +76,8 @@ libfuzzer_sys::fuzz_target!(|query: &[u8]| {
 });
 
 fn of_failures(parts: &Parts) -> ApiResult<()> {
-    let filter = FailureFilter::strict(parts)?.parse(&[Status::Unresolved], &access::Caller)?;
+    let filter = bulk::strict_filter::<FailureFilter>(parts, &["queueAddress", "type"])?
+        .parse(&[Status::Unresolved], &access::Caller)?;
     let applied = [
         filter.group.is_some(),
         filter.queue.is_some(),

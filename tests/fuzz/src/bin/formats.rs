@@ -11,8 +11,23 @@ use bytes::Bytes;
 use chrono::{DateTime, Utc};
 
 const NAMES: [&str; 18] = [
-    "task", "id", "eta", "expires", "timelimit", "compression", "retries", "root_id", "ignore_result", "ce-specversion",
-    "ce-id", "ce-source", "ce-type", "ce-partitionkey", "MessageId", "MT-MessageType", "NServiceBus.MessageId",
+    "task",
+    "id",
+    "eta",
+    "expires",
+    "timelimit",
+    "compression",
+    "retries",
+    "root_id",
+    "ignore_result",
+    "ce-specversion",
+    "ce-id",
+    "ce-source",
+    "ce-type",
+    "ce-partitionkey",
+    "MessageId",
+    "MT-MessageType",
+    "NServiceBus.MessageId",
     "NServiceBus.EnclosedMessageTypes",
 ];
 
@@ -36,8 +51,10 @@ const NOW: DateTime<Utc> = DateTime::UNIX_EPOCH;
 libfuzzer_sys::fuzz_target!(|input: (u8, Vec<(u8, u8, &[u8])>, &[u8])| {
     let (choice, named, hole) = input;
     let (before, after) = FRAMES[usize::from(choice) % FRAMES.len()].split_once('@').unwrap();
-    let mut message = Message { body: [before.as_bytes(), hole, after.as_bytes()].concat().into(), ..Message::default() };
-    message.properties.content_type = CONTENT_TYPES.get(usize::from(choice) / FRAMES.len() % 5).map(|it| Bytes::from(*it));
+    let mut message =
+        Message { body: [before.as_bytes(), hole, after.as_bytes()].concat().into(), ..Message::default() };
+    message.properties.content_type =
+        CONTENT_TYPES.get(usize::from(choice) / FRAMES.len() % 5).map(|it| Bytes::from(*it));
     message.properties.reply_to = Some("client".into());
     message.headers.extend([("task", "t"), ("id", "1")]);
     for (name, kind, content) in named.into_iter().take(NAMES.len()) {
@@ -52,7 +69,11 @@ libfuzzer_sys::fuzz_target!(|input: (u8, Vec<(u8, u8, &[u8])>, &[u8])| {
             Ok(reading) => check(&mapping, &message, &reading.message),
             Err(cause) => {
                 assert!(!cause.message.is_empty());
-                mapping.format.answers(&message, "in", &Ended::SetAside(cause), NOW).iter().for_each(|it| _ = stored(&it.message));
+                mapping
+                    .format
+                    .answers(&message, "in", &Ended::SetAside(cause), NOW)
+                    .iter()
+                    .for_each(|it| _ = stored(&it.message));
             }
         }
     }
@@ -65,7 +86,9 @@ fn stored(message: &Message) -> Message {
 fn check(mapping: &Mapping, delivered: &Message, read: &Message) {
     assert_eq!(read.body, delivered.body);
     assert_eq!(stored(read).payload().unwrap(), read.payload().unwrap());
-    for ended in [Ended::Completed(Some("1".into())), Ended::Failed(Cause::invalid("no")), Ended::Canceled("Why".into())] {
+    for ended in
+        [Ended::Completed(Some("1".into())), Ended::Failed(Cause::invalid("no")), Ended::Canceled("Why".into())]
+    {
         for answer in mapping.format.answers(read, "in", &ended, NOW) {
             let message = stored(&answer.message);
             serde_json::from_slice::<&serde_json::value::RawValue>(&message.body).unwrap();

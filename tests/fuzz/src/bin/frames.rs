@@ -72,7 +72,12 @@ fn round_trip(message: Message) {
     assert!(Frame::take(&mut published).unwrap().unwrap().is_method(method::PUBLISH));
 
     let mut stream = Vec::new();
-    frames::put_frame(&mut stream, frames::METHOD, 1, &[&method::DELIVER.to_be_bytes(), &[0], &7u64.to_be_bytes(), &[0; 3]]);
+    frames::put_frame(
+        &mut stream,
+        frames::METHOD,
+        1,
+        &[&method::DELIVER.to_be_bytes(), &[0], &7u64.to_be_bytes(), &[0; 3]],
+    );
     while let Some(frame) = Frame::take(&mut published).unwrap() {
         assert!(frame.as_bytes().len() <= FRAME_MAX);
         stream.extend(frame.as_bytes());

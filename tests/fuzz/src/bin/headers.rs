@@ -62,7 +62,10 @@ const DEATHS: &[u8] = b"F\0\0\0\x0c\x05queueS\0\0\0\x01q";
 
 const NOW: DateTime<Utc> = DateTime::UNIX_EPOCH;
 
-libfuzzer_sys::fuzz_target!(|input: (Vec<(u8, u8, &[u8])>, u8, &[u8], &[u8])| {
+/// The index of its name, its kind and its content.
+type Header<'a> = (u8, u8, &'a [u8]);
+
+libfuzzer_sys::fuzz_target!(|input: (Vec<Header>, u8, &[u8], &[u8])| {
     let (named, framework, content, encoded) = input;
     let mut message = Message::decode(Bytes::copy_from_slice(encoded), Bytes::new()).unwrap_or_default();
     put_in_body(&mut message, framework, content);
