@@ -48,7 +48,10 @@ const FRAMES: [&str; 8] = [
 
 const NOW: DateTime<Utc> = DateTime::UNIX_EPOCH;
 
-libfuzzer_sys::fuzz_target!(|input: (u8, Vec<(u8, u8, &[u8])>, &[u8])| {
+/// The index of its name, its kind and its content.
+type Header<'a> = (u8, u8, &'a [u8]);
+
+libfuzzer_sys::fuzz_target!(|input: (u8, Vec<Header>, &[u8])| {
     let (choice, named, hole) = input;
     let (before, after) = FRAMES[usize::from(choice) % FRAMES.len()].split_once('@').unwrap();
     let mut message =
