@@ -140,7 +140,7 @@ pub(crate) fn wire(program: Program, settings: &Values, migrate: bool) -> Result
         fleet_settings: fleet_settings.clone(),
         on_reports: fold_reports(timeouts.clone()),
     }
-    .install(&saga_types, settings.commands.unavailable_after, &signals, &mut parts);
+    .install(&saga_types, settings.commands.unavailable_after, &queues.commands, &signals, &mut parts);
     Batches { store: store.clone(), fleet: fleet.clone(), fleet_settings: fleet_settings.clone() }.install(
         leader_leases.clone(),
         signals.subscribe(Topic::Batches),

@@ -61,22 +61,24 @@ pub async fn begin_shared(store: &Store) -> Result<Tx> {
 /// wait for, so it needs their isolation level and their bound on idling.
 pub async fn join_bookkeeping(db: &mut Db, store: &Store) -> Result<()> {
     sqlx::raw_sql("set transaction isolation level read committed").execute(&mut *db).await?;
-    enter_last_step(db, store.idle_timeout()).await
+    enter_last_step(db, store.idle_timeout()).await.map(drop)
 }
 
-/// Gives the rest of the transaction the settings of bookkeeping, which waits for locks.
-pub async fn enter_last_step(db: &mut Db, idle_timeout: Duration) -> Result<()> {
+/// Gives the rest of the transaction the settings of bookkeeping, which waits for locks. Returns whether it is a command's
+/// own transaction, which it no longer is once the handler has [ended that](own_has_ended).
+pub async fn enter_last_step(db: &mut Db, idle_timeout: Duration) -> Result<bool> {
     let idle_ms = idle_timeout.as_millis().to_string();
     let waits = [("lock_timeout", "0"), ("idle_in_transaction_session_timeout", &idle_ms)];
     let settings = [PINNED_PLANS, OWN_SESSION, &waits].concat();
-    sqlx::query(
-        "select count(set_config(name, value, true)) from unnest($1::text[], $2::text[]) as setting (name, value)",
+    Ok(sqlx::query_scalar(
+        "select count(set_config(name, value, true)) > 0 and current_setting($3, true) is not distinct from 'on'
+         from unnest($1::text[], $2::text[]) as setting (name, value)",
     )
     .bind(column(&settings, |(name, _)| *name))
     .bind(column(&settings, |(_, value)| *value))
-    .execute(db)
-    .await?;
-    Ok(())
+    .bind(OWN_MARK)
+    .fetch_one(db)
+    .await?)
 }
 
 /// After a write was refused as read-only: whether the transaction had been made so, in a session that can write. It

@@ -100,10 +100,9 @@ impl Receipts {
         let written = async {
             // The handler's own statement timeout is not for these.
             if !(effects.changes.is_empty() && messages.is_empty() && deferred.sent.is_empty() && notes.is_empty()) {
-                if queue::own_has_ended(&mut own.tx).await? {
+                if !queue::enter_last_step(&mut own.tx, self.store.idle_timeout()).await? {
                     return Ok(Ok(None));
                 }
-                queue::enter_last_step(&mut own.tx, self.store.idle_timeout()).await?;
                 own.is_bookkeeping = true;
             }
             let objection = append(&self.environment.kinds, &mut own.tx, &[((0, 0), &effects.changes)]).await?.pop();

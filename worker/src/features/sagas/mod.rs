@@ -47,7 +47,14 @@ const REQUESTS_AT_ONCE: usize = 200;
 
 impl Sagas {
     /// A worker that has no handlers of sagas shows them, and can finish another worker's commit. It polls nothing.
-    pub fn install(self, saga_types: &[String], default_wait: Duration, signals: &Signals, parts: &mut Parts) {
+    pub fn install(
+        self,
+        saga_types: &[String],
+        default_wait: Duration,
+        commands_queue: &str,
+        signals: &Signals,
+        parts: &mut Parts,
+    ) {
         let feature = Arc::new(self);
         parts.serve(routes::routes(), feature.clone());
         parts.participants.push(feature.clone());
@@ -69,7 +76,7 @@ impl Sagas {
         let source = Source { in_order: true, prefetch: Some(REQUESTS_AT_ONCE), ..source };
         parts.consume("sagas", source, satellite::Satellite(feature.clone()));
         let (store, signal) = (feature.store.clone(), signals.subscribe(Topic::Timers));
-        parts.dispatch(|dispatcher| timers::run(store, signal, Route::queue(&dispatcher.sender().commands_queue)));
+        parts.run_until_stopping(timers::run(store, signal, Route::queue(commands_queue)));
     }
 }
 
