@@ -109,7 +109,9 @@ async fn credentials_in_headers_are_masked_below_admin_and_still_go_out_with_a_r
 
 #[tokio::test]
 async fn failures_that_an_earlier_release_stored_become_searchable_in_the_same_way() {
-    let mut scene = Scene::on(Stage::new().await, Worker::new(), &tokens()).await;
+    // With this retention the sweep runs every five seconds, and not once a minute. A failure that is unresolved never expires.
+    let settings = format!("retention.errors = '20s'\n{}", tokens());
+    let mut scene = Scene::on(Stage::new().await, Worker::new(), &settings).await;
     scene.client = Client(scene.with_token(READER));
     scene.take_in([with_header(gzipped(1, &"Lovelace ".repeat(50)), "Cookie", "hunter2")]).await;
     let as_migrated =
