@@ -139,7 +139,8 @@ impl Scheduler {
         }
         self.admission.take_note().await;
         for group in self.signals.runnable.take() {
-            if self.executor.registry.get(group.type_key).is_some() {
+            // The look that finds a type resumed brings back all its groups at once.
+            if self.executor.registry.get(group.type_key).is_some_and(|handler| !handler.is_paused()) {
                 self.rotation.add(group);
             }
         }
@@ -256,7 +257,12 @@ impl Scheduler {
             let limited = |group: Group| (group, Vec::from_iter(self.admission.limits.shared(group)));
             let started = Vec::from_iter(started.iter().map(|(one, count)| (limited(one.group), *count)));
             let waiting = Priority::ALL.into_iter().flat_map(|priority| self.rotation.in_order(priority));
-            self.precedence.note(&started, waiting.map(limited), Instant::now());
+            // No limit is kept free for a group that could not use it.
+            let could_start = |group: &Group| {
+                let handler = self.executor.registry.get(group.type_key);
+                handler.is_some_and(|it| !it.is_resting() || it.circuit().due_probe(Instant::now()).is_some())
+            };
+            self.precedence.note(&started, waiting.filter(could_start).map(limited), Instant::now());
         }
     }
 

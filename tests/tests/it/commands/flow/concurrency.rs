@@ -197,3 +197,17 @@ async fn a_command_under_two_limits_starts_while_others_keep_each_of_them_busy()
     let passed_by = number(&stage, passed_by).await;
     assert!(passed_by <= 20, "{passed_by} commands passed it");
 }
+
+#[tokio::test]
+async fn a_type_under_two_limits_holds_up_nobody_while_its_handler_is_unavailable() {
+    let stage = scripted::stage().await;
+    let settings = "limits = [{name = 'a', concurrency = 1}, {name = 'b', concurrency = 1}]";
+    let worker = start_limited(&stage, "a,b;a,b", settings).await;
+    record(&stage, series("down", 20, LIMITED, json!({"end": "unavailable"}), &[])).await;
+    until_at_least(&stage, 4, RUNS).await;
+    // With keys, they are claimed one by one. If every third start made them wait for the other type, they would take minutes.
+    let up = |n| message(&format!("up-{n}"), ALSO_LIMITED, json!({}), &[(KEY, &format!("key-{n}"))]);
+    record(&stage, Vec::from_iter((0..250).map(up))).await;
+    worker.api.all_ended(250).await;
+    assert_eq!(count_of("up", &ran(&stage).await), 250);
+}

@@ -11,6 +11,8 @@ const BOTTLENECKS: [(&str, &str); 4] = [
 ];
 
 /// Queues so many low, normal and high commands, in that order, and returns the ids of the first `starts` runs.
+///
+/// A second worker runs them. The first might still have a claim under way that it planned when it knew only the low ones.
 async fn first_starts(
     (names, settings): (&str, &str),
     counts: [usize; 3],
@@ -18,11 +20,13 @@ async fn first_starts(
     starts: usize,
 ) -> Vec<String> {
     let stage = scripted::stage().await;
-    let worker = start_limited(&stage, names, settings).await;
-    pause(&worker.api, LIMITED).await;
+    let recorder = start_limited(&stage, names, settings).await;
+    pause(&recorder.api, LIMITED).await;
     for (name, count) in ["low", "normal", "high"].into_iter().zip(counts) {
         record(&stage, series(name, count, LIMITED, script.clone(), &[(PRIORITY, name)])).await;
     }
+    recorder.running.stop().await.unwrap();
+    let worker = start_limited(&stage, names, settings).await;
     resume(&worker.api, LIMITED).await;
     until_at_least(&stage, starts as i64, RUNS).await;
     ran(&stage).await[..starts].to_vec()
@@ -31,14 +35,33 @@ async fn first_starts(
 #[tokio::test]
 async fn high_starts_before_normal_and_normal_before_low() {
     // Commands that are lined up, or have tokens reserved together, may pass each other. These are too far apart for that.
-    let slow_rate = ("one;", "limits = [{name = 'one', rate = '4/s'}]");
+    // The long period lets a command start a second late, so that none misses its token on a busy machine.
+    let slow_rate = ("one;", "limits = [{name = 'one', rate = '240/m'}]");
     for bottleneck in BOTTLENECKS[..3].iter().copied().chain([slow_rate]) {
         let ran = first_starts(bottleneck, [5, 5, 5], json!({"sleep_ms": 210}), 15).await;
-        // On a busy machine a command can miss its token, and then the next one may pass it.
-        let least = if bottleneck == slow_rate { 4 } else { 5 };
         let counts = [count_of("high", &ran[..5]), count_of("low", &ran[10..])];
-        assert!(counts.iter().all(|count| *count >= least), "{bottleneck:?}: {ran:?}");
+        assert_eq!(counts, [5, 5], "{bottleneck:?}: {ran:?}");
     }
+}
+
+#[tokio::test]
+async fn a_worker_claims_nothing_between_a_resume_and_the_look_that_finds_all_priorities() {
+    let stage = scripted::stage().await;
+    let worker = start(&stage, "commands.concurrency = 1").await;
+    pause(&worker.api, STEP).await;
+    // It takes a look to start a delayed command, so the worker then knows of the pause. The lock stops further looks.
+    record(&stage, [message("delayed", CONTINUING, json!({}), &[(DELAY, "50ms")])]).await;
+    worker.api.all_ended(1).await;
+    let mut blocker = stage.db().begin().await.unwrap();
+    sqlx::query("lock table ackwell.command_runs").execute(&mut *blocker).await.unwrap();
+    resume(&worker.api, STEP).await;
+    for name in ["low", "normal", "high"] {
+        record(&stage, series(name, 1, STEP, json!({"sleep_ms": 60}), &[(PRIORITY, name)])).await;
+    }
+    assert_eq!(number(&stage, "select count(*) from ackwell.command_queue where started_at is not null").await, 0);
+    blocker.rollback().await.unwrap();
+    worker.api.all_ended(4).await;
+    assert_eq!(ran(&stage).await, ["delayed", "high-0", "normal-0", "low-0"]);
 }
 
 #[tokio::test]
