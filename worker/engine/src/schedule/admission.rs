@@ -120,17 +120,23 @@ impl Admission {
     }
 
     /// Claims for these groups, and returns what each has got. `request` has all for the pick but the groups. Of the
-    /// ordinary commands, `idle_slots` can start at once.
+    /// ordinary commands, `idle_slots` can start at once. It also returns those of the limits `in_doubt` that have room.
     pub async fn claim(
         &mut self,
         holder: Holder<'_>,
         wanted: &[(Candidate, Wanted)],
         request: PickRequest,
         idle_slots: usize,
-    ) -> Result<Vec<Served>> {
+        in_doubt: &[&str],
+    ) -> Result<(Vec<Served>, Vec<String>)> {
         let mut served = Vec::from_iter(wanted.iter().map(|_| Served::default()));
         let mut tx = self.store.begin().await?;
-        let Some(mut ledger) = self.lock(&mut tx, holder, wanted).await? else { return Ok(served) };
+        let in_doubt = in_doubt.iter().filter(|name| !self.holdings.is_blocked(name));
+        let in_doubt = Vec::from_iter(in_doubt.map(|name| LimitKey::new(name, None)));
+        let Some(mut ledger) = self.lock(&mut tx, holder, wanted, &in_doubt).await? else {
+            return Ok((served, Vec::new()));
+        };
+        self.read_buckets(&mut tx, &mut ledger, in_doubt.iter()).await?;
         let asks = Vec::from_iter(wanted.iter().map(|(candidate, wanted)| self.ask(&ledger, candidate, *wanted)));
         let open = self.open_gates(&mut tx, &asks).await?;
         for (one, ask) in served.iter_mut().zip(&asks) {
@@ -146,7 +152,8 @@ impl Admission {
         }
         self.note_turns(&mut served, &asks, &decided);
         self.note_blocks(&ledger, &asks, &decided);
-        Ok(served)
+        let free = in_doubt.iter().filter(|key| ledger.room(&[key], Need::OF_ONE).is_ok());
+        Ok((served, free.map(|key| key.limit().to_owned()).collect()))
     }
 
     /// `None` if the limits are locked.
@@ -155,8 +162,10 @@ impl Admission {
         db: &mut Db,
         holder: Holder<'_>,
         wanted: &[(Candidate, Wanted)],
+        in_doubt: &[LimitKey],
     ) -> Result<Option<Ledger>> {
-        let names = BTreeSet::from_iter(wanted.iter().flat_map(|(_, wanted)| self.limits.names(wanted.group)));
+        let names = wanted.iter().flat_map(|(_, wanted)| self.limits.names(wanted.group));
+        let names = BTreeSet::from_iter(names.chain(in_doubt.iter().map(LimitKey::limit)));
         let (names, count_silent) = (Vec::from_iter(names), self.fleet_settings.counts_silent());
         let Some(usage) = queue::lock_limits(db, &names, holder.worker, count_silent).await? else {
             // Each comes back at a time of its own, so that those that are not locked go on.

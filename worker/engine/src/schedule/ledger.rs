@@ -35,6 +35,11 @@ pub(super) struct Need {
     pub priority: Priority,
 }
 
+impl Need {
+    /// That of one command that starts at once, and yields to nobody.
+    pub const OF_ONE: Self = Self { depth: 1, place: 1, lead: 0, priority: Priority::High };
+}
+
 /// Why a command cannot start.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) enum Block {

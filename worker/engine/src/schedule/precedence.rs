@@ -1,8 +1,8 @@
 //! Gets a group through that is under several of the fleet's limits, while other groups keep each of them busy.
 //!
 //! Such a group needs room in all its limits at one moment, and holds none of them while it waits. So once it has been
-//! passed often enough on every one of them, which shows that each does come free, the groups that share them wait for it.
-//! That lasts until it has started, or for a time that doubles with each try.
+//! passed often enough on two of them, and each of the rest is known to come free too, the groups that share them wait for
+//! it. That lasts until it has started, or for a time that doubles with each try.
 
 use std::{collections::HashMap, time::Duration};
 
@@ -28,12 +28,27 @@ struct Wait {
     next_hold: Duration,
 }
 
+impl Wait {
+    /// Once it has been passed often enough on two limits, the rest of its limits.
+    fn in_doubt(&self) -> Option<impl Iterator<Item = &str>> {
+        let (busy, rest): (Vec<_>, Vec<_>) = self.passed.iter().partition(|(_, passed)| *passed >= ENOUGH);
+        (busy.len() > 1).then(|| rest.into_iter().map(|(name, _)| name.as_str()))
+    }
+}
+
 impl Precedence {
-    /// Notes one claim: the groups that have `started` so many commands, and those that are still `waiting`.
+    /// The limits of which the next claim should find out whether they have room, as too few starts have shown it.
+    pub fn in_doubt(&self) -> impl Iterator<Item = &str> {
+        self.0.values().filter_map(Wait::in_doubt).flatten()
+    }
+
+    /// Notes one claim: the groups that have `started` so many commands, those that are still `waiting`, and the limits in
+    /// doubt that it has found `free`.
     pub fn note<'a>(
         &mut self,
         started: &[(Limited<'_>, usize)],
         waiting: impl Iterator<Item = Limited<'a>>,
+        free: &[String],
         now: Instant,
     ) {
         let mut before = std::mem::take(&mut self.0);
@@ -52,7 +67,7 @@ impl Precedence {
                 let shared = wait.passed.iter_mut().filter(|(name, _)| names.contains(&name.as_str()));
                 shared.for_each(|(_, passed)| *passed += weight * count);
             }
-            if wait.passed.iter().all(|(_, passed)| *passed >= ENOUGH) {
+            if wait.in_doubt().is_some_and(|mut rest| rest.all(|name| free.iter().any(|one| one == name))) {
                 wait.passed.iter_mut().for_each(|(_, passed)| *passed = 0);
                 (wait.holds_until, wait.next_hold) = (now + wait.next_hold, (wait.next_hold * 2).min(LONGEST_HOLD));
             }
@@ -80,7 +95,7 @@ mod tests {
         let (a, b, both, now) = (group(1, &["a"]), group(2, &["b"]), group(3, &["a", "b"]), Instant::now());
         let mut precedence = Precedence::default();
         let mut start = |one: &Limited<'static>, count, held_at: Duration| {
-            precedence.note(&[(one.clone(), count)], [both.clone()].into_iter(), now);
+            precedence.note(&[(one.clone(), count)], [both.clone()].into_iter(), &[], now);
             [&a, &b, &both].map(|(group, names)| precedence.holds_back(*group, names.iter().copied(), now + held_at))
         };
         assert_eq!(start(&a, 100, Duration::ZERO), [false; 3], "`b` may never come free");
@@ -88,5 +103,20 @@ mod tests {
         assert_eq!(start(&b, 3, FIRST_HOLD), [false; 3]);
         assert_eq!(start(&a, 3, FIRST_HOLD), [true, true, false], "the second hold is longer");
         assert_eq!(start(&both, 1, Duration::ZERO), [false; 3]);
+    }
+
+    #[test]
+    fn a_limit_on_which_nobody_passes_has_to_be_found_free() {
+        let group = |type_key, names: &[&'static str]| (Group { type_key, class: Class::ORDINARY }, names.to_vec());
+        let (a, b, all, now) = (group(1, &["a"]), group(2, &["b"]), group(3, &["a", "b", "c"]), Instant::now());
+        let mut precedence = Precedence::default();
+        let mut start = |one: &Limited<'static>, free: &[String]| {
+            precedence.note(&[(one.clone(), 3)], [all.clone()].into_iter(), free, now);
+            (String::from_iter(precedence.in_doubt()), precedence.holds_back(a.0, a.1.iter().copied(), now))
+        };
+        assert_eq!(start(&a, &["b".into(), "c".into()]), (String::new(), false), "one busy limit is taken in turns");
+        assert_eq!(start(&b, &[]), ("c".into(), false));
+        assert_eq!(start(&b, &[]), ("c".into(), false));
+        assert_eq!(start(&b, &["c".into()]), (String::new(), true));
     }
 }

@@ -181,12 +181,11 @@ async fn heavy_commands_under_a_named_limit_keep_to_both_and_one_keys_backlog_fi
     assert_eq!((most_of_a_series_at_once(&stage).await, most_at_once(&stage).await), (1, 3));
 }
 
-#[tokio::test]
-async fn a_command_under_two_limits_starts_while_others_keep_each_of_them_busy() {
+/// The busy limits are `one` and the heavy limit. `names` may also put the command under `spare`, which has this `bound`.
+async fn starts_while_others_keep_two_limits_busy(names: &str, bound: &str) {
     let stage = scripted::stage().await;
-    // The heavy limit is the second one.
-    let settings = "heavy.cluster_limit = 1\nlimits = [{name = 'one', concurrency = 1}]";
-    let worker = start_limited(&stage, "one;one", settings).await;
+    let limits = format!("limits = [{{name = 'one', concurrency = 1}}, {{name = 'spare', {bound}}}]");
+    let worker = start_limited(&stage, names, &format!("heavy.cluster_limit = 1\n{limits}")).await;
     let backlog = |name, command_type, sleep_ms| series(name, 60, command_type, json!({"sleep_ms": sleep_ms}), &[]);
     record(&stage, [backlog("a", LIMITED, 310), backlog("b", HEAVY, 430)].concat()).await;
     until_at_least(&stage, 4, RUNS).await;
@@ -195,7 +194,19 @@ async fn a_command_under_two_limits_starts_while_others_keep_each_of_them_busy()
     let passed_by = "select count(*) from runs, ackwell.commands c
                      where c.id = 'both' and entered between received_at and (select entered from runs where id = 'both')";
     let passed_by = number(&stage, passed_by).await;
-    assert!(passed_by <= 20, "{passed_by} commands passed it");
+    assert!(passed_by <= 20, "{passed_by} commands passed it under {names} with {bound}");
+}
+
+#[tokio::test]
+async fn a_command_under_two_limits_starts_while_others_keep_each_of_them_busy() {
+    starts_while_others_keep_two_limits_busy("one;one", "concurrency = 5").await;
+}
+
+#[tokio::test]
+async fn a_third_limit_that_nobody_else_uses_does_not_keep_it_from_starting() {
+    for bound in ["concurrency = 5", "rate = '100/s'"] {
+        starts_while_others_keep_two_limits_busy("one;one,spare", bound).await;
+    }
 }
 
 #[tokio::test]
