@@ -105,8 +105,8 @@ async fn the_event_log_has_servicecontrols_shape() {
 #[tokio::test]
 async fn each_log_expires_by_its_own_setting_and_anonymous_denials_are_capped() {
     let stage = Stage::new().await;
-    // The short retention of commands makes the sweeps frequent.
-    let (_worker, api) = start(&stage, "retention = { audit = '30d', errors = '10d', commands = '2s' }").await;
+    let settings = "retention = { audit = '30d', errors = '10d', commands = '2s' }";
+    start(&stage, settings).await.0.stop().await.unwrap();
     sqlx::raw_sql(
         "insert into ackwell.audit (at, actor, action, target, outcome)
          select now() - make_interval(days => age), 'anonymous', 'thing.change', age, 'Accepted'
@@ -120,6 +120,8 @@ async fn each_log_expires_by_its_own_setting_and_anonymous_denials_are_capped() 
     .await
     .unwrap();
 
+    // A worker sweeps when it starts, and with these retentions only once a minute after that.
+    let (_worker, api) = start(&stage, settings).await;
     until("the sweep", async || {
         api.get("/api/audit?per_page=1").await.header("total-count") == Some("10001")
             && column(&api, "/api/eventlogitems", "description").await == json!(["5"])
