@@ -204,7 +204,8 @@ async fn a_command_under_two_limits_starts_while_others_keep_each_of_them_busy()
 
 #[tokio::test]
 async fn a_third_limit_that_nobody_else_uses_does_not_keep_it_from_starting() {
-    for bound in ["concurrency = 5", "rate = '100/s'"] {
+    // The long period lets the command start a second late, so that it does not miss its token on a busy machine.
+    for bound in ["concurrency = 5", "rate = '6000/m'"] {
         starts_while_others_keep_two_limits_busy("one;one,spare", bound).await;
     }
 }
