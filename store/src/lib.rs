@@ -47,6 +47,9 @@ pub(crate) fn message(properties: Vec<u8>, body: Vec<u8>) -> Result<Message> {
 }
 
 /// One column of a batch, to bind as an array.
+///
+/// The busiest statements unnest their columns in a select list. In `from`, PostgreSQL first copies each array into a
+/// store of its own, which costs about a tenth of such a statement.
 pub(crate) fn column<'a, R, T>(rows: &'a [R], value: impl FnMut(&'a R) -> T) -> Vec<T> {
     rows.iter().map(value).collect()
 }

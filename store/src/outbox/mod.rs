@@ -97,8 +97,9 @@ async fn insert<E: Borrow<Entry> + Sync>(db: &mut Db, entries: &[E], notifies: b
                  (available_at, lane, purpose, reference, exchange, routing_key, mandatory, properties, body)
              select case when due > statement_timestamp() then due else '-infinity' end,
                     lane, purpose, reference, exchange, routing_key, mandatory, properties, body
-             from unnest($1::timestamptz[], $2::bigint[], $3::text[], $4::uuid[], $5::text[], $6::text[], $7::bool[],
-                         $8::bytea[], $9::bytea[], $10::float8[])
+             from (select unnest($1::timestamptz[]), unnest($2::bigint[]), unnest($3::text[]), unnest($4::uuid[]),
+                          unnest($5::text[]), unnest($6::text[]), unnest($7::bool[]), unnest($8::bytea[]),
+                          unnest($9::bytea[]), unnest($10::float8[]))
                   as entry (at, lane, purpose, reference, exchange, routing_key, mandatory, properties, body, delay),
                   coalesce(at, statement_timestamp() + make_interval(secs => delay)) as due)
          select case when $11 then pg_notify('ackwell', 'outbox') end,

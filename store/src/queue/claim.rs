@@ -112,7 +112,9 @@ static LEASE: LazyLock<String> = LazyLock::new(|| {
                  run_length = case when q.lane is not null and q.command_key is null and not q.solo and q.lapses = 0
                                    then followers else 0 end
              from chosen, holder h where q.seq between chosen.seq and chosen.seq
-             returning q.*, n, wanted, has_company, place, weight
+             returning q.seq, lane, era, position, state, type_key, tenant_key, command_key, attempts, conflicts, crashes,
+                       size, parked, unreachable_since, refused_at, expires_at, run_length, n, wanted, has_company, place,
+                       weight
          ), members as (
              select n, wanted, has_company, place, position, lane, weight, state = 'running' as is_running, true as may_follow,
                     seq, type_key, tenant_key, command_key, attempts, conflicts, crashes, size, parked,

@@ -1,6 +1,6 @@
 //! Puts recorded commands in the queue.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, sync::LazyLock};
 
 use ackwell_messages::{
     flow::{Expiry, Key, Priority},
@@ -122,22 +122,18 @@ pub(super) async fn enqueue(db: &mut Db, entries: &[NewRow], endings: Endings<'_
 
 /// Returns the lanes that have gained a follower with a higher priority than the command in front of it.
 async fn insert(db: &mut Db, entries: &[NewRow], timings: &[Timing]) -> Result<Vec<Lane>> {
-    if entries.is_empty() {
-        return Ok(Vec::new());
-    }
-    let mut last_of_lane = HashMap::new();
-    let priorities_in_front = Vec::from_iter(entries.iter().zip(timings).map(|(entry, timing)| {
-        last_of_lane.insert(entry.lane.filter(|_| timing.delay == 0.0)?, entry.priority as i16)
-    }));
-    Ok(sqlx::query_scalar(sqlx::AssertSqlSafe(format!(
+    static STATEMENT: LazyLock<String> = LazyLock::new(|| {
+        format!(
         "with placed as materialized (
              select *, coalesce(since, least(now() + make_interval(secs => delay), '9999-12-31 23:59:59.999999Z')) as due,
                     case when lane is not null and delay = 0 then coalesce(in_batch, (
                         select class >> 4 from ackwell.command_queue q where q.lane = e.lane and q.era = present.era
                         order by q.position desc limit 1)) end as in_front
-             from unnest($1::bigint[], $2::bigint[], $3::bigint[], $4::bigint[], $5::smallint[], $6::bool[], $7::int[],
-                         $8::float8[], $9::smallint[], $10::uuid[], $11::bigint[], $12::timestamptz[], $13::uuid[],
-                         $14::timestamptz[], $15::timestamptz[], $16::float8[], $17::uuid[], $18::bool[])
+             from (select unnest($1::bigint[]), unnest($2::bigint[]), unnest($3::bigint[]), unnest($4::bigint[]),
+                          unnest($5::smallint[]), unnest($6::bool[]), unnest($7::int[]), unnest($8::float8[]),
+                          unnest($9::smallint[]), unnest($10::uuid[]), unnest($11::bigint[]), unnest($12::timestamptz[]),
+                          unnest($13::uuid[]), unnest($14::timestamptz[]), unnest($15::timestamptz[]),
+                          unnest($16::float8[]), unnest($17::uuid[]), unnest($18::bool[]))
                   as e (seq, lane, position, type_key, class, routed, size, delay, in_batch, pool, tenant_key, since,
                         command_key, first_arrival, expires_at, expires_in, member, is_awaited)
              cross join lateral (select case when lane is not null then {} else 0 end as era offset 0) present
@@ -154,32 +150,41 @@ async fn insert(db: &mut Db, entries: &[NewRow], timings: &[Timing]) -> Result<V
              from placed)
          select distinct lane from placed where class >> 4 > in_front",
         era_of("e.lane")
-    )))
-    .bind(column(entries, |entry| entry.seq))
-    .bind(column(entries, |entry| entry.lane.map(|lane| lane.0)))
-    .bind(column(entries, |entry| entry.position))
-    .bind(column(entries, |entry| entry.type_key))
-    .bind(column(entries, |entry| entry.group().class))
-    .bind(column(entries, |entry| entry.routed))
-    .bind(column(entries, |entry| i32::try_from(entry.size).unwrap_or(i32::MAX)))
-    .bind(column(timings, |timing| timing.delay))
-    .bind(priorities_in_front)
-    .bind(column(entries, |entry| entry.pool))
-    .bind(column(entries, |entry| entry.tenant))
-    .bind(column(timings, |timing| timing.since))
-    .bind(column(entries, |entry| entry.key_id().map(|id| id.0)))
-    .bind(column(timings, |timing| timing.first_arrival))
-    // PostgreSQL cannot store every time that has passed.
-    .bind(column(entries, |entry| match entry.expiry? {
-        Expiry::At(at) => Some(at.max(DateTime::UNIX_EPOCH)),
-        Expiry::After(_) => None,
-    }))
-    .bind(column(entries, |entry| match entry.expiry? {
-        Expiry::After(duration) => Some(duration.as_secs_f64()),
-        Expiry::At(_) => None,
-    }))
-    .bind(column(entries, |entry| entry.member))
-    .bind(column(entries, |entry| entry.is_awaited))
-    .fetch_all(db)
-    .await?)
+        )
+    });
+    if entries.is_empty() {
+        return Ok(Vec::new());
+    }
+    let mut last_of_lane = HashMap::new();
+    let priorities_in_front = Vec::from_iter(entries.iter().zip(timings).map(|(entry, timing)| {
+        last_of_lane.insert(entry.lane.filter(|_| timing.delay == 0.0)?, entry.priority as i16)
+    }));
+    Ok(sqlx::query_scalar(STATEMENT.as_str())
+        .bind(column(entries, |entry| entry.seq))
+        .bind(column(entries, |entry| entry.lane.map(|lane| lane.0)))
+        .bind(column(entries, |entry| entry.position))
+        .bind(column(entries, |entry| entry.type_key))
+        .bind(column(entries, |entry| entry.group().class))
+        .bind(column(entries, |entry| entry.routed))
+        .bind(column(entries, |entry| i32::try_from(entry.size).unwrap_or(i32::MAX)))
+        .bind(column(timings, |timing| timing.delay))
+        .bind(priorities_in_front)
+        .bind(column(entries, |entry| entry.pool))
+        .bind(column(entries, |entry| entry.tenant))
+        .bind(column(timings, |timing| timing.since))
+        .bind(column(entries, |entry| entry.key_id().map(|id| id.0)))
+        .bind(column(timings, |timing| timing.first_arrival))
+        // PostgreSQL cannot store every time that has passed.
+        .bind(column(entries, |entry| match entry.expiry? {
+            Expiry::At(at) => Some(at.max(DateTime::UNIX_EPOCH)),
+            Expiry::After(_) => None,
+        }))
+        .bind(column(entries, |entry| match entry.expiry? {
+            Expiry::After(duration) => Some(duration.as_secs_f64()),
+            Expiry::At(_) => None,
+        }))
+        .bind(column(entries, |entry| entry.member))
+        .bind(column(entries, |entry| entry.is_awaited))
+        .fetch_all(db)
+        .await?)
 }

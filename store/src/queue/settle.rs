@@ -289,8 +289,9 @@ async fn finish(db: &mut Db, holder: Option<Holder<'_>>, steps: &[&Step]) -> Res
     Ok(sqlx::query_as(
         "with gone as (
              delete from ackwell.command_queue q
-             using unnest($3::bigint[], $4::bigint[], $5::int[], $6::int[], $7::float8[], $8::text[], $9::text[],
-                          $10::text[], $11::uuid[], $12::bool[])
+             using (select unnest($3::bigint[]), unnest($4::bigint[]), unnest($5::int[]), unnest($6::int[]),
+                           unnest($7::float8[]), unnest($8::text[]), unnest($9::text[]), unnest($10::text[]),
+                           unnest($11::uuid[]), unnest($12::bool[]))
                    as s (seq, fence, attempts, conflicts, ran_for, status, result, error, token, is_withdrawn)
              where q.seq between s.seq and s.seq and q.epoch is not distinct from s.fence
                and (is_withdrawn or q.cancel_requested = (s.status = 'Canceled'))
@@ -361,8 +362,9 @@ async fn requeue(db: &mut Db, holder: Option<Holder<'_>>, steps: &[&Step]) -> Re
                  epoch = s.keep, worker = case when s.keep is not null then $1::uuid end,
                  lease_until = case when s.keep is not null then statement_timestamp() + make_interval(secs => $3) end,
                  started_at = statement_timestamp(), run_length = case when s.keep is not null then 1000 else 0 end
-             from unnest($4::bigint[], $5::bigint[], $6::int[], $7::int[], $8::text[], $9::text[], $10::float8[],
-                         $11::bigint[], $12::uuid[], $13::bool[], $14::float8[])
+             from (select unnest($4::bigint[]), unnest($5::bigint[]), unnest($6::int[]), unnest($7::int[]),
+                          unnest($8::text[]), unnest($9::text[]), unnest($10::float8[]), unnest($11::bigint[]),
+                          unnest($12::uuid[]), unnest($13::bool[]), unnest($14::float8[]))
                   as s (seq, fence, attempts, conflicts, state, note, delay, keep, token, refused, ran_for)
              -- Only a command that has a lease can get a receipt.
              cross join lateral (select case when s.fence is null then s.seq

@@ -56,9 +56,8 @@ pub async fn append(db: &mut Db, streams: &[Appending<'_>], events: &[NewRow<'_>
     sqlx::query(
         "with added as (
              insert into ackwell.events (stream, revision, id, type, command_id, data, metadata)
-             select stream, revision, id, type, command_id, data::json, metadata::json
-             from unnest($5::uuid[], $6::bigint[], $7::text[], $8::text[], $9::text[], $10::text[], $11::text[])
-                  as event (stream, revision, id, type, command_id, data, metadata)
+             select unnest($5::uuid[]), unnest($6::bigint[]), unnest($7::text[]), unnest($8::text[]), unnest($9::text[]),
+                    unnest($10::text[])::json, unnest($11::text[])::json
          ), moved as (
              insert into ackwell.streams (key, id, revision) select * from unnest($1::uuid[], $2::text[], $3::bigint[])
              on conflict (key) do update set revision = excluded.revision

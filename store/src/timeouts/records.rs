@@ -77,10 +77,11 @@ pub async fn save(db: &mut Db, changed: &mut [Changed]) -> Result<()> {
     sqlx::query(
         "with input as (
              select *, case when stage <> 1 then now() end as idle_since
-             from unnest($1::bool[], $2::uuid[], $3::uuid[], $4::bigint[], $5::bigint[], $6::timestamptz[],
-                         $7::timestamptz[], $8::timestamptz[], $9::uuid[], $10::uuid[], $11::smallint[],
-                         $12::smallint[], $13::text[], $14::text[], $15::text[], $16::text[], $17::text[],
-                         $18::bytea[])
+             from (select unnest($1::bool[]), unnest($2::uuid[]), unnest($3::uuid[]), unnest($4::bigint[]),
+                          unnest($5::bigint[]), unnest($6::timestamptz[]), unnest($7::timestamptz[]),
+                          unnest($8::timestamptz[]), unnest($9::uuid[]), unnest($10::uuid[]), unnest($11::smallint[]),
+                          unnest($12::smallint[]), unnest($13::text[]), unnest($14::text[]), unnest($15::text[]),
+                          unnest($16::text[]), unnest($17::text[]), unnest($18::bytea[]))
                   as i (known, key, saga_id, group_key, version, due_time, last_changed_at, later_entry_at,
                         correlation_key, trigger_key, stage, entries, endpoint_name, saga_type, timeout_type,
                         correlation_lower, grams, record)
