@@ -19,7 +19,7 @@ use super::{
     keys, lanes, load_message, members,
     settle::lanes_to_lock,
 };
-use crate::{Db, Result, column, locks};
+use crate::{Db, Result, column};
 
 /// A command, with what its type's registration adds.
 #[derive(Debug)]
@@ -80,14 +80,6 @@ pub struct Recording {
     pub recorded: Vec<Recorded>,
     /// The groups in which commands may have become runnable.
     pub runnable: Vec<Group>,
-}
-
-/// Makes the batches of one queue commit one after another, even while its active consumer changes. Other queues have
-/// other locks.
-pub async fn lock_ingest(db: &mut Db, queue: &str) -> Result<()> {
-    let lock = sqlx::query("select pg_advisory_xact_lock($1, $2)").bind(locks::COMMAND_INGEST);
-    lock.bind(text::short_key(queue) as i32).execute(db).await?;
-    Ok(())
 }
 
 pub async fn record(db: &mut Db, queue: &str, arrivals: &[Arrival<'_>], endings: Endings<'_>) -> Result<Recording> {
