@@ -13,14 +13,15 @@ use tokio::{
     time::{Instant, sleep},
 };
 
-use super::{Ending, Refusal, Verdict, Writer, write::Refused};
+use super::{
+    Ending, Refusal, Verdict, Writer,
+    gather::{Waiting, gather},
+    write::Refused,
+};
 use crate::{
     base::{BOOKKEEPING_TIMEOUT, Health, Retry, lock},
     handler::{Connections, Problem},
 };
-
-const MAX_ENDINGS: usize = 2000;
-const MAX_BYTES: usize = 8 * 1024 * 1024;
 
 /// Handlers' statements hold their locks until the commit, so a batch takes no more of them after this long.
 const MAX_SQL_TIME: Duration = Duration::from_millis(250);
@@ -54,17 +55,6 @@ struct BySize {
     large: mpsc::UnboundedSender<Waiting>,
 }
 
-struct Waiting {
-    endings: Vec<Ending>,
-    answer: oneshot::Sender<(Vec<Ending>, Verdict)>,
-}
-
-impl Waiting {
-    fn answer(self, verdict: Verdict) {
-        let _ = self.answer.send((self.endings, verdict));
-    }
-}
-
 pub(crate) struct BatchLoop {
     receiver: mpsc::UnboundedReceiver<Waiting>,
     batches: Batches,
@@ -74,8 +64,9 @@ struct Batches {
     writer: Arc<Writer>,
     store: Store,
     health: Arc<Health>,
-    /// Set in the loops for handlers' statements.
-    connections: Option<Arc<Connections>>,
+    connections: Arc<Connections>,
+    /// Whether this is a loop for handlers' statements.
+    has_sql: bool,
     retry: Mutex<Retry>,
 }
 
@@ -87,15 +78,21 @@ impl Batcher {
         connections: Arc<Connections>,
     ) -> (Self, Vec<BatchLoop>) {
         let mut loops = Vec::new();
-        let mut add_loop = |connections| {
+        let mut add_loop = |has_sql| {
             let ((sender, receiver), retry) = (mpsc::unbounded_channel(), Mutex::new(Retry::new("commit commands")));
-            let batches =
-                Batches { writer: writer.clone(), store: store.clone(), health: health.clone(), connections, retry };
+            let batches = Batches {
+                writer: writer.clone(),
+                store: store.clone(),
+                health: health.clone(),
+                connections: connections.clone(),
+                has_sql,
+                retry,
+            };
             loops.push(BatchLoop { receiver, batches });
             sender
         };
-        let [plain, with_sql] = [None, Some(connections)]
-            .map(|connections| BySize { ordinary: add_loop(connections.clone()), large: add_loop(connections) });
+        let [plain, with_sql] =
+            [false, true].map(|has_sql| BySize { ordinary: add_loop(has_sql), large: add_loop(has_sql) });
         (Self { plain, with_sql }, loops)
     }
 
@@ -120,9 +117,10 @@ impl BatchLoop {
         let Self { mut receiver, batches } = self;
         let (mut under_way, mut single_until) = (FuturesUnordered::new(), Instant::now());
         loop {
-            let several = batches.connections.is_some() && Instant::now() >= single_until;
+            let several = batches.has_sql && Instant::now() >= single_until;
             if under_way.is_empty() || several && under_way.len() < MOST_AT_ONCE && receiver.len() >= SQL_BATCH / 2 {
-                let Some(batch) = gather(&mut receiver, if several { SQL_BATCH } else { usize::MAX }).await else {
+                let most = if several { SQL_BATCH } else { usize::MAX };
+                let Some(batch) = gather(&mut receiver, most, || batches.connections.are_awaited()).await else {
                     return;
                 };
                 under_way.push(batches.work_off(batch));
@@ -131,23 +129,6 @@ impl BatchLoop {
             }
         }
     }
-}
-
-/// Waits for one submission, and takes those that are ready with it.
-async fn gather(receiver: &mut mpsc::UnboundedReceiver<Waiting>, most: usize) -> Option<Vec<Waiting>> {
-    let mut next = Some(receiver.recv().await?);
-    // Commands that were claimed together are about to end together.
-    tokio::task::yield_now().await;
-    let (mut batch, mut endings, mut bytes) = (Vec::new(), 0, 0);
-    while let Some(waiting) = next {
-        for Ending { step, effects } in &waiting.endings {
-            (endings, bytes) = (endings + 1, bytes + effects.bytes() + step.end.result().map_or(0, str::len));
-        }
-        batch.push(waiting);
-        let has_room = batch.len() < most && endings < MAX_ENDINGS && bytes < MAX_BYTES;
-        next = has_room.then(|| receiver.try_recv().ok()).flatten();
-    }
-    Some(batch)
 }
 
 enum Tried {
@@ -218,7 +199,7 @@ impl Batches {
             } else if endings.len() > 1 {
                 // The follower that was to take over the lease may be what is refused, so it is left behind.
                 return batch.remove(0).answer(Verdict::Refused(1, Refusal::FencedOut));
-            } else if self.connections.is_some() {
+            } else if self.has_sql {
                 return batch.remove(0).answer(Verdict::Refused(0, Refusal::Alone));
             } else if step.has_receipt {
                 tracing::warn!(event = "receipt.refused", %error, "cannot complete a command yet; its receipt is kept");
@@ -239,19 +220,16 @@ impl Batches {
 
     /// With handlers' SQL in the transaction, any error but the loss of the database may be their doing.
     fn fault(&self, error: &StoreError) -> Fault {
-        let is_handlers = |error| self.connections.is_some() && Fault::of_handler(error) != Fault::Outage;
+        let is_handlers = |error| self.has_sql && Fault::of_handler(error) != Fault::Outage;
         if matches!(error, StoreError::Database(error) if is_handlers(error)) { Fault::Data } else { error.fault() }
     }
 
     async fn try_commit(&self, mut submissions: &[&[Ending]]) -> Result<Tried> {
-        let connection = match &self.connections {
-            Some(connections) => Some(connections.reserve().await),
-            None => None,
-        };
+        let _connection = if self.has_sql { Some(self.connections.reserve().await) } else { None };
         within(BOOKKEEPING_TIMEOUT, async {
             let mut tx =
-                if connection.is_some() { queue::begin_shared(&self.store).await? } else { self.store.begin().await? };
-            if connection.is_some() {
+                if self.has_sql { queue::begin_shared(&self.store).await? } else { self.store.begin().await? };
+            if self.has_sql {
                 let began = Instant::now();
                 for (index, submission) in submissions.iter().enumerate() {
                     for statement in submission.iter().flat_map(|ending| &ending.effects.statements) {

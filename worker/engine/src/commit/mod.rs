@@ -7,6 +7,7 @@
 mod append;
 mod batch;
 mod dispatcher;
+mod gather;
 mod notes;
 mod receipt;
 mod repeats;

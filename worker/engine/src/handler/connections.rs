@@ -102,6 +102,11 @@ impl Connections {
         Ok(())
     }
 
+    /// Whether anyone is waiting for a connection.
+    pub(crate) fn are_awaited(&self) -> bool {
+        lock(&self.line).iter().rev().any(|(_, waiter)| !waiter.is_closed())
+    }
+
     fn successor(&self) -> Option<(LeaseId, oneshot::Sender<OwnTransaction>)> {
         let mut line = lock(&self.line);
         while line.pop_front_if(|(_, waiter)| waiter.is_closed()).is_some() {}
@@ -138,5 +143,15 @@ mod tests {
         assert_eq!([next(), next()], [lease(2), None]);
         drop(batch);
         assert_eq!([next(), next()], [lease(3), None]);
+    }
+
+    #[tokio::test]
+    async fn connections_are_awaited_until_the_last_waiter_has_left() {
+        let connections = Connections::new(PgPool::connect_lazy("postgres://unused").unwrap());
+        let [first, second] = [None, None].map(|lease| connections.line_up(lease));
+        drop(second);
+        assert!(connections.are_awaited());
+        drop(first);
+        assert!(!connections.are_awaited());
     }
 }
