@@ -105,7 +105,7 @@ async fn the_event_log_has_servicecontrols_shape() {
 #[tokio::test]
 async fn each_log_expires_by_its_own_setting_and_anonymous_denials_are_capped() {
     let stage = Stage::new().await;
-    let settings = "retention = { audit = '30d', errors = '10d', commands = '2s' }";
+    let settings = "retention = { audit = '30d', errors = '10d' }";
     start(&stage, settings).await.0.stop().await.unwrap();
     sqlx::raw_sql(
         "insert into ackwell.audit (at, actor, action, target, outcome)

@@ -136,12 +136,13 @@ impl Admission {
         let Some(mut ledger) = self.lock(&mut tx, holder, wanted, &in_doubt).await? else {
             return Ok((served, Vec::new()));
         };
-        self.read_buckets(&mut tx, &mut ledger, in_doubt.iter()).await?;
         let asks = Vec::from_iter(wanted.iter().map(|(candidate, wanted)| self.ask(&ledger, candidate, *wanted)));
         let open = self.open_gates(&mut tx, &asks).await?;
         for (one, ask) in served.iter_mut().zip(&asks) {
             one.has_more = open.iter().any(|gate| gate.group == ask.wanted.group);
         }
+        let keys = asks.iter().flat_map(|ask| &ask.shared).chain(open.iter().flat_map(|gate| &gate.keys));
+        self.read_buckets(&mut tx, &mut ledger, keys.chain(&in_doubt)).await?;
         let decided = self.decide(&mut tx, &mut ledger, &asks, open, request).await?;
         let claims = save(&mut tx, holder, &ledger, &decided, idle_slots).await?;
         tx.commit().await?;
@@ -217,8 +218,6 @@ impl Admission {
         open: Vec<Gate>,
         mut request: PickRequest,
     ) -> Result<Decided> {
-        let keys = asks.iter().flat_map(|ask| &ask.shared).chain(open.iter().flat_map(|gate| &gate.keys));
-        self.read_buckets(db, ledger, keys).await?;
         let (_, rivals) = queue::lock_gates(db, &[], &Vec::from_iter(open.iter().flat_map(|gate| &gate.keys))).await?;
         ledger.add_rivals(rivals);
         let sources = admit::sources(ledger, asks, &open);

@@ -90,7 +90,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn others_wait_only_for_a_group_that_was_passed_on_all_its_limits_and_not_for_long() {
+    fn others_wait_only_for_a_group_that_was_passed_on_two_limits_and_not_for_long() {
         let group = |type_key, names: &[&'static str]| (Group { type_key, class: Class::ORDINARY }, names.to_vec());
         let (a, b, both, now) = (group(1, &["a"]), group(2, &["b"]), group(3, &["a", "b"]), Instant::now());
         let mut precedence = Precedence::default();

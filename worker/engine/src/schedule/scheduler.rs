@@ -235,20 +235,19 @@ impl Scheduler {
             idle_slots = idle_slots.saturating_sub(served.iter().map(|one| one.claims.len()).sum());
             started.extend(self.start(&plain, served, asked));
         }
-        let mut free_limits = None;
         if !limited.is_empty() {
             let in_doubt = Vec::from_iter(self.precedence.in_doubt());
             let (request, asked) = (self.request(&limited), Instant::now());
             let (served, free) = self.admission.claim(holder, &limited, request, idle_slots, &in_doubt).await?;
-            free_limits = Some(free);
             started.extend(self.start(&limited, served, asked));
+            self.note_precedence(&started, &free);
         }
-        self.note_starts(&started, free_limits);
+        self.note_starts(&started);
         Ok(!(plain.is_empty() && limited.is_empty()))
     }
 
-    /// Notes whom these starts have passed. `free_limits` is set if the claim has asked any limits.
-    fn note_starts(&mut self, started: &[(Candidate, usize)], free_limits: Option<Vec<String>>) {
+    /// Notes whom these starts have passed.
+    fn note_starts(&mut self, started: &[(Candidate, usize)]) {
         let resources = started.iter().flat_map(|(one, _)| self.resources(one.group)).map(|one| one.map(str::to_owned));
         for resource in BTreeSet::from_iter(resources) {
             let users =
@@ -256,17 +255,19 @@ impl Scheduler {
             let starts = Vec::from_iter(users.map(|(one, count)| (one.group.class.priority(), *count, one.owed > 0)));
             self.rotation.started(resource.as_deref(), starts.into_iter());
         }
-        if let Some(free) = free_limits {
-            let limited = |group: Group| (group, Vec::from_iter(self.admission.limits.shared(group)));
-            let started = Vec::from_iter(started.iter().map(|(one, count)| (limited(one.group), *count)));
-            let waiting = Priority::ALL.into_iter().flat_map(|priority| self.rotation.in_order(priority));
-            // No limit is kept free for a group that could not use it.
-            let could_start = |group: &Group| {
-                let handler = self.executor.registry.get(group.type_key);
-                handler.is_some_and(|it| !it.is_resting() || it.circuit().due_probe(Instant::now()).is_some())
-            };
-            self.precedence.note(&started, waiting.filter(could_start).map(limited), &free, Instant::now());
-        }
+    }
+
+    /// Notes which groups under several limits these starts have passed. `free` has the limits in doubt that had room.
+    fn note_precedence(&mut self, started: &[(Candidate, usize)], free: &[String]) {
+        let limited = |group: Group| (group, Vec::from_iter(self.admission.limits.shared(group)));
+        let started = Vec::from_iter(started.iter().map(|(one, count)| (limited(one.group), *count)));
+        let waiting = Priority::ALL.into_iter().flat_map(|priority| self.rotation.in_order(priority));
+        // No limit is kept free for a group that could not use it.
+        let could_start = |group: &Group| {
+            let handler = self.executor.registry.get(group.type_key);
+            handler.is_some_and(|it| !it.is_resting() || it.circuit().due_probe(Instant::now()).is_some())
+        };
+        self.precedence.note(&started, waiting.filter(could_start).map(limited), free, Instant::now());
     }
 
     async fn claim_plain(
