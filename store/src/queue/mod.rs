@@ -53,14 +53,16 @@ pub use self::{
     receipts::{
         Completion, Deferred, Receipt, Stated, abandoned_receipts, completing_session, completions, write_receipt,
     },
-    record::{Arrival, Endings, Recorded, Recording, are_recorded, note_acknowledged, recent_twins, record, scopes_of},
+    record::{
+        Arrival, Endings, Recorded, Recording, are_recorded, begin_ingest, note_acknowledged, recent_twins, record,
+        scopes_of,
+    },
     reroute::{Rerouted, reroute},
     reschedule::{Rescheduling, reschedule},
     settle::{End, Settled, Step, WaitReason, recall_parked, settle},
     snapshots::{Fronts, Horizon, Survey, horizon, survey},
     transactions::{
-        begin_ingest, begin_own, begin_shared, commit_and_begin, enter_last_step, join_bookkeeping, own_has_ended,
-        was_made_read_only,
+        begin_own, begin_shared, commit_and_begin, enter_last_step, join_bookkeeping, own_has_ended, was_made_read_only,
     },
     types::{
         Routing, fleet_queues, hold_registrations, note_states_effects, note_types, reassert, register, routings,

@@ -19,7 +19,7 @@ use super::{
     keys, lanes, load_message, members,
     settle::lanes_to_lock,
 };
-use crate::{Db, Result, column};
+use crate::{Db, Result, Store, Tx, column, locks};
 
 /// A command, with what its type's registration adds.
 #[derive(Debug)]
@@ -80,6 +80,13 @@ pub struct Recording {
     pub recorded: Vec<Recorded>,
     /// The groups in which commands may have become runnable.
     pub runnable: Vec<Group>,
+}
+
+/// A transaction for a batch from an ordered queue. The batches of one queue commit one after another, even while its active
+/// consumer changes. Other queues have other locks.
+pub async fn begin_ingest(store: &Store, queue: &str) -> Result<Tx> {
+    let (class, key) = (locks::COMMAND_INGEST, text::short_key(queue) as i32);
+    store.begin_with(format!("begin; select pg_advisory_xact_lock({class}, {key})")).await
 }
 
 pub async fn record(db: &mut Db, queue: &str, arrivals: &[Arrival<'_>], endings: Endings<'_>) -> Result<Recording> {

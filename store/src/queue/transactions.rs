@@ -7,7 +7,7 @@ use sqlx::{AssertSqlSafe, PgPool};
 
 use super::LeaseId;
 use crate::{
-    Db, Result, Store, Tx, column, locks,
+    Db, Result, Store, Tx, column,
     pools::{OWN_SESSION, PINNED_PLANS},
 };
 
@@ -25,13 +25,6 @@ impl LeaseId {
     fn begin(self) -> String {
         format!("begin; set local application_name = '{}'; set local {OWN_MARK} = on", self.tag())
     }
-}
-
-/// A transaction for a batch from an ordered queue. The batches of one queue commit one after another, even while its active
-/// consumer changes. Other queues have other locks.
-pub async fn begin_ingest(store: &Store, queue: &str) -> Result<Tx> {
-    let (class, key) = (locks::COMMAND_INGEST, text::short_key(queue) as i32);
-    store.begin_with(format!("begin; select pg_advisory_xact_lock({class}, {key})")).await
 }
 
 /// A transaction for one command. It may last as long as the lease.
