@@ -1,8 +1,9 @@
 //! One test's own database and virtual host.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use ackwell::dev::{Service, Services};
+use ackwell_store::{Options, Store};
 use serde_json::json;
 use sqlx::{AssertSqlSafe, Connection, PgConnection, PgPool, postgres::PgPoolOptions};
 use tokio::sync::Mutex;
@@ -69,6 +70,12 @@ impl Stage {
     /// The database's URL, as a superuser.
     pub fn database_url(&self) -> String {
         with_path(&self.postgres.database_url(), &self.name)
+    }
+
+    /// A store like a worker's, with one connection for each use.
+    pub fn store(&self, idle_timeout: Duration) -> Store {
+        let options = Options { connections: Options::MIN_CONNECTIONS, idle_timeout };
+        Store::new(&self.database_url(), options).expect("the database's URL")
     }
 
     /// The virtual host's URL.

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use ackwell::dev::Service;
-use ackwell_store::{Options, Store, queue::begin_ingest};
+use ackwell_store::queue::begin_ingest;
 
 use super::*;
 
@@ -197,8 +197,7 @@ async fn a_wait_for_the_ingest_lock_that_is_abandoned_or_canceled_leaves_no_tran
     const OPEN: &str = "select count(*) from pg_stat_activity where datname = current_database() and state like 'idle in transaction%'";
     let stage = scripted::stage().await;
     // Each has one connection for bookkeeping.
-    let options = || Options { connections: Options::MIN_CONNECTIONS, idle_timeout: Duration::from_secs(600) };
-    let [first, second] = [(); 2].map(|()| Store::new(&stage.database_url(), options()).unwrap());
+    let [first, second] = [(); 2].map(|()| stage.store(Duration::from_secs(600)));
     for is_abandoned in [true, false] {
         let holder = begin_ingest(&first, QUEUE).await.unwrap();
         let mut waiter = Box::pin(begin_ingest(&second, QUEUE));

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use ackwell_messages::{names, text};
 use ackwell_store::{
-    Db, Options, Store, Tx,
+    Db, Tx,
     queue::{self, Class, End, GateId, Group, Holder, Lane, PickRequest, Settled, Step, TenantKey, Wanted},
 };
 use uuid::Uuid;
@@ -59,7 +59,7 @@ async fn a_look_a_claim_and_a_commit_read_past_no_command_that_has_ended() {
                 update ackwell.command_types set paused = false";
     sql(&stage, dead).await;
 
-    let store = Store::new(&stage.database_url(), Options { connections: 5, idle_timeout: SECOND * 60 }).unwrap();
+    let store = stage.store(SECOND * 60);
     let group = Group { type_key: text::short_key(STEP), class: Class::ORDINARY };
     let (types, holder) = ([group.type_key], Holder { worker: Uuid::new_v4(), host: "", lease_duration: SECOND * 60 });
     let read_by_a_round = async |since: Option<_>| {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use ackwell_store::{
-    Options, Result, Store, notify,
+    Result, Store, notify,
     queue::{self, Lane},
 };
 use tokio::time::sleep;
@@ -11,8 +11,7 @@ use tokio::time::sleep;
 use super::World;
 
 pub async fn keep_moving(world: &World) {
-    let options = Options { connections: Options::MIN_CONNECTIONS, idle_timeout: Duration::from_secs(5) };
-    let store = Store::new(&world.rig.stage.database_url(), options).unwrap();
+    let store = world.rig.stage.store(Duration::from_secs(5));
     loop {
         sleep(Duration::from_millis(200)).await;
         // It fails while the database is down.

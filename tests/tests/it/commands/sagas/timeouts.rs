@@ -149,8 +149,7 @@ async fn a_timeout_does_not_overtake_a_message_that_the_broker_had_before_it_was
     tell(&stage, api, message("start", START, "a", json!({"set": [["t", HOUR, {"name": "due"}]]}))).await;
 
     // As after an outage, or while the queue's consumer is frozen.
-    let options = ackwell_store::Options { connections: 5, idle_timeout: std::time::Duration::from_secs(60) };
-    let store = ackwell_store::Store::new(&stage.database_url(), options).unwrap();
+    let store = stage.store(std::time::Duration::from_secs(60));
     let stalled = ackwell_store::queue::begin_ingest(&store, QUEUE).await.unwrap();
     stage.publish(QUEUE, &message("paid", NEXT, "a", json!({"name": "paid"}))).await;
     sql(&stage, "update ackwell.saga_timers set due_time = now()").await;
