@@ -1,12 +1,16 @@
 //! A transaction that has called `ackwell.complete`, and is still open when its run ends.
 
 use ackwell_messages::names;
-use ackwell_tests::{Api, Stage};
+use ackwell_tests::{Api, Stage, WorkerProcess};
 use serde_json::Value;
 use sqlx::PgConnection;
 
 use super::{complete, end, pages, prepare, writing};
-use crate::remote::{QUEUE, desk::Call, error, job, summary};
+use crate::remote::{
+    QUEUE,
+    desk::{Call, Desk},
+    error, job, settings, summary,
+};
 
 async fn leave_open(stage: &Stage, call: &Call) -> PgConnection {
     let mut db = writing(stage, "read committed", "open").await;
@@ -49,18 +53,19 @@ async fn it_holds_up_its_own_aggregate_alone_and_counts_when_it_commits() {
 
 #[tokio::test]
 async fn a_success_that_is_then_rolled_back_is_a_failed_attempt() {
-    let stage = Stage::new().await;
-    let (worker, mut desk) = prepare(&stage, "max_attempts = 1").await;
+    let (stage, mut desk) = (Stage::new().await, Desk::open().await);
+    sqlx::query("create table pages (name text)").execute(stage.db()).await.unwrap();
+    let settings = stage.settings(&settings(&format!("{}\nmax_attempts = 1", desk.setting)));
+    let worker = WorkerProcess::spawn(env!("CARGO_BIN_EXE_stock"), &settings);
+    let api = worker.ready().await;
     stage.publish(QUEUE, &job("a", "{}")).await;
     let call = desk.call("a").await;
     let db = leave_open(&stage, &call).await;
     call.answer(200, "");
-    let asked = "select count(*) > 0 from pg_stat_activity where datname = current_database()
-                 and application_name like 'ackwell%' and state = 'idle' and query like 'select pid from%pg_locks%'";
-    let has_asked = async || sqlx::query_scalar(asked).fetch_one(stage.db()).await.unwrap();
-    ackwell_tests::until("the worker to ask after the transaction", has_asked).await;
+    // Only this proves that the worker has seen the transaction. `pg_stat_activity` shows a query once it is prepared.
+    assert_eq!(worker.logged("command.uncommitted").await["command_id"], "a");
     end(db, "rollback").await;
-    let ended = worker.api.ended("a").await;
+    let ended = api.ended("a").await;
     assert!(summary(&ended) == "Failed 1 0" && error(&ended).contains("rolled back"), "{ended}");
     assert_eq!(pages(&stage).await, [""; 0]);
 }
@@ -79,12 +84,9 @@ async fn after_a_rollback_the_same_lease_can_be_used_again() {
 
 #[tokio::test]
 async fn a_stopping_worker_does_not_wait_for_it_and_another_applies_it() {
-    let (stage, mut desk) = (Stage::new().await, crate::remote::desk::Desk::open().await);
+    let (stage, mut desk) = (Stage::new().await, Desk::open().await);
     sqlx::query("create table pages (name text)").execute(stage.db()).await.unwrap();
-    let settings = format!(
-        "commands.shutdown_timeout = '100ms'\ncommands.grace = '2s'\n{}",
-        crate::remote::settings(&desk.setting)
-    );
+    let settings = format!("commands.shutdown_timeout = '100ms'\ncommands.grace = '2s'\n{}", settings(&desk.setting));
     let first = stage.start(ackwell::Worker::new(), &settings).await;
     stage.publish(QUEUE, &job("a", "{}")).await;
     let call = desk.call("a").await;
