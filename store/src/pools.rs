@@ -52,6 +52,11 @@ pub(crate) const OWN_SESSION: Settings =
 pub(crate) const DURABLE_COMMITS: &str = "select set_config('synchronous_commit',
     coalesce(nullif(current_setting('synchronous_commit'), 'off'), 'on'), false);";
 
+/// A backend that waits for a lock would not notice that its connection was closed, and would keep its place on the server
+/// beside the connection that replaces it. Some servers refuse the setting, such as those on Windows.
+const NOTICE_CLOSING: &str = "do $$ begin set client_connection_check_interval = '500ms';
+    exception when invalid_parameter_value or insufficient_privilege or cant_change_runtime_param then end $$;";
+
 type Settings = &'static [(&'static str, &'static str)];
 
 #[derive(Clone, Debug)]
@@ -221,7 +226,8 @@ impl Store {
 
 fn own_session(plans: Settings, options: &Options) -> String {
     let set: String = plans.iter().chain(OWN_SESSION).map(|(name, value)| format!("set {name} = '{value}';")).collect();
-    format!("{DURABLE_COMMITS} {set} set idle_in_transaction_session_timeout = {};", options.idle_timeout.as_millis())
+    let idle_ms = options.idle_timeout.as_millis();
+    format!("{DURABLE_COMMITS} {NOTICE_CLOSING} {set} set idle_in_transaction_session_timeout = {idle_ms};")
 }
 
 fn pool(connect: &PgConnectOptions, retired: &Retired, size: u32, session: String) -> PgPool {

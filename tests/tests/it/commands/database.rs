@@ -216,3 +216,26 @@ async fn a_wait_for_the_ingest_lock_that_is_abandoned_or_canceled_leaves_no_tran
         assert_eq!(number(&stage, OPEN).await, 0, "abandoned: {is_abandoned}");
     }
 }
+
+#[tokio::test]
+async fn a_blocked_statement_that_is_abandoned_gives_up_its_session_while_the_lock_is_still_held() {
+    // Without this setting, the statement's timeout would end the wait too.
+    const WAIT: &str = "set statement_timeout = 0; select from gates";
+    let stage = scripted::stage().await;
+    let store = stage.store(Duration::from_secs(600));
+    let mut holder = stage.db().begin().await.unwrap();
+    sqlx::raw_sql("lock table gates").execute(&mut *holder).await.unwrap();
+    let waits = async {
+        tokio::join!(
+            async { sqlx::raw_sql(WAIT).execute(&mut *store.connection().await.unwrap()).await },
+            async { sqlx::raw_sql(WAIT).execute(&mut *store.query().await.unwrap()).await },
+            async { sqlx::raw_sql(WAIT).execute(&mut store.dedicated().await.unwrap()).await },
+        )
+    };
+    tokio::select! {
+        ended = waits => panic!("they did not wait for the lock: {ended:?}"),
+        () = until_at_least(&stage, 3, BLOCKED) => {}
+    }
+    until("the abandoned sessions to end", async || number(&stage, BLOCKED).await == 0).await;
+    holder.rollback().await.unwrap();
+}
