@@ -124,11 +124,6 @@ impl Store {
         Ok(self.bookkeeping.begin().await?)
     }
 
-    /// The same, begun by these statements in one round trip.
-    pub(crate) async fn begin_with(&self, statements: String) -> Result<Tx> {
-        Ok(self.bookkeeping.begin_with(AssertSqlSafe(statements)).await?)
-    }
-
     /// A bookkeeping connection, for statements that commit on their own.
     pub async fn connection(&self) -> Result<PoolConnection<Postgres>> {
         Ok(self.bookkeeping.acquire().await?)

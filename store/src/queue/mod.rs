@@ -54,7 +54,7 @@ pub use self::{
         Completion, Deferred, Receipt, Stated, abandoned_receipts, completing_session, completions, write_receipt,
     },
     record::{
-        Arrival, Endings, Recorded, Recording, are_recorded, begin_ingest, note_acknowledged, recent_twins, record,
+        Arrival, Endings, Recorded, Recording, are_recorded, lock_ingest, note_acknowledged, recent_twins, record,
         scopes_of,
     },
     reroute::{Rerouted, reroute},

@@ -19,7 +19,7 @@ use super::{
     keys, lanes, load_message, members,
     settle::lanes_to_lock,
 };
-use crate::{Db, Result, Store, Tx, column, locks};
+use crate::{Db, Result, column, locks};
 
 /// A command, with what its type's registration adds.
 #[derive(Debug)]
@@ -82,11 +82,12 @@ pub struct Recording {
     pub runnable: Vec<Group>,
 }
 
-/// A transaction for a batch from an ordered queue. The batches of one queue commit one after another, even while its active
-/// consumer changes. Other queues have other locks.
-pub async fn begin_ingest(store: &Store, queue: &str) -> Result<Tx> {
-    let (class, key) = (locks::COMMAND_INGEST, text::short_key(queue) as i32);
-    store.begin_with(format!("begin; select pg_advisory_xact_lock({class}, {key})")).await
+/// Makes the batches of one queue commit one after another, even while its active consumer changes. Other queues have
+/// other locks.
+pub async fn lock_ingest(db: &mut Db, queue: &str) -> Result<()> {
+    let lock = sqlx::query("select pg_advisory_xact_lock($1, $2)").bind(locks::COMMAND_INGEST);
+    lock.bind(text::short_key(queue) as i32).execute(db).await?;
+    Ok(())
 }
 
 pub async fn record(db: &mut Db, queue: &str, arrivals: &[Arrival<'_>], endings: Endings<'_>) -> Result<Recording> {

@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use ackwell::dev::Service;
-use ackwell_store::queue::begin_ingest;
 
 use super::*;
 
@@ -186,35 +185,6 @@ async fn eight_workers_that_start_before_their_services_all_become_ready_on_an_e
     each_commits_once(&stage, &workers[7].api().await, 20).await;
     // The first migration inserts this row.
     assert_eq!(number(&stage, "select count(*) from ackwell.fleet").await, 1);
-}
-
-#[tokio::test]
-async fn a_wait_for_the_ingest_lock_that_is_abandoned_or_canceled_leaves_no_transaction_in_the_pool() {
-    const WAITING: &str =
-        "select count(*) from pg_stat_activity where datname = current_database() and wait_event = 'advisory'";
-    const CANCEL: &str = "select count(pg_cancel_backend(pid)) from pg_stat_activity
-                          where datname = current_database() and wait_event = 'advisory'";
-    const OPEN: &str = "select count(*) from pg_stat_activity where datname = current_database() and state like 'idle in transaction%'";
-    let stage = scripted::stage().await;
-    // Each has one connection for bookkeeping.
-    let [first, second] = [(); 2].map(|()| stage.store(Duration::from_secs(600)));
-    for is_abandoned in [true, false] {
-        let holder = begin_ingest(&first, QUEUE).await.unwrap();
-        let mut waiter = Box::pin(begin_ingest(&second, QUEUE));
-        let waits = until("the wait", async || number(&stage, WAITING).await == 1);
-        tokio::select! {
-            begun = &mut waiter => panic!("it did not wait for the lock: {begun:?}"),
-            () = waits => {}
-        }
-        if !is_abandoned {
-            assert_eq!(number(&stage, CANCEL).await, 1);
-            (&mut waiter).await.unwrap_err();
-        }
-        drop(waiter);
-        holder.rollback().await.unwrap();
-        sqlx::raw_sql("select 1").execute(&mut *second.connection().await.unwrap()).await.unwrap();
-        assert_eq!(number(&stage, OPEN).await, 0, "abandoned: {is_abandoned}");
-    }
 }
 
 #[tokio::test]

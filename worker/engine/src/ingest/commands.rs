@@ -12,7 +12,7 @@ use ackwell_messages::{
     time::Due,
 };
 use ackwell_store::{
-    Db, Result, Store, Tx, notify,
+    Db, Result, Store, notify,
     queue::{self, Class, Endings},
 };
 use tokio_util::sync::CancellationToken;
@@ -111,11 +111,10 @@ impl Sink for CommandSink {
         Decoded::Item(Item { incoming, redelivered })
     }
 
-    async fn begin(&self, store: &Store) -> Result<Tx> {
-        if self.pool.is_some() { store.begin().await } else { queue::begin_ingest(store, &self.queue).await }
-    }
-
     async fn write(&self, db: &mut Db, items: &[Item]) -> Result<Self::Written> {
+        if self.pool.is_none() {
+            queue::lock_ingest(db, &self.queue).await?;
+        }
         let doubtful = |item: &Item| item.incoming.fingerprint.filter(|_| item.redelivered);
         let twins = match &items.iter().filter_map(doubtful).collect::<Vec<_>>()[..] {
             [] => HashMap::new(),

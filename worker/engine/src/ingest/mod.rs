@@ -15,7 +15,7 @@ use std::{sync::Arc, time::Duration};
 
 use ackwell_amqp::{BrokerError, Subscription};
 use ackwell_messages::{MAX_INCOMING_BYTES, Message, failure::Cause};
-use ackwell_store::{Db, Store, StoreError, Tx, outbox};
+use ackwell_store::{Db, StoreError, outbox};
 use futures_util::{StreamExt, future::OptionFuture, stream::FuturesOrdered};
 use tokio::task::JoinSet;
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
@@ -78,11 +78,6 @@ pub trait Sink: Send + Sync + 'static {
     /// nearly every lock, so only its sides can be written at the same time.
     fn side(&self, _: &Self::Item) -> Option<bool> {
         None
-    }
-
-    /// Begins the transaction for a [write](Self::write).
-    fn begin(&self, store: &Store) -> impl Future<Output = Result<Tx, StoreError>> + Send {
-        store.begin()
     }
 
     /// Writes a batch with a fixed number of statements. It may be called again with the same items or some of them,

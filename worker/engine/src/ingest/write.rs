@@ -129,7 +129,7 @@ impl<S: Sink> Consumer<S> {
         let mut parts = vec![(items, messages)];
         while let Some((mut items, mut messages)) = parts.pop().filter(|(items, _)| !items.is_empty()) {
             let written = self.persist(true, || async {
-                let mut tx = sink.begin(&ingest.declarer.store).await?;
+                let mut tx = ingest.declarer.store.begin().await?;
                 let written = sink.write(&mut tx, &items).await?;
                 tx.commit().await?;
                 Ok(written)

@@ -149,8 +149,8 @@ async fn a_timeout_does_not_overtake_a_message_that_the_broker_had_before_it_was
     tell(&stage, api, message("start", START, "a", json!({"set": [["t", HOUR, {"name": "due"}]]}))).await;
 
     // As after an outage, or while the queue's consumer is frozen.
-    let store = stage.store(std::time::Duration::from_secs(60));
-    let stalled = ackwell_store::queue::begin_ingest(&store, QUEUE).await.unwrap();
+    let mut stalled = stage.db().begin().await.unwrap();
+    ackwell_store::queue::lock_ingest(&mut stalled, QUEUE).await.unwrap();
     stage.publish(QUEUE, &message("paid", NEXT, "a", json!({"name": "paid"}))).await;
     sql(&stage, "update ackwell.saga_timers set due_time = now()").await;
     let unsent = "select count(*) from ackwell.saga_timers where not is_sent";
