@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use ackwell_store::{Fault, Result, Store, StoreError, queue, within};
+use ackwell_store::{Fault, Result, Store, StoreError, Tx, queue, within};
 use futures_util::{StreamExt, stream::FuturesUnordered};
 use tokio::{
     sync::{mpsc, oneshot},
@@ -66,7 +66,7 @@ struct Batches {
     health: Arc<Health>,
     connections: Arc<Connections>,
     /// Whether this is a loop for handlers' statements.
-    has_sql: bool,
+    runs_statements: bool,
     retry: Mutex<Retry>,
 }
 
@@ -78,21 +78,21 @@ impl Batcher {
         connections: Arc<Connections>,
     ) -> (Self, Vec<BatchLoop>) {
         let mut loops = Vec::new();
-        let mut add_loop = |has_sql| {
+        let mut add_loop = |runs_statements| {
             let ((sender, receiver), retry) = (mpsc::unbounded_channel(), Mutex::new(Retry::new("commit commands")));
             let batches = Batches {
                 writer: writer.clone(),
                 store: store.clone(),
                 health: health.clone(),
                 connections: connections.clone(),
-                has_sql,
+                runs_statements,
                 retry,
             };
             loops.push(BatchLoop { receiver, batches });
             sender
         };
-        let [plain, with_sql] =
-            [false, true].map(|has_sql| BySize { ordinary: add_loop(has_sql), large: add_loop(has_sql) });
+        let [plain, with_sql] = [false, true]
+            .map(|runs_statements| BySize { ordinary: add_loop(runs_statements), large: add_loop(runs_statements) });
         (Self { plain, with_sql }, loops)
     }
 
@@ -117,7 +117,7 @@ impl BatchLoop {
         let Self { mut receiver, batches } = self;
         let (mut under_way, mut single_until) = (FuturesUnordered::new(), Instant::now());
         loop {
-            let several = batches.has_sql && Instant::now() >= single_until;
+            let several = batches.runs_statements && Instant::now() >= single_until;
             if under_way.is_empty() || several && under_way.len() < MOST_AT_ONCE && receiver.len() >= SQL_BATCH / 2 {
                 let most = if several { SQL_BATCH } else { usize::MAX };
                 let Some(batch) = gather(&mut receiver, most, || batches.connections.are_awaited()).await else {
@@ -199,7 +199,7 @@ impl Batches {
             } else if endings.len() > 1 {
                 // The follower that was to take over the lease may be what is refused, so it is left behind.
                 return batch.remove(0).answer(Verdict::Refused(1, Refusal::FencedOut));
-            } else if self.has_sql {
+            } else if self.runs_statements {
                 return batch.remove(0).answer(Verdict::Refused(0, Refusal::Alone));
             } else if step.has_receipt {
                 tracing::warn!(event = "receipt.refused", %error, "cannot complete a command yet; its receipt is kept");
@@ -220,33 +220,39 @@ impl Batches {
 
     /// With handlers' SQL in the transaction, any error but the loss of the database may be their doing.
     fn fault(&self, error: &StoreError) -> Fault {
-        let is_handlers = |error| self.has_sql && Fault::of_handler(error) != Fault::Outage;
+        let is_handlers = |error| self.runs_statements && Fault::of_handler(error) != Fault::Outage;
         if matches!(error, StoreError::Database(error) if is_handlers(error)) { Fault::Data } else { error.fault() }
     }
 
-    async fn try_commit(&self, mut submissions: &[&[Ending]]) -> Result<Tried> {
-        let _connection = if self.has_sql { Some(self.connections.reserve().await) } else { None };
-        within(BOOKKEEPING_TIMEOUT, async {
-            let mut tx =
-                if self.has_sql { queue::begin_shared(&self.store).await? } else { self.store.begin().await? };
-            if self.has_sql {
-                let began = Instant::now();
-                for (index, submission) in submissions.iter().enumerate() {
-                    for statement in submission.iter().flat_map(|ending| &ending.effects.statements) {
-                        if statement.execute(&mut tx).await.is_err() || began.elapsed() >= MAX_SQL_TIME * 10 {
-                            return Ok(Tried::StatementFailed(index));
-                        }
-                    }
-                    if began.elapsed() > MAX_SQL_TIME {
-                        submissions = &submissions[..=index];
-                        break;
-                    }
+    async fn try_commit(&self, submissions: &[&[Ending]]) -> Result<Tried> {
+        if !self.runs_statements {
+            let attempt = async { self.finish(self.store.begin().await?, submissions).await };
+            return within(BOOKKEEPING_TIMEOUT, attempt).await;
+        }
+        let _connection = self.connections.reserve().await;
+        within(BOOKKEEPING_TIMEOUT, self.try_with_statements(submissions)).await
+    }
+
+    async fn try_with_statements(&self, mut submissions: &[&[Ending]]) -> Result<Tried> {
+        let mut tx = queue::begin_shared(&self.store).await?;
+        let began = Instant::now();
+        for (index, submission) in submissions.iter().enumerate() {
+            for statement in submission.iter().flat_map(|ending| &ending.effects.statements) {
+                if statement.execute(&mut tx).await.is_err() || began.elapsed() >= MAX_SQL_TIME * 10 {
+                    return Ok(Tried::StatementFailed(index));
                 }
-                queue::enter_last_step(&mut tx, self.store.idle_timeout()).await?;
             }
-            let refused = self.writer.commit(tx, submissions, &[]).await?;
-            Ok(if refused.is_empty() { Tried::Committed(submissions.len()) } else { Tried::Refused(refused) })
-        })
-        .await
+            if began.elapsed() > MAX_SQL_TIME {
+                submissions = &submissions[..=index];
+                break;
+            }
+        }
+        queue::enter_last_step(&mut tx, self.store.idle_timeout()).await?;
+        self.finish(tx, submissions).await
+    }
+
+    async fn finish(&self, tx: Tx, submissions: &[&[Ending]]) -> Result<Tried> {
+        let refused = self.writer.commit(tx, submissions, &[]).await?;
+        Ok(if refused.is_empty() { Tried::Committed(submissions.len()) } else { Tried::Refused(refused) })
     }
 }
