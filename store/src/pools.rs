@@ -52,11 +52,6 @@ pub(crate) const OWN_SESSION: Settings =
 pub(crate) const DURABLE_COMMITS: &str = "select set_config('synchronous_commit',
     coalesce(nullif(current_setting('synchronous_commit'), 'off'), 'on'), false);";
 
-/// A backend that waits for a lock would not notice that its connection was closed, and would keep its place on the server
-/// beside the connection that replaces it. Some servers refuse the setting, such as those on Windows.
-const NOTICE_CLOSING: &str = "do $$ begin set client_connection_check_interval = '500ms';
-    exception when invalid_parameter_value or insufficient_privilege or cant_change_runtime_param then end $$;";
-
 type Settings = &'static [(&'static str, &'static str)];
 
 #[derive(Clone, Debug)]
@@ -104,9 +99,9 @@ impl Store {
         let (bookkeeping, requests, handlers) = options.shares();
         let retired = Retired::default();
         Ok(Self {
-            bookkeeping: pool(&connect, &retired, bookkeeping, own_session(PINNED_PLANS, &options)),
-            requests: pool(&connect, &retired, requests, own_session(CUSTOM_PLANS, &options)),
-            handlers: pool(&connect, &retired, handlers, DURABLE_COMMITS.into()),
+            bookkeeping: pool(&connect, &retired, bookkeeping, Session::Own(PINNED_PLANS, options.idle_timeout)),
+            requests: pool(&connect, &retired, requests, Session::Own(CUSTOM_PLANS, options.idle_timeout)),
+            handlers: pool(&connect, &retired, handlers, Session::Plain),
             connect,
             _relay: relay.map(Arc::new),
             retired,
@@ -183,15 +178,14 @@ impl Store {
     async fn open(&self, connect: &PgConnectOptions) -> Result<Db> {
         within(CONNECT_TIMEOUT, async {
             let mut db = connect.connect().await?;
-            let session = own_session(PINNED_PLANS, &self.options);
-            sqlx::raw_sql(AssertSqlSafe(session)).execute(&mut db).await?;
+            Session::Own(PINNED_PLANS, self.options.idle_timeout).set_up(&mut db).await?;
             Ok(db)
         })
         .await
     }
 
     pub(crate) fn single_pool(&self) -> PgPool {
-        pool(&self.connect, &self.retired, 1, String::new())
+        pool(&self.connect, &self.retired, 1, Session::Plain)
     }
 
     /// Has the pools replace the connections that are open now, each when it is next asked for.
@@ -219,28 +213,43 @@ impl Store {
     }
 }
 
-fn own_session(plans: Settings, options: &Options) -> String {
-    let set: String = plans.iter().chain(OWN_SESSION).map(|(name, value)| format!("set {name} = '{value}';")).collect();
-    let idle_ms = options.idle_timeout.as_millis();
-    format!("{DURABLE_COMMITS} {NOTICE_CLOSING} {set} set idle_in_transaction_session_timeout = {idle_ms};")
+#[derive(Clone, Copy)]
+enum Session {
+    /// The database's own settings, but for durable commits.
+    Plain,
+    /// For Ackwell's own statements, with their planner settings and [`Options::idle_timeout`].
+    Own(Settings, Duration),
 }
 
-fn pool(connect: &PgConnectOptions, retired: &Retired, size: u32, session: String) -> PgPool {
+impl Session {
+    async fn set_up(self, db: &mut Db) -> Result<(), sqlx::Error> {
+        let mut sql = DURABLE_COMMITS.to_owned();
+        if let Self::Own(plans, idle_timeout) = self {
+            notice_closing(db).await?;
+            sql.extend(plans.iter().chain(OWN_SESSION).map(|(name, value)| format!("set {name} = '{value}';")));
+            sql += &format!("set idle_in_transaction_session_timeout = {};", idle_timeout.as_millis());
+        }
+        sqlx::raw_sql(AssertSqlSafe(sql)).execute(db).await.map(drop)
+    }
+}
+
+/// A backend that waits for a lock would not notice that its connection was closed, and would keep its place on the server
+/// beside the connection that replaces it. Some servers refuse the setting, such as those on Windows.
+pub(crate) async fn notice_closing(db: &mut Db) -> Result<(), sqlx::Error> {
+    match sqlx::raw_sql("set client_connection_check_interval = '500ms'").execute(db).await {
+        Ok(_) | Err(sqlx::Error::Database(_)) => Ok(()),
+        Err(error) => Err(error),
+    }
+}
+
+fn pool(connect: &PgConnectOptions, retired: &Retired, size: u32, session: Session) -> PgPool {
     let retired = retired.clone();
     PgPoolOptions::new()
         .max_connections(size)
         .acquire_timeout(CONNECT_TIMEOUT)
         .acquire_slow_threshold(CONNECT_TIMEOUT * 2)
         .test_before_acquire(false)
-        .after_connect(move |db, _| {
-            let session = session.clone();
-            Box::pin(async move {
-                if !session.is_empty() {
-                    sqlx::raw_sql(AssertSqlSafe(session)).execute(db).await?;
-                }
-                Ok(())
-            })
-        })
+        .after_connect(move |db, _| Box::pin(session.set_up(db)))
         .before_acquire(move |db, about| {
             let is_current = retired.lock().is_ok_and(|at| at.is_none_or(|at| about.age < at.elapsed()));
             Box::pin(async move {

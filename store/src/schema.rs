@@ -8,7 +8,12 @@ use sqlx::{
 };
 use tokio_util::task::{AbortOnDropHandle, LocalPoolHandle};
 
-use crate::{Db, Fault, Result, StoreError, error::sqlstate, locks, pools::DURABLE_COMMITS};
+use crate::{
+    Db, Fault, Result, StoreError,
+    error::sqlstate,
+    locks,
+    pools::{DURABLE_COMMITS, notice_closing},
+};
 
 /// The files of `migrations/`. A released migration is never edited.
 fn migrations() -> Migrator {
@@ -44,6 +49,7 @@ const FOLLOW_SEARCH_PATH: &str = r#"
 pub async fn migrate(db: &mut Db, fleet: &str) -> Result<()> {
     sqlx::raw_sql("reset all; set default_transaction_isolation = 'read committed'").execute(&mut *db).await?;
     sqlx::raw_sql(DURABLE_COMMITS).execute(&mut *db).await?;
+    notice_closing(db).await?;
     let mut tx = db.begin().await?;
     sqlx::raw_sql("set local idle_in_transaction_session_timeout = '30s'; set local client_min_messages = warning")
         .execute(&mut *tx)
@@ -93,7 +99,10 @@ pub async fn migrate_with(mut db: Db, fleet: &str, application: Option<Arc<Migra
 
 /// `db` keeps a lock until it is closed.
 async fn migrate_application(db: &mut Db, migrator: &Migrator) -> Result<()> {
-    sqlx::raw_sql("set idle_in_transaction_session_timeout = '30s'").execute(&mut *db).await?;
+    // A `create index concurrently` that ended with its worker would leave an invalid index.
+    sqlx::raw_sql("reset client_connection_check_interval; set idle_in_transaction_session_timeout = '30s'")
+        .execute(&mut *db)
+        .await?;
     // A statement that waited for the lock would have a snapshot, for which `create index concurrently` waits in turn.
     let try_lock = || sqlx::query_scalar::<_, bool>("select pg_try_advisory_lock($1, 1)").bind(locks::SCHEMA);
     while !try_lock().fetch_one(&mut *db).await? {

@@ -194,17 +194,19 @@ async fn a_blocked_statement_that_is_abandoned_gives_up_its_session_while_the_lo
     let stage = scripted::stage().await;
     let store = stage.store(Duration::from_secs(600));
     let mut holder = stage.db().begin().await.unwrap();
-    sqlx::raw_sql("lock table gates").execute(&mut *holder).await.unwrap();
+    let gates_and_schema = "lock table gates; select pg_advisory_xact_lock(x'41CB0001'::int, 0)";
+    sqlx::raw_sql(gates_and_schema).execute(&mut *holder).await.unwrap();
     let waits = async {
         tokio::join!(
             async { sqlx::raw_sql(WAIT).execute(&mut *store.connection().await.unwrap()).await },
             async { sqlx::raw_sql(WAIT).execute(&mut *store.query().await.unwrap()).await },
             async { sqlx::raw_sql(WAIT).execute(&mut store.dedicated().await.unwrap()).await },
+            async { ackwell_store::schema::migrate(&mut store.dedicated().await.unwrap(), "ackwell").await },
         )
     };
     tokio::select! {
         ended = waits => panic!("they did not wait for the lock: {ended:?}"),
-        () = until_at_least(&stage, 3, BLOCKED) => {}
+        () = until_at_least(&stage, 4, BLOCKED) => {}
     }
     until("the abandoned sessions to end", async || number(&stage, BLOCKED).await == 0).await;
     holder.rollback().await.unwrap();

@@ -40,3 +40,13 @@ async fn one_that_fails_stops_the_start_with_its_number_and_cause() {
     let error = running.stop().await.unwrap_err().to_string();
     assert!(error.contains("migration 2") && error.contains("shelves"), "{error}");
 }
+
+#[tokio::test]
+async fn they_run_with_the_settings_of_the_database() {
+    const SETTINGS: &str = "select name || ' = ' || setting as book from pg_settings
+                            where name in ('client_connection_check_interval', 'statement_timeout', 'enable_seqscan')
+                            order by 1";
+    let stage = Stage::new().await;
+    stage.start(worker(&[&format!("create table shelf as {SETTINGS}")]).await, "").await;
+    assert_eq!(texts(&stage, "table shelf order by 1").await, texts(&stage, SETTINGS).await);
+}

@@ -40,13 +40,31 @@ async fn every_commit_waits_for_the_disk_and_a_stricter_setting_stays() {
     }
 }
 
+/// Gives the database to a new role that has its name and is no superuser, and returns that role's URL.
+async fn ordinary_owner(stage: &Stage) -> url::Url {
+    let role = stage.name();
+    sql(stage, &format!("create role {role} login password 'p'; alter database {role} owner to {role}")).await;
+    let mut url = url::Url::parse(&stage.database_url()).unwrap();
+    url.set_username(role).and(url.set_password(Some("p"))).unwrap();
+    url
+}
+
+#[tokio::test]
+async fn a_role_that_may_not_write_plpgsql_works_on_a_migrated_database() {
+    let stage = scripted::stage().await;
+    let url = ordinary_owner(&stage).await;
+    let mut db = PgConnection::connect(url.as_str()).await.unwrap();
+    within_deadline("the migrations", ackwell_store::schema::migrate(&mut db, "ackwell")).await.unwrap();
+    sql(&stage, "revoke usage on language plpgsql from public").await;
+    let worker = start(&stage, &format!("database_url = '{url}'")).await;
+    stage.publish(QUEUE, &plain("first", None)).await;
+    ends_as(&worker.api, "first", "Completed", 1).await;
+}
+
 #[tokio::test]
 async fn leases_are_renewed_when_the_database_has_no_connection_to_spare() {
     let stage = scripted::stage().await;
-    let role = stage.name();
-    sql(&stage, &format!("create role {role} login password 'p'; alter database {role} owner to {role}")).await;
-    let mut url = url::Url::parse(&stage.database_url()).unwrap();
-    url.set_username(role).and(url.set_password(Some("p"))).unwrap();
+    let (role, url) = (stage.name(), ordinary_owner(&stage).await);
     let worker =
         start(&stage, &format!("database_url = '{url}'\ndatabase_connections = 5\ncommands.grace = '3s'")).await;
     stage.publish(QUEUE, &plain("first", None)).await;
