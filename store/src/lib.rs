@@ -31,6 +31,7 @@ mod error;
 mod group;
 mod locks;
 mod pools;
+mod session;
 mod slices;
 mod tls;
 mod url;

@@ -10,7 +10,7 @@ use crate::{
     Db, Result,
     limits::OfType,
     outbox::{self, Blocked},
-    pools::ORDINARY_PLANS,
+    session::ORDINARY_PLANS,
 };
 
 #[derive(Clone, Debug, FromRow)]

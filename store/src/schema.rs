@@ -12,7 +12,7 @@ use crate::{
     Db, Fault, Result, StoreError,
     error::sqlstate,
     locks,
-    pools::{DURABLE_COMMITS, notice_closing},
+    session::{DURABLE_COMMITS, notice_closing},
 };
 
 /// The files of `migrations/`. A released migration is never edited.

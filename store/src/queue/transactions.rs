@@ -8,7 +8,7 @@ use sqlx::{AssertSqlSafe, PgPool};
 use super::LeaseId;
 use crate::{
     Db, Result, Store, Tx, column,
-    pools::{OWN_SESSION, PINNED_PLANS},
+    session::{OWN_SESSION, PINNED_PLANS},
 };
 
 /// A setting that is `on` for as long as a command's own transaction lasts.

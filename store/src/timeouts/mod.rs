@@ -19,7 +19,7 @@ use chrono::{DateTime, Utc};
 pub use filter::{Filter, Standing};
 use sqlx::{AssertSqlSafe, Connection, Postgres, Transaction};
 
-use crate::{Db, Result, pools::ORDINARY_PLANS};
+use crate::{Db, Result, session::ORDINARY_PLANS};
 
 /// The failures that make a trigger a failed one. A replay changes nothing until it has succeeded.
 const OPEN_FAILURES: &str = "(select id, trigger_key from ackwell.failures
